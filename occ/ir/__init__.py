@@ -1,0 +1,1 @@
+"""The intermediate representations. Only this package imports the MLIR bindings."""

@@ -1,0 +1,39 @@
+"""Weights: the arrays that the IR names but does not hold."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """An array that is read, or computed from others, only when someone asks for it."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    load: Callable[[], np.ndarray]
+
+    @staticmethod
+    def of(name: str, array: np.ndarray) -> "Weight":
+        return Weight(name, array.dtype, array.shape, lambda: array)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+def section_offsets(weights: Iterable[Weight]) -> list[int]:
+    """Where each weight starts in a library's weight section, and last the section's size."""
+    offsets = [0]
+    for weight in weights:
+        offsets.append(offsets[-1] + aligned(weight.nbytes))
+    return offsets

@@ -1,0 +1,45 @@
+"""The contents of cpus.toml and features.toml."""
+
+import tomllib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+BASELINE_FEATURE = {"x86_64": "sse2", "aarch64": "neon"}
+BASELINE_CPU = {"x86_64": "x86-64", "aarch64": "aarch64"}
+
+
+@cache
+def _table(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
+
+
+@cache
+def cpus() -> dict[str, dict[str, Any]]:
+    return {
+        name: {"arch": arch, **entry}
+        for arch in BASELINE_CPU
+        for entry in _table("cpus")[arch]["cpus"]
+        for name in entry["names"]
+    }
+
+
+def listed_cpus() -> list[str]:
+    return _table("cpus")["listed"]
+
+
+def features(arch: str) -> dict[str, dict[str, Any]]:
+    return _table("features")[arch]
+
+
+def with_implied(arch: str, names: Iterable[str]) -> frozenset[str]:
+    found = {BASELINE_FEATURE[arch]}
+    for name in names:
+        found |= {name, *with_implied(arch, features(arch)[name].get("implies", ()))}
+    return frozenset(found)
+
+
+def vector_unit(arch: str, present: frozenset[str]) -> dict[str, int]:
+    units = _table("cpus")[arch]["units"]
+    return next(unit["shape"] for unit in units if unit["feature"] in present)

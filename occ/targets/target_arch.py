@@ -1,0 +1,111 @@
+"""TargetArch: everything that the compiler knows about the machine it compiles for."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from occ.errors import UsageError
+from occ.targets import tables
+from occ.targets.host import host_spelling
+
+_LIBRARY_SUFFIXES = {"linux": ".so", "macos": ".dylib"}
+
+
+@dataclass(frozen=True)
+class TargetArch:
+    name: str
+    arch: str  # "x86_64" or "aarch64"
+    os: str  # "linux" or "macos"
+    features: frozenset[str]  # by LLVM's names
+    vector_bytes: int
+    vector_registers: int
+    tile_rows: int  # a contraction keeps tile_rows x tile_vectors accumulators in registers
+    tile_vectors: int
+    l1_bytes: int
+    l2_bytes: int  # for each core
+    cache_line: int
+
+    @staticmethod
+    def named(name: str) -> "TargetArch":
+        """The target spelt `CPU[:OS][:+FEATURE][:-FEATURE]...`, where CPU may be `host`."""
+        cpu, *modifiers = (part.strip() for part in name.lower().split(":"))
+        target = TargetArch.detect_host() if cpu == "host" else _describe(cpu)
+        for modifier in modifiers:
+            if modifier in _LIBRARY_SUFFIXES:
+                target = replace(target, os=modifier)
+            elif modifier.startswith(("+", "-")):
+                target = target.with_features(modifier)
+            else:
+                raise UsageError(
+                    f"'{modifier}' in target '{name}' is neither a system nor a feature",
+                    f"{cpu}:linux, {cpu}:macos or {cpu}:+FEATURE",
+                )
+        return target
+
+    @staticmethod
+    @cache
+    def detect_host() -> "TargetArch":
+        return TargetArch.named(host_spelling())
+
+    @staticmethod
+    def known() -> list["TargetArch"]:
+        """The common targets. `named` takes every other 64-bit CPU that LLVM knows, too."""
+        return [_describe(name) for name in tables.listed_cpus()]
+
+    def with_features(self, changes: str) -> "TargetArch":
+        """This target after changes such as `+avx512vnni,-fma`, applied from left to right."""
+        present, known = self.features, tables.features(self.arch)
+        for change in re.findall(r"[^,\s]+", changes.lower()):
+            feature = change.lstrip("+-")
+            if feature not in known:
+                raise _unknown(f"{self.arch} feature", feature, known, ", ".join(known))
+            if not change.startswith("-"):
+                present |= tables.with_implied(self.arch, [feature])
+            elif feature == tables.BASELINE_FEATURE[self.arch]:
+                raise UsageError(f"every {self.arch} target needs the feature '{feature}'")
+            else:
+                present -= {f for f in present if feature in tables.with_implied(self.arch, [f])}
+        unit: dict[str, Any] = tables.vector_unit(self.arch, present)
+        return replace(self, features=present, **unit)
+
+    @property
+    def spelling(self) -> str:
+        """What `named` turns back into this target, on any machine."""
+        stock = _describe(self.name).features
+        added = [f"+{feature}" for feature in sorted(self.features - stock)]
+        removed = [f"-{feature}" for feature in sorted(stock - self.features)]
+        return ":".join([self.name, self.os, *added, *removed])
+
+    @property
+    def has_fma(self) -> bool:
+        return self.arch == "aarch64" or "fma" in self.features
+
+    @property
+    def library_suffix(self) -> str:
+        return _LIBRARY_SUFFIXES[self.os]
+
+
+def _describe(cpu: str) -> TargetArch:
+    if cpu not in tables.cpus():
+        raise _unknown("target", cpu, ["host", *tables.cpus()], "occ targets")
+    entry = tables.cpus()[cpu]
+    arch, caches = entry["arch"], entry["caches"]
+    features = tables.with_implied(arch, entry["features"])
+    return TargetArch(
+        name=cpu,
+        arch=arch,
+        os=entry.get("os", "linux"),
+        features=features,
+        l1_bytes=caches["l1"] * 1024,
+        l2_bytes=caches["l2"] * 1024,
+        cache_line=caches["line"],
+        **tables.vector_unit(arch, features),
+    )
+
+
+def _unknown(kind: str, name: str, choices: Iterable[str], otherwise: str) -> UsageError:
+    nearest = difflib.get_close_matches(name, list(choices), n=1)
+    return UsageError(f"unknown {kind} '{name}'", nearest[0] if nearest else otherwise)

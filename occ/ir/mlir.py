@@ -1,0 +1,83 @@
+"""The MLIR bindings, and the few helpers that everything building MLIR shares.
+
+Operations are created by name. The generated dialect modules would add a third of a second to
+every start, and are slower to call.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.ir import Block, Module, Operation, Type, Value
+from torch_mlir.passmanager import PassManager
+
+from occ.ir.semantics import BOOL, F32, F64
+
+__all__ = ["Block", "Module", "Operation", "PassManager", "Type", "Value", "ir"]
+
+DYNAMIC = -(2**63)
+
+
+def new_context() -> ir.Context:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return context
+
+
+def create(
+    name: str,
+    operands: Sequence[Value] = (),
+    results: Sequence[Type] = (),
+    regions: int = 0,
+    **attributes: Any,
+) -> Operation:
+    """Adds an operation at the current insertion point."""
+    return Operation.create(name, list(results), list(operands), attributes, regions=regions)
+
+
+def value(name: str, operands: Sequence[Value], result: Type, **attributes: Any) -> Value:
+    return Operation.create(name, [result], list(operands), attributes).result
+
+
+def segments(*sizes: int) -> ir.Attribute:
+    """The `operandSegmentSizes` of an operation with several lists of operands."""
+    return ir.DenseI32ArrayAttr.get(list(sizes))
+
+
+def i64_attr(number: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), number)
+
+
+def element_type(dtype: np.dtype) -> Type:
+    if dtype in (F32, F64):
+        return ir.F32Type.get() if dtype == F32 else ir.F64Type.get()
+    return ir.IntegerType.get_signless(1 if dtype == BOOL else 8 * dtype.itemsize)
+
+
+def function(
+    name: str, inputs: Sequence[Type], results: Sequence[Type] = (), public: bool = False
+) -> Operation:
+    """A `func.func` with no body yet."""
+    signature = ir.TypeAttr.get(ir.FunctionType.get(list(inputs), list(results)))
+    op = create("func.func", regions=1, sym_name=ir.StringAttr.get(name), function_type=signature)
+    if not public:
+        op.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    return op
+
+
+def call(name: str, operands: Sequence[Value], results: Sequence[Type] = ()) -> Operation:
+    return create("func.call", operands, results, callee=ir.FlatSymbolRefAttr.get(name))
+
+
+def add_block(op: Operation, types: Sequence[Type] = (), region: int = 0) -> Block:
+    return op.regions[region].blocks.append(*types)
+
+
+def walk(op: Operation) -> Iterator[Operation]:
+    """The operations nested in `op`, each before its own."""
+    for region in op.regions:
+        for block in region.blocks:
+            for child in list(block.operations):
+                yield child.operation
+                yield from walk(child.operation)

@@ -1,0 +1,48 @@
+"""A model on its way through a pipeline."""
+
+from dataclasses import dataclass, field
+
+from occ.ir import mlir
+from occ.ir.graph import Graph
+from occ.ir.weights import Weight
+from occ.signature import MemoryPlan, Signature
+from occ.targets import TargetArch
+
+
+@dataclass
+class Program:
+    """The code is held as a graph or as MLIR, and changes form only when the other is asked for.
+
+    `weights` holds the arrays of the globals that the MLIR names; a graph's constants hold their
+    own. `plan` is set once the graph has been lowered to buffers, after which there is only MLIR.
+    """
+
+    code: Graph | mlir.Module
+    signature: Signature
+    target: TargetArch
+    weights: dict[str, Weight] = field(default_factory=dict)
+    plan: MemoryPlan | None = None
+    kernels: int = 0  # distinct kernel functions, once lowered
+
+    @property
+    def graph(self) -> Graph:
+        """The graph, to be changed in place."""
+        if not isinstance(self.code, Graph):
+            from occ.ir.linalg import read_graph
+
+            self.code = read_graph(self.code, self.signature, self.weights)
+        return self.code
+
+    @property
+    def module(self) -> mlir.Module:
+        """The MLIR, to be changed in place."""
+        self.code, self.weights = self.snapshot()
+        return self.code
+
+    def snapshot(self) -> tuple[mlir.Module, dict[str, Weight]]:
+        """The MLIR and its weights, only to be read: a graph stays a graph."""
+        if not isinstance(self.code, Graph):
+            return self.code, self.weights
+        from occ.ir.linalg import write_graph
+
+        return write_graph(self.code, self.signature)

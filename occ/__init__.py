@@ -1,0 +1,79 @@
+"""Compiles ML models to fast, self-contained native libraries.
+
+Everything is imported on first use: loading a compiled library needs neither MLIR, LLVM nor onnx.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from occ.errors import OccError, UsageError
+
+if TYPE_CHECKING:
+    from occ.driver.compiler import CPUCompiler
+    from occ.frontends.onnx import ONNXFrontend
+    from occ.runtime import CPURuntimeExecutor, JITExecutor
+    from occ.runtime.jit import JITModel
+    from occ.targets import TargetArch
+
+__version__ = "0.1.0"
+__all__ = [
+    "CPUCompiler",
+    "CPURuntimeExecutor",
+    "JITExecutor",
+    "ONNXFrontend",
+    "OccError",
+    "TargetArch",
+    "UsageError",
+    "compile",
+    "load",
+]
+
+_HOMES = {
+    "CPUCompiler": "occ.driver.compiler",
+    "CPURuntimeExecutor": "occ.runtime",
+    "JITExecutor": "occ.runtime",
+    "ONNXFrontend": "occ.frontends.onnx",
+    "TargetArch": "occ.targets",
+}
+
+
+def compile(
+    source: Any,
+    example_inputs: Mapping[str, Any] | Sequence[Any] | None = None,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    threads: int | None = None,
+    pipeline: str | os.PathLike[str] | None = None,
+) -> JITModel:
+    """Compiles a path or an `onnx.ModelProto` in memory, for this machine.
+
+    `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. `pipeline` is a
+    name or a file: "default" unless the source is a dump, which records its own.
+    """
+    from occ.driver.compiler import CPUCompiler
+
+    compiler = CPUCompiler("host", pipeline)
+    return compiler.jit(source, example_inputs, shapes=shapes, threads=threads)
+
+
+def load(path: str | os.PathLike[str], threads: int | None = None) -> CPURuntimeExecutor:
+    """Loads a shared library that `occ compile` wrote. By default it runs on every core."""
+    from occ.runtime import CPURuntimeExecutor
+
+    return CPURuntimeExecutor(path, threads=threads)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "onnx_backend":
+        return importlib.import_module("occ.onnx_backend")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'occ' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -22,6 +22,10 @@ class Weight:
     def of(name: str, array: np.ndarray) -> "Weight":
         return Weight(name, array.dtype, array.shape, lambda: array)
 
+    def redirect(self, load: Callable[[], np.ndarray]) -> None:
+        """Switches to a cheaper way to the same values, such as a file that now holds them."""
+        object.__setattr__(self, "load", load)
+
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize

@@ -1,0 +1,41 @@
+"""The `occ` command. Each subcommand imports the compiler only once it runs."""
+
+import signal
+import sys
+
+import click
+
+from occ import __version__
+from occ.cli import console
+from occ.cli.compile import compile_command
+from occ.cli.opt import opt_command
+from occ.errors import OccError, UsageError
+
+
+@click.group(
+    commands=[compile_command, opt_command],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="occ %(version)s")
+def occ() -> None:
+    """Compiles ML models to fast, self-contained native libraries."""
+
+
+def main() -> None:
+    # Unwind, so that scratch files are removed.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(occ.main(prog_name="occ", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
+    except OccError as error:
+        console.error(error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        console.error(OccError(f"{error.filename or 'occ'}: {error.strerror or error}"))
+        sys.exit(1)

@@ -1,0 +1,121 @@
+"""`occ compile`"""
+
+import time
+from pathlib import Path
+
+import click
+
+from occ.cli import console, options
+from occ.errors import UsageError
+
+
+@click.command("compile")
+@click.argument("source", metavar="MODEL", type=options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="FILE",
+    help="A .so, .dylib, .o, .a, .s, .ll or .mlir file.  [default: a library named after MODEL]",
+)
+@click.option(
+    "--target",
+    metavar="NAME[,NAME]",
+    help="See `occ targets`. Given several, the library picks one as it loads.  [default: host]",
+)
+@click.option("--features", metavar="+A,-B", help="Add features to the target, or remove them.")
+@options.shape
+@options.dim
+@options.pipeline
+@options.level
+@click.option(
+    "--dump-dir",
+    "--tmpdir",
+    type=options.PATH,
+    metavar="DIR",
+    help="Where the dumps go.  [default: <output stem>.steps]",
+)
+@click.option("--no-dumps", is_flag=True, help="Write no dumps.")
+@click.option("--dump-passes", is_flag=True, help="Also write a numbered dump after every pass.")
+@click.option("--stop-after", metavar="STAGE", help="Stop after linalg, vector or llvm.")
+@click.option("--name", metavar="PREFIX", help="Prefix of the C symbols.  [default: output stem]")
+@click.option("--precision", type=click.Choice(["f32", "bf16"]), default="f32", show_default=True)
+@click.option(
+    "--weights",
+    type=click.Choice(["embedded", "external"]),
+    default="embedded",
+    show_default=True,
+    help="Keep the weights inside the output, or in a file beside it.",
+)
+@options.verbose
+@click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
+@options.as_json
+def compile_command(
+    source: Path,
+    output: Path | None,
+    target: str | None,
+    features: str | None,
+    shapes: dict[str, tuple[int, ...]],
+    dims: dict[str, int],
+    pipeline: str | None,
+    level: str | None,
+    dump_dir: Path | None,
+    no_dumps: bool,
+    dump_passes: bool,
+    stop_after: str | None,
+    name: str | None,
+    precision: str,
+    weights: str,
+    verbose: bool,
+    quiet: bool,
+    as_json: bool,
+) -> None:
+    """Compile a model to a library and its C header.
+
+    MODEL is an .onnx, .onnxtxt or .mlir file, or a dump to resume from.
+    """
+    start = time.perf_counter()
+    from occ.cli.progress import showing_progress
+    from occ.driver.build import Request, build
+    from occ.driver.pipeline import load_pipeline
+    from occ.driver.source import Sizes
+    from occ.targets import TargetArch
+
+    if precision != "f32":
+        raise UsageError(f"this release has no {precision} kernels", "--precision f32")
+    if no_dumps and (dump_dir or dump_passes):
+        raise UsageError("--no-dumps contradicts --dump-dir and --dump-passes")
+    if features and target is None:
+        target = "host"
+    names = [] if target is None else target.split(",")
+    targets = dict.fromkeys(TargetArch.named(name).with_features(features or "") for name in names)
+    pipeline = options.choose_pipeline(pipeline, level)
+    request = Request(
+        source,
+        output,
+        list(targets),
+        None if pipeline is None else load_pipeline(pipeline),
+        Sizes(shapes, dims),
+        name=name,
+        dumps=not no_dumps,
+        dump_dir=dump_dir,
+        dump_passes=dump_passes,
+        stop_after=stop_after,
+        time_passes=verbose,
+        external_weights=weights == "external",
+    )
+    with showing_progress(quiet, verbose) as listener:
+        report = build(request, listener)
+    seconds = time.perf_counter() - start
+
+    if as_json:
+        files = [str(path) for path in report.files]
+        console.show_json({**vars(report), "files": files, "seconds": seconds})
+    if not quiet:
+        figures = [f"{console.size(report.weight_bytes)} of weights"]
+        if report.arena_bytes is not None:
+            kernels = f"{report.kernels} kernel{'' if report.kernels == 1 else 's'}"
+            figures = [kernels, *figures, f"{console.size(report.arena_bytes)} of arena"]
+        console.note(f"{source} for {report.target} in {seconds:.1f} s: {', '.join(figures)}")
+        for path in report.files:
+            console.note(f"  {console.size(path.stat().st_size):>9}  {path}")

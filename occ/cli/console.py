@@ -1,0 +1,61 @@
+"""How the commands print. Results go to stdout; progress and diagnostics go to stderr."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from occ.errors import OccError
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A model's names may hold anything, and must not steer the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    click.echo(printable(text))
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def error(failure: OccError) -> None:
+    logging.getLogger("occ").debug("%s", getattr(failure, "details", ""))
+    click.echo(click.style("error: ", fg="red", bold=True) + printable(str(failure)), err=True)
+
+
+def be_verbose() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("occ").setLevel(logging.DEBUG)
+
+
+def show_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip()
+        click.secho(text, bold=line is lines[0] or None)
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000 or unit == "GB":
+            break
+        count /= 1000
+    return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
+
+
+def shape(dims: Sequence[int | str]) -> str:
+    symbolic = any(isinstance(dim, str) for dim in dims)
+    return (" x " if symbolic else "x").join(map(str, dims)) or "scalar"

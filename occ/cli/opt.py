@@ -1,0 +1,44 @@
+"""`occ opt`"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from occ.cli import options
+
+
+@click.command("opt")
+@click.argument("source", metavar="FILE", type=options.PATH)
+@click.option("--passes", default="", metavar="A,B{OPTION=VALUE}", help="Run these passes.")
+@click.option("--stage", metavar="STAGE", help="First run the pipeline to the end of this stage.")
+@options.pipeline
+@options.level
+@options.target
+@options.shape
+@options.dim
+@options.verbose
+def opt_command(
+    source: Path,
+    passes: str,
+    stage: str | None,
+    pipeline: str | None,
+    level: str | None,
+    target: str | None,
+    shapes: dict[str, tuple[int, ...]],
+    dims: dict[str, int],
+    verbose: bool,
+) -> None:
+    """Run passes or stages, and print the IR.
+
+    FILE is a model, a dump, or - for MLIR on standard input.
+    """
+    from occ.cli.progress import showing_progress
+    from occ.driver.compiler import CPUCompiler
+    from occ.driver.source import Sizes, decode
+
+    compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))
+    model = decode(sys.stdin.buffer.read(), Path("<stdin>")) if source == Path("-") else source
+    with showing_progress(quiet=not verbose, verbose=verbose) as listener:
+        text = compiler.transform(model, Sizes(shapes, dims), stage, passes, listener)
+    click.echo(text, nl=False)

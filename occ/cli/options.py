@@ -1,0 +1,91 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from occ.cli import console
+from occ.errors import UsageError
+
+PATH = click.Path(path_type=Path, readable=False)
+_LARGEST_SIZE = 2**63 - 1
+
+
+def _assignments(option: str, example: str, parse: Callable[[str], Any]) -> Callable:
+    def collect(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for text in texts:
+            name, _equals, spelt = text.rpartition("=")
+            try:
+                value = parse(spelt)
+            except ValueError:
+                value = None
+            if value is None or not name.strip():
+                raise UsageError(f"cannot read {option} '{text}'", f"{option} {example}")
+            if found.setdefault(name.strip(), value) != value:
+                raise UsageError(f"{option} gives '{name}' two different values")
+        return found
+
+    return collect
+
+
+def _parse_size(text: str) -> int:
+    if not 0 <= int(text) <= _LARGEST_SIZE:
+        raise ValueError(text)
+    return int(text)
+
+
+def _parse_shape(text: str) -> tuple[int, ...]:
+    """`1x3x8`, or as Python prints it: `(1, 3, 8)`. A scalar's is empty."""
+    text = text.strip("[](), ")
+    return tuple(map(_parse_size, re.split("[xX,\N{MULTIPLICATION SIGN}]", text))) if text else ()
+
+
+def _verbosity(_: click.Context, __: click.Parameter, verbose: bool) -> bool:
+    if verbose:
+        console.be_verbose()
+    return verbose
+
+
+def choose_pipeline(pipeline: str | None, level: str | None) -> str | None:
+    if pipeline and level:
+        raise UsageError(f"-O{level} and --pipeline each choose a pipeline: give only one")
+    return {"0": "plain", "2": "default"}[level] if level else pipeline
+
+
+shape = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="INPUT=1x3x224x224",
+    callback=_assignments("--shape", "INPUT=1x3x224x224", _parse_shape),
+    help="Fix an input's shape. Repeatable.",
+)
+dim = click.option(
+    "--dim",
+    "dims",
+    multiple=True,
+    metavar="NAME=SIZE",
+    callback=_assignments("--dim", "batch=1", _parse_size),
+    help="Fix a symbolic dimension. Repeatable.",
+)
+target = click.option(
+    "--target", metavar="NAME", help="A CPU or a level: see `occ targets`.  [default: host]"
+)
+pipeline = click.option(
+    "--pipeline", metavar="NAME|FILE", help="See `occ pipelines`.  [default: default]"
+)
+level = click.option(
+    "-O", "level", type=click.Choice(["0", "2"]), help="-O0 is plain loops; -O2 is the default."
+)
+verbose = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    callback=_verbosity,
+    help="Show each pass's time, the commands run and tracebacks.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

@@ -1,0 +1,1 @@
+"""Takes a model through a pipeline, and writes what comes out."""

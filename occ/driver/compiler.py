@@ -1,0 +1,114 @@
+"""CPUCompiler: a target and a pipeline, and the ways to put a model through them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from occ.driver.build import Report, Request, build
+from occ.driver.dump import print_module
+from occ.driver.emit import jit
+from occ.driver.isolation import run_isolated
+from occ.driver.pipeline import load_pipeline
+from occ.driver.progress import Listener, ignore, reported
+from occ.driver.source import Sizes, Text, load_source
+from occ.driver.stages import run_stages
+from occ.driver.steps import check_steps, parse_steps, run_steps
+from occ.errors import UsageError
+from occ.targets import TargetArch
+
+if TYPE_CHECKING:
+    from occ.runtime.jit import JITModel
+
+PathLike = str | os.PathLike[str]
+
+
+class CPUCompiler:
+    """Without a target or a pipeline, a model gets the host and "default"; a dump keeps its own."""
+
+    def __init__(
+        self, target: TargetArch | str | None = None, pipeline: PathLike | None = None
+    ) -> None:
+        self.target = TargetArch.named(target) if isinstance(target, str) else target
+        self.pipeline = None if pipeline is None else load_pipeline(os.fspath(pipeline))
+
+    def compile(
+        self,
+        source: Any,
+        output: PathLike,
+        *,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        dims: Mapping[str, int] | None = None,
+        name: str | None = None,
+        dump_dir: PathLike | None = None,
+    ) -> Report:
+        """Writes `output` and its header as `occ compile` does, and dumps if given a folder."""
+        request = Request(
+            source,
+            Path(output),
+            [self.target] if self.target else [],
+            self.pipeline,
+            Sizes(shapes or {}, dims or {}),
+            name=name,
+            dumps=dump_dir is not None,
+            dump_dir=None if dump_dir is None else Path(dump_dir),
+        )
+        return build(request)
+
+    def jit(
+        self,
+        source: Any,
+        example_inputs: Mapping[str, Any] | Sequence[Any] | None = None,
+        *,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        dims: Mapping[str, int] | None = None,
+        threads: int | None = None,
+    ) -> JITModel:
+        """Compiles in this process, and writes no files."""
+        sizes = Sizes({**self._shapes_of(source, example_inputs), **(shapes or {})}, dims or {})
+        loaded = load_source(source, self.target, self.pipeline, sizes)
+        run_stages(loaded)
+        return jit(loaded.program, threads)
+
+    def transform(
+        self,
+        source: Path | Text,
+        sizes: Sizes,
+        stage: str | None,
+        passes: str,
+        listener: Listener = ignore,
+    ) -> str:
+        """The IR after the pipeline has run to the end of `stage`, if any, and then `passes`."""
+        steps = parse_steps(passes)
+        check_steps(steps, "--passes")
+
+        def work(listener: Listener) -> str:
+            loaded = load_source(source, self.target, self.pipeline, sizes)
+            if stage:
+                run_stages(loaded, stage, listener, separately=True)
+            for step in steps:
+                with reported(listener, "--passes", step.name):
+                    run_steps([step], loaded.program)
+            with reported(listener, "print"):
+                return print_module(loaded.program.module)
+
+        return run_isolated(
+            work, listener, str(source.path if isinstance(source, Text) else source)
+        )
+
+    def _shapes_of(self, source: Any, examples: Any) -> dict[str, Sequence[int]]:
+        if examples is None:
+            return {}
+        if not isinstance(examples, Mapping):
+            arrays = examples if isinstance(examples, list | tuple) else [examples]
+            inputs = load_source(
+                source, self.target, self.pipeline, Sizes()
+            ).program.signature.inputs
+            if len(arrays) != len(inputs):
+                raise UsageError(f"{len(arrays)} example inputs for a model with {len(inputs)}")
+            examples = {spec.name: array for spec, array in zip(inputs, arrays)}
+        return {name: np.shape(array) for name, array in examples.items()}

@@ -1,0 +1,75 @@
+"""The dumps of one compile: their names, the weights that they share, and the stale ones."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from occ.driver import weights_file
+from occ.driver.dump import is_dump, print_dump
+from occ.driver.pipeline import Position
+from occ.driver.progress import Dumped, Listener
+from occ.driver.source import Loaded
+from occ.driver.weights_file import WeightsFile, write_weights
+
+FAILED = "failed"  # the sub-folder that keeps the dumps of a compile that broke down
+_FILE_NAME = re.compile(r"(?:step(\d+)|pass(\d+)\.(\d+))_[\w-]+\.(mlir|weights)")
+
+
+class DumpWriter:
+    def __init__(
+        self, loaded: Loaded, folder: Path, listener: Listener, every_pass: bool = False
+    ) -> None:
+        self.program, self.pipeline = loaded.program, loaded.pipeline
+        self.folder, self.listener, self.every_pass = folder, listener, every_pass
+        self.weights: WeightsFile | None = None
+
+    def share(self, weights: WeightsFile) -> None:
+        """Lets the dumps name an existing file, for as long as their weights are the same."""
+        self.weights = weights
+        try:
+            os.link(weights.path, self.folder / weights.path.name)
+        except OSError:
+            shutil.copyfile(weights.path, self.folder / weights.path.name)
+
+    def after_import(self) -> None:
+        if self.every_pass:
+            self.write("pass1.00_import.mlir", Position())
+
+    def after_pass(self, position: Position) -> None:
+        if self.every_pass:
+            step = self.pipeline.stages[position.stage].steps[position.steps - 1]
+            name = re.sub(r"[^\w-]+", "-", re.sub(r"\{.*\}", "", step.name)).strip("-")[:60]
+            self.write(f"pass{position.stage + 1}.{position.steps:02}_{name}.mlir", position)
+
+    def after_stage(self, index: int) -> None:
+        self.write(f"step{index + 1}_{self.pipeline.stages[index].name}.mlir", Position(index + 1))
+
+    def write(self, name: str, position: Position) -> None:
+        path = self.folder / name
+        module, weights = self.program.snapshot()
+        if weights and not (self.weights and self.weights.holds(weights)):
+            self.weights = write_weights(path.with_suffix(".weights"), weights)
+        stored = self.weights if weights else None
+        path.write_text(print_dump(module, self.program, self.pipeline, position, stored), "utf-8")
+        self.listener(Dumped(path))
+
+
+def dump_files(folder: Path, after: Position | None = None) -> list[Path]:
+    """The dumps and weights files that occ wrote in `folder`, or only those past a position."""
+    found = []
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if (name := _FILE_NAME.fullmatch(path.name)) and path.is_file():
+            position = (
+                Position(int(name[1])) if name[1] else Position(int(name[2]) - 1, int(name[3]))
+            )
+            if (after is None or position > after) and _is_ours(path):
+                found.append(path)
+    return found
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        if path.suffix == ".weights":
+            return file.read(len(weights_file.MAGIC)) == weights_file.MAGIC
+        return any(is_dump(line.decode("latin-1")) for line in file)

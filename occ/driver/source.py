@@ -1,0 +1,124 @@
+"""Tells what kind of model a source is, and hands it to its frontend."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from occ.driver.dump import is_dump, read_dump
+from occ.driver.pipeline import Pipeline, Position, load_pipeline
+from occ.driver.weights_file import WeightsFile
+from occ.errors import OccError, UsageError
+from occ.ir.program import Program
+from occ.targets import TargetArch
+
+_SUFFIXES = (".onnx", ".onnxtxt", ".mlir")
+_PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The dimensions that the user has fixed."""
+
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Text:
+    """MLIR or ONNX text that has been read already. `path` is for messages."""
+
+    text: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A program, and where in which pipeline it stands."""
+
+    program: Program
+    pipeline: Pipeline
+    position: Position = field(default_factory=Position)
+    weights: WeightsFile | None = None
+    is_resumed: bool = False
+
+
+def load_source(
+    source: Any, target: TargetArch | None, pipeline: Pipeline | None, sizes: Sizes
+) -> Loaded:
+    """With no target or pipeline, a dump keeps its own, and a model gets the defaults."""
+    if isinstance(source, str | os.PathLike):
+        source = _open(Path(source))
+    if isinstance(source, Text) and is_dump(source.text):
+        if sizes.shapes or sizes.dims:
+            raise UsageError(
+                f"{source.path}: a dump's shapes are settled",
+                "give --shape and --dim when compiling the model",
+            )
+        dump = read_dump(source.text, source.path, target, pipeline)
+        return Loaded(dump.program, dump.pipeline, dump.position, dump.weights, is_resumed=True)
+    program = _import(source, target or TargetArch.detect_host(), sizes)
+    return Loaded(program, pipeline or load_pipeline("default"))
+
+
+def check_model_file(path: Path) -> None:
+    """Refuses the files that people mistake for a model."""
+    if path.is_dir():
+        models = sorted(path.glob("*.onnx")) or sorted(path.glob("onnx/*.onnx"))
+        raise OccError(f"{path}: is a folder, not a model", str(models[0]) if models else None)
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise OccError(f"{path}: {error.strerror}") from None
+    if not start:
+        raise OccError(f"{path}: the file is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise OccError(f"{path}: is a Git LFS pointer, not the model itself", "git lfs pull")
+    if path.suffix.lower() in _PICKLE_SUFFIXES or start.startswith((b"PK\3\4", b"\x80")):
+        raise OccError(
+            f"{path}: looks like a pickle or a checkpoint, which occ does not open",
+            "export the model with torch.onnx.export",
+        )
+    if path.suffix.lower() not in _SUFFIXES:
+        raise OccError(f"{path}: occ reads {', '.join(_SUFFIXES)} files, told apart by suffix")
+
+
+def decode(data: bytes, path: Path) -> Text:
+    try:
+        return Text(data.decode("utf-8-sig").replace("\r\n", "\n"), path)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise OccError(f"{path}:{line}: the file is not text in UTF-8") from None
+
+
+def parse_onnx_text(source: Text) -> Any:
+    import onnx.parser
+
+    try:
+        return onnx.parser.parse_model(source.text)
+    except onnx.parser.ParseError as error:
+        cause = error.args[0].decode() if isinstance(error.args[0], bytes) else str(error)
+        raise OccError(f"{source.path}: {' '.join(cause.split())}") from None
+
+
+def _open(path: Path) -> Path | Text:
+    check_model_file(path)
+    return path if path.suffix.lower() == ".onnx" else decode(path.read_bytes(), path)
+
+
+def _import(source: Any, target: TargetArch, sizes: Sizes) -> Program:
+    if isinstance(source, Text) and source.path.suffix.lower() != ".onnxtxt":
+        from occ.frontends.mlir import MLIRFrontend
+
+        return MLIRFrontend().load(source.text, source.path, target, sizes.shapes, sizes.dims)
+
+    import onnx
+
+    from occ.frontends.onnx import ONNXFrontend
+
+    model = parse_onnx_text(source) if isinstance(source, Text) else source
+    if not isinstance(model, Path | onnx.ModelProto):
+        raise UsageError(f"cannot compile a {type(model).__name__}", "a path or an onnx.ModelProto")
+    return ONNXFrontend().load(model, target, sizes.shapes, sizes.dims)

@@ -1,0 +1,82 @@
+"""The file beside a dump that holds its weights. docs/formats.md gives the layout."""
+
+import hashlib
+import json
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from occ.errors import OccError
+from occ.ir.weights import ALIGNMENT, Weight, aligned
+
+MAGIC, VERSION = b"OCCDUMPW", 1
+_HEADER = struct.Struct("<8sQQQ32s")  # magic, version, the index's offset and size, SHA-256
+_REMEDY = "compile the model again, to write the dumps and their weights together"
+
+
+@dataclass(frozen=True)
+class WeightsFile:
+    path: Path
+    digest: str
+    weights: Mapping[str, Weight]
+
+    def holds(self, weights: Mapping[str, Weight]) -> bool:
+        return all(self.weights.get(name) is weight for name, weight in weights.items())
+
+
+def write_weights(path: Path, weights: Mapping[str, Weight]) -> WeightsFile:
+    """Writes one weight at a time. From then on they are read from here, not computed again."""
+    index, digest = {}, hashlib.sha256()
+    with path.open("wb") as file:
+        file.write(bytes(ALIGNMENT))
+        for name, weight in weights.items():
+            offset = file.tell()
+            index[name] = {"dtype": weight.dtype.name, "shape": weight.shape, "offset": offset}
+            data = np.ascontiguousarray(weight.load(), weight.dtype).reshape(-1).view(np.uint8)
+            digest.update(data.data)
+            file.write(data.data)
+            file.write(bytes(aligned(data.size) - data.size))
+            file.flush()
+            weight.redirect(partial(_map, path, offset, weight.dtype, weight.shape))
+        end, text = file.tell(), json.dumps(index).encode()
+        digest.update(text)
+        file.write(text)
+        file.seek(0)
+        file.write(_HEADER.pack(MAGIC, VERSION, end, len(text), digest.digest()))
+    return WeightsFile(path, digest.hexdigest(), dict(weights))
+
+
+def read_weights(path: Path, digest: str) -> WeightsFile:
+    """Opens the weights of a dump that recorded `digest`."""
+    with path.open("rb") as file:
+        header = file.read(_HEADER.size).ljust(_HEADER.size, b"\0")
+        magic, version, end, size, found = _HEADER.unpack(header)
+        if magic != MAGIC:
+            raise OccError(f"{path}: not the weights file of a dump", _REMEDY)
+        if version > VERSION:
+            message = f"weights format {version} needs a newer occ; this one reads {VERSION}"
+            raise OccError(f"{path}: {message}")
+        if path.stat().st_size != end + size:
+            raise OccError(f"{path}: the weights file is truncated or damaged", _REMEDY)
+        if found.hex() != digest:
+            raise OccError(f"{path}: these weights belong to another compile's dumps", _REMEDY)
+        file.seek(end)
+        index = json.loads(file.read())
+    weights = {}
+    for name, entry in index.items():
+        dtype, shape = np.dtype(entry["dtype"]), tuple(entry["shape"])
+        weights[name] = Weight(
+            name, dtype, shape, partial(_map, path, entry["offset"], dtype, shape)
+        )
+    return WeightsFile(path, digest, weights)
+
+
+def _map(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    # A mapping of its own for each use, so that the pages leave with the array.
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.asarray(np.memmap(path, dtype, "r", offset, shape or (1,))).reshape(shape)

@@ -1,0 +1,5 @@
+"""Writes a graph as upstream MLIR, linalg on tensors, and reads such MLIR as a graph."""
+
+from occ.ir.linalg.writer import write_graph
+
+__all__ = ["write_graph"]

@@ -1,0 +1,38 @@
+"""The attributes that carry what upstream MLIR has no words for. Stored dumps rely on them."""
+
+from collections.abc import Iterable
+
+from occ.ir.mlir import Operation, ir
+
+# On the entry's arguments and results.
+NAME = "occ.name"
+DIMS = "occ.dims"  # a name for each `?`
+DTYPE = "occ.dtype"  # ONNX's number, where the signless type does not imply it
+
+# On functions.
+KERNEL = "occ.kernel"  # holds the kernel's name if the function could not have it
+FOREIGN = "occ.foreign"
+
+# On operations.
+SOURCES = "occ.sources"
+UNSIGNED = "occ.unsigned"  # the result's elements are unsigned
+SIZE = "occ.size"  # names the symbol that an index_cast defines
+SIGNED = "occ.signed"  # that symbol may be negative
+SIZES = "occ.sizes"  # {symbol = [tensor, axis]}: the dimensions known once a region has run
+COUNTER = "occ.counter"  # names the first value that an scf.while carries
+UPDATE = "occ.update"  # the depth of an scf.for nest that only stores elements
+SHOWN = "occ.shown"  # the value fills a `{}` in the message of the next cf.assert
+POSITIVE = "occ.positive"  # a division whose divisor is taken to be positive
+
+
+def strings(texts: Iterable[str]) -> ir.Attribute:
+    return ir.ArrayAttr.get([ir.StringAttr.get(text) for text in texts])
+
+
+def flag(op: Operation, name: str) -> None:
+    op.attributes[name] = ir.UnitAttr.get()
+
+
+def text(op: Operation, name: str) -> str | None:
+    attribute = op.attributes[name] if name in op.attributes else None  # noqa: SIM401
+    return attribute.value if isinstance(attribute, ir.StringAttr) else None

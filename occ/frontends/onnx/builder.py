@@ -1,0 +1,270 @@
+"""The graph builder, with the steps that many ONNX operators share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+import numpy as np
+
+from occ.errors import OccError
+from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.onnx.limits import MAX_RANK
+from occ.frontends.onnx.values import Value
+from occ.ir import index
+from occ.ir.graph import Compute, Graph, Node
+from occ.ir.graph_builder import GraphBuilder
+from occ.ir.index import Dim, Shape, flatten, is_nonnegative, minimum, unflatten
+from occ.ir.scalar import (
+    Const,
+    Load,
+    Operand,
+    Scalar,
+    Tensor,
+    apply,
+    as_scalar,
+    cast,
+    equal,
+    from_index,
+    is_op,
+    less,
+    select,
+    when,
+)
+from occ.ir.semantics import I64, U64
+
+
+class Builder(GraphBuilder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._computes: dict[Tensor, Compute] = {}
+        self._narrow: dict[Tensor, ElementType] = {}
+        # What holds from here to the end of the current graph.
+        self._checked: set[Scalar] = set()
+        self._read_dims: dict[tuple[Scalar, bool], Dim] = {}
+        self._broadcast_of: dict[Dim, frozenset[Dim]] = {}
+
+    def add(self, node: Node) -> None:
+        super().add(node)
+        if isinstance(node, Compute):
+            self._computes[node.result] = node
+
+    def check(self, condition: Scalar, message: str, *values: Dim | Scalar) -> None:
+        if condition not in self._checked:
+            super().check(condition, message, *values)
+            self._checked.add(condition)
+
+    def dim(self, x: Scalar, signed: bool = True) -> Dim:
+        """The same expression gives the same symbol, so that sizes stay recognisably equal."""
+        key = self.known(x), signed
+        if key not in self._read_dims:
+            self._read_dims[key] = super().dim(*key)
+        return self._read_dims[key]
+
+    def size(self, x: Dim, what: str) -> Dim:
+        """`x`, checked not to be negative, in a form from which that can be proved."""
+        self.check(apply("le", 0, x), f"{what} is {{}}, which is negative", x)
+        if not is_nonnegative(x):
+            self.check(apply("le", x, index.MAX_SIZE), f"{what} is {{}}, which is too large", x)
+        return index.maximum(x, 0)
+
+    def same(self, a: Dim, b: Dim, what: str) -> Dim:
+        """Checks that two sizes are equal, and gives the simpler."""
+        self.check(equal(a, b), f"{what} differ: {{}} and {{}}", a, b)
+        return min(a, b, key=lambda dim: sum(1 for _ in index.all_atoms(dim)))
+
+    def item(self, x: Tensor, what: str) -> Scalar:
+        """The only element of `x`: a `Const` if it is known."""
+        self.check(equal(x.size, 1), f"{what} must have one element, not {{}}", x.size)
+        return self.known(x[(0,) * x.rank])
+
+    def items(self, x: Tensor, what: str, limit: int = 2 * MAX_RANK) -> list[Scalar]:
+        """The elements of a short list, such as a shape or axes."""
+        if not isinstance(count := x.size, int):
+            raise OccError(f"the length of {what} must be known at compile time, but is {count}")
+        if x.rank > 1 or count > limit:
+            raise OccError(f"{what} must be a list of at most {limit}, not {list(x.shape)}")
+        return [self.known(x[(i,) * x.rank]) for i in range(count)]
+
+    def dims(self, x: Tensor, what: str, limit: int = 2 * MAX_RANK) -> Shape:
+        """A list of integers, each an `int` if it is known. They may be negative."""
+        return tuple(self.dim(item) for item in self.items(x, what, limit))
+
+    def full(self, shape: Sequence[Dim], value: Operand, dtype: np.dtype = I64) -> Tensor:
+        return self.compute(shape, lambda _: as_scalar(value, dtype))
+
+    def vector(self, items: Sequence[Operand]) -> Tensor:
+        return self.compute((len(items),), lambda i: pick(items, i[0]))
+
+    def map(self, body: Callable[..., Scalar], *operands: Tensor) -> Tensor:
+        """Applies `body` to the elements of the operands, broadcast against each other."""
+        shape = self.broadcast(*(x.shape for x in operands))
+        return self.compute(shape, lambda i: body(*(broadcast_load(x, i, shape) for x in operands)))
+
+    def broadcast(self, *shapes: Sequence[Dim]) -> Shape:
+        rank = max(map(len, shapes))
+        columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes))
+        return tuple(reduce(self._broadcast_dims, column) for column in columns)
+
+    def broadcast_to(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+        """`x` stretched to `shape`, which does not stretch."""
+        if x.rank > len(shape):
+            raise OccError(f"the shape {list(x.shape)} does not broadcast to {list(shape)}")
+        for have, want in zip(reversed(x.shape), reversed(shape)):
+            fits = equal(have, want) | equal(have, 1)
+            self.check(fits, "a dimension of {} does not broadcast to {}", have, want)
+        if x.shape == tuple(shape):
+            return x
+        return self.compute(shape, lambda i: broadcast_load(x, i, shape))
+
+    def reshape(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+        """The caller has made sure that the sizes agree."""
+        if x.shape == tuple(shape):
+            return x
+        return self.compute(shape, lambda i: x[unflatten(flatten(i, shape), x.shape)])
+
+    def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        inverse = [order.index(axis) for axis in range(x.rank)]
+        return self.compute([x.shape[axis] for axis in order], lambda i: x[[i[k] for k in inverse]])
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        if any(part.rank != parts[0].rank for part in parts):
+            raise OccError(f"the inputs differ in rank: {[part.rank for part in parts]}")
+        shape = [
+            index.total(sizes)
+            if k == axis
+            else reduce(lambda a, b: self.same(a, b, "the dimensions not joined"), sizes)
+            for k, sizes in enumerate(zip(*(part.shape for part in parts)))
+        ]
+        filled = [part for part in parts if part.shape[axis] != 0] or parts[:1]
+        return self.compute(shape, lambda i: _joined(filled, axis, i))
+
+    def reduce_axes(self, x: Tensor, axes: Sequence[int], combiner: str) -> Tensor:
+        """Combines the elements along `axes`, which stay in the result with size 1."""
+        axes = sorted(axes)
+        shape = [1 if axis in axes else dim for axis, dim in enumerate(x.shape)]
+
+        def element(i: Shape, k: Shape) -> Scalar:
+            return x[[k[axes.index(axis)] if axis in axes else i[axis] for axis in range(x.rank)]]
+
+        return self.reduce(shape, [x.shape[axis] for axis in axes], combiner, element)
+
+    def check_indices(self, indices: Tensor, extent: Dim) -> Callable[[Scalar], Scalar]:
+        """Checks that all lie in [-extent, extent). The result makes a subscript of one of them."""
+        message = "index {} is out of range for a dimension of {}"
+        if (array := self.array(indices)) is not None:
+            low, high = (int(array.min()), int(array.max())) if array.size else (0, -1)
+            self.check(apply("le", -extent, low), message, low, extent)
+            self.check(less(high, extent), message, high, extent)
+            if low >= 0:
+                return lambda i: cast(i, I64)
+        else:
+            # Shifted by the extent and unsigned, every bad index is larger than every good one.
+            worst = self.reduce(
+                (), indices.shape, "max", lambda _, k: cast(cast(indices[k], I64) + extent, U64)
+            )[()]
+            fits = (worst < 2 * extent) | equal(indices.size, 0)
+            self.check(fits, message, cast(worst, I64) - extent, extent)
+        return lambda i: from_end(cast(i, I64), extent)
+
+    def typed(self, x: Tensor, type: ElementType) -> Value:
+        """`x` rounded to an ONNX type, unless it holds only values of that type already."""
+        if x.dtype != type.held or (type.encoding and not self._holds(x, type)):
+            x = self.map(type.convert, x)
+        return self.exact(x, type)
+
+    def exact(self, x: Tensor, type: ElementType) -> Value:
+        """Vouches that every element of `x` is a value of `type`."""
+        if type.encoding:
+            self._narrow[x] = type
+        return Value(x, type)
+
+    def _holds(self, x: Tensor, type: ElementType) -> bool:
+        def is_copy(element: Scalar) -> bool:
+            if isinstance(element, Load):
+                return self._holds(element.tensor, type)
+            if isinstance(element, Const):
+                return type.convert(element) is element
+            is_choice = is_op(element, "select", "when", "max", "min")
+            return is_choice and all(map(is_copy, element.args[-2:]))
+
+        if x in self._narrow or x not in self._computes:
+            return self._narrow.get(x) is type
+        return not self._computes[x].reduction and is_copy(self._computes[x].body)
+
+    def _broadcast_dims(self, a: Dim, b: Dim) -> Dim:
+        parts = [self._broadcast_of.get(dim, frozenset([dim])) for dim in (a, b)]
+        if b == 1 or parts[1] <= parts[0]:
+            return a
+        if a == 1 or parts[0] <= parts[1]:
+            return b
+        fits = equal(a, b) | equal(a, 1) | equal(b, 1)
+        self.check(fits, "dimensions of {} and {} do not broadcast", a, b)
+        for kept, other in sorted([(a, b), (b, a)], key=lambda pair: not isinstance(pair[0], int)):
+            if not _may_stretch(kept, other):
+                return kept
+        both = parts[0] | parts[1]
+        for dim, known_parts in self._broadcast_of.items():
+            if known_parts == both:
+                return dim
+        result = self.dim(select(equal(a, 1), b, a), signed=False)
+        self._broadcast_of[result] = both
+        return result
+
+    @contextmanager
+    def _nested(self) -> Iterator[Graph]:
+        outer = set(self._checked), dict(self._read_dims), dict(self._broadcast_of)
+        try:
+            with super()._nested() as graph:
+                yield graph
+        finally:
+            self._checked, self._read_dims, self._broadcast_of = outer
+
+
+def broadcast_subscripts(own: Sequence[Dim], i: Sequence[Dim], shape: Sequence[Dim]) -> Shape:
+    """Where element `i` of `shape` comes from in a tensor of shape `own` broadcast to it."""
+    first = len(shape) - len(own)
+    return tuple(
+        k * minimum(have - 1, 1) if _may_stretch(have, want) else k
+        for k, have, want in zip(i[first:], own, shape[first:], strict=True)
+    )
+
+
+def broadcast_load(x: Tensor, i: Sequence[Dim], shape: Sequence[Dim]) -> Load:
+    return x[broadcast_subscripts(x.shape, i, shape)]
+
+
+def pick(options: Sequence[Operand], position: Dim | Scalar) -> Scalar:
+    """`options[position]`, for a position known only at run time."""
+    result = as_scalar(options[-1]) if options else from_index(0)
+    for k in reversed(range(len(options) - 1)):
+        result = select(equal(position, k), options[k], result)
+    return result
+
+
+def from_end(position: Scalar, extent: Dim) -> Scalar:
+    """Resolves a negative position, which counts from the end."""
+    return select(position < 0, position + extent, position)
+
+
+def replaced(items: Sequence[Dim], axis: int, *new: Dim) -> Shape:
+    """A shape or subscripts, with the one at `axis` replaced by any number of others."""
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def _may_stretch(dim: Dim, other: Dim) -> bool:
+    """False if `other` is provably 1 whenever `dim` is, as with n and min(n, 512)."""
+    if dim == other or isinstance(dim, int):
+        return dim == 1 and other != 1
+    if is_nonnegative(dim - 2):
+        return False
+    pairs = ((dim, other), (other, dim))
+    return not any(is_nonnegative(a - b) and is_nonnegative(b - minimum(a, 2)) for a, b in pairs)
+
+
+def _joined(parts: Sequence[Tensor], axis: int, i: Shape, start: Dim = 0) -> Scalar:
+    """Halves the list at each step, so that many parts do not make a deep payload."""
+    if len(parts) == 1:
+        return parts[0][replaced(i, axis, i[axis] - start)]
+    first, rest = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    end = start + index.total([part.shape[axis] for part in first])
+    return when(less(i[axis], end), _joined(first, axis, i, start), _joined(rest, axis, i, end))

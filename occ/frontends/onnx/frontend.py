@@ -1,0 +1,84 @@
+"""From an ONNX model to a program."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.onnx.element_types import element_type, type_name
+from occ.frontends.onnx.importer import Importer, blame
+from occ.frontends.onnx.interface import input_specs
+from occ.frontends.onnx.model_file import read_model
+from occ.frontends.onnx.structure import opsets_of
+from occ.frontends.onnx.support import NEWEST_OPSET, unsupported_operators
+from occ.frontends.onnx.tensor_reader import check_shape
+from occ.frontends.onnx.values import AnyValue, Value
+from occ.ir.index import symbol
+from occ.ir.program import Program
+from occ.signature import Signature, TensorSpec
+from occ.targets import TargetArch
+
+
+class ONNXFrontend:
+    def load(
+        self,
+        source: str | Path | onnx.ModelProto,
+        target: TargetArch,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        dims: Mapping[str, int] | None = None,
+    ) -> Program:
+        """Translates a model. `shapes` fixes whole inputs, and `dims` named dimensions."""
+        with blame(source_name(source)):
+            file = read_model(source if isinstance(source, onnx.ModelProto) else Path(source))
+            _check_support(file.model)
+            graph, importer = file.model.graph, Importer(file)
+            builder = importer.builder
+            inputs = input_specs(graph, shapes or {}, dims or {})
+            arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
+            results = importer.import_main_graph(arguments)
+            outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
+        return Program(builder.graph, Signature(inputs, outputs), target)
+
+
+def source_name(source: str | Path | onnx.ModelProto) -> str:
+    return f"model {source.graph.name!r}" if isinstance(source, onnx.ModelProto) else str(source)
+
+
+def _check_support(model: onnx.ModelProto) -> None:
+    opset = opsets_of(model).get("", 0)
+    if opset > NEWEST_OPSET:
+        raise OccError(f"it uses opset {opset}, and the newest supported is {NEWEST_OPSET}")
+    if unsupported := unsupported_operators(model):
+        listed = ", ".join(
+            f"{name} ({count} node{'s' * (count > 1)})"
+            for name, count in sorted(unsupported.items())
+        )
+        raise OccError(f"unsupported operators at opset {opset}: {listed}")
+    if not model.graph.output:
+        raise OccError("the graph has no outputs")
+
+
+def _add_input(builder: Builder, spec: TensorSpec) -> Value:
+    with blame(f"input {spec.name!r}"):
+        type = element_type(spec.dtype)
+        shape = [symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape]
+        check_shape(shape)
+    builder.sources = (spec.name,)
+    tensor = builder.input(type.stored, shape)
+    return builder.exact(builder.map(type.decode, tensor) if type.encoding else tensor, type)
+
+
+def _add_output(builder: Builder, info: onnx.ValueInfoProto, value: AnyValue) -> TensorSpec:
+    name = str(info.name)
+    if not isinstance(value, Value):
+        kind = value.type_name
+        raise OccError(f"output {name!r} is {kind}, and a compiled model returns only tensors")
+    tensor, type = value.tensor, value.type
+    if (declared := info.type.tensor_type.elem_type) and declared != type.code:
+        raise OccError(f"output {name!r} is declared as {type_name(declared)}, but is {type}")
+    builder.sources = (name,)
+    builder.graph.outputs.append(builder.map(type.encode, tensor) if type.encoding else tensor)
+    shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in tensor.shape)
+    return TensorSpec(name, type.code, shape)

@@ -1,0 +1,145 @@
+"""A node of the model, as the function that lowers it sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from occ.errors import OccError
+from occ.frontends.onnx.element_types import ElementType, element_type
+from occ.frontends.onnx.schemas import Schema
+from occ.frontends.onnx.values import AnyValue, Value
+from occ.ir.index import Shape
+from occ.ir.scalar import Tensor
+
+if TYPE_CHECKING:
+    from occ.frontends.onnx.importer import Scope
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    proto: onnx.GraphProto
+    scope: Scope
+
+    def __call__(self, *inputs: AnyValue) -> list[AnyValue]:
+        """Adds the graph's nodes wherever the builder stands, and returns its outputs."""
+        return self.scope.call_graph(self.proto, inputs)
+
+
+class Node:
+    """An attribute that is absent has the schema's default, or else the one that is passed.
+
+    It is an error for the model to set an attribute that the lowering does not read.
+    """
+
+    def __init__(
+        self,
+        proto: onnx.NodeProto,
+        inputs: Sequence[AnyValue | None],
+        schema: Schema | None,
+        scope: Scope,
+    ) -> None:
+        self.proto, self.inputs, self.op_type = proto, inputs, proto.op_type
+        self.build = scope.importer.builder
+        self.version = schema.version if schema else 1
+        self.output_count = len(proto.output)
+        self._schema, self._scope = schema, scope
+        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self.unread = set(self._attributes)
+
+    def wants(self, output: int) -> bool:
+        return output < self.output_count and bool(self.proto.output[output])
+
+    def input_type(self, position: int) -> ElementType:
+        value = self.inputs[position]
+        assert isinstance(value, Value)
+        return value.type
+
+    def has(self, name: str) -> bool:
+        return name in self._attributes
+
+    def ignore(self, *names: str) -> None:
+        """For attributes that cannot change the result."""
+        self.unread.difference_update(names)
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return self.attribute(name, default)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.attribute(name, default))
+
+    def real(self, name: str, default: float | None = None) -> float:
+        return self.attribute(name, default)
+
+    def integers(self, name: str, default: Sequence[int] | None = None) -> tuple[int, ...]:
+        return tuple(self.attribute(name, default))
+
+    def reals(self, name: str, default: Sequence[float] | None = None) -> tuple[float, ...]:
+        return tuple(self.attribute(name, default))
+
+    def text(self, name: str, default: str | None = None) -> str:
+        return _text(self.attribute(name, default))
+
+    def texts(self, name: str, default: Sequence[str] | None = None) -> tuple[str, ...]:
+        return tuple(map(_text, self.attribute(name, default)))
+
+    def choice(self, name: str, *options: str) -> str:
+        """A string that must be one of `options`. The first stands in for a missing default."""
+        if (value := self.text(name, options[0])) not in options:
+            raise OccError(f"attribute {name!r} is {value!r}, not one of {', '.join(options)}")
+        return value
+
+    def element_type(self, name: str, default: ElementType | None = None) -> ElementType:
+        """ONNX writes 0 for a type that is not set."""
+        code = self.integer(name, default and default.code)
+        return default if default and not code else element_type(code)
+
+    def tensor(self, name: str) -> Value:
+        return self._scope.importer.constant(self.attribute(name), self.proto.output[0])
+
+    def graph(self, name: str) -> Subgraph:
+        return Subgraph(self.attribute(name), self._scope)
+
+    def axis(self, rank: int, default: int | None = None, name: str = "axis") -> int:
+        """An attribute that names an axis, counted from the front."""
+        return normal_axis(self.integer(name, default), rank)
+
+    def dims(self, name: str, operand: Tensor | None) -> Shape | None:
+        """Integers that are an attribute at old opsets and an input at new ones, if given."""
+        if operand is not None:
+            return self.build.dims(operand, name)
+        return self.integers(name) if self.has(name) else None
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        self.unread.discard(name)
+        if name in self._attributes:
+            return onnx.helper.get_attribute_value(self._attributes[name])
+        declared = self._schema.attributes.get(name) if self._schema else None
+        if declared is not None and declared.default_value.type:
+            return onnx.helper.get_attribute_value(declared.default_value)
+        if default is None:
+            raise OccError(f"attribute {name!r} is missing")
+        return default
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise OccError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def normal_axes(axes: Shape, rank: int) -> tuple[int, ...]:
+    """Distinct axes, counted from the front."""
+    normal = tuple(normal_axis(axis, rank) for axis in axes if isinstance(axis, int))
+    if len(normal) < len(axes):
+        raise OccError("its axes must be known at compile time")
+    if len(set(normal)) < len(normal):
+        raise OccError(f"the axes {list(axes)} repeat")
+    return normal
+
+
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode(errors="replace")

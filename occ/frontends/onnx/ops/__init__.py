@@ -1,0 +1,1 @@
+"""Operator lowerings, a module for each family. The registry imports every module here."""

@@ -1,0 +1,129 @@
+"""Turns a model's stored tensors into weights that are read only when they are needed."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from occ.errors import OccError
+from occ.frontends.onnx.element_types import ElementType, element_type
+from occ.frontends.onnx.limits import MAX_ELEMENTS, MAX_RANK, MAX_SPARSE_BYTES
+from occ.frontends.onnx.model_file import map_file
+from occ.ir.index import Dim
+from occ.ir.weights import Weight
+
+
+def check_shape(shape: Sequence[Dim]) -> None:
+    if len(shape) > MAX_RANK:
+        raise OccError(f"a tensor has rank {len(shape)}, and the limit is {MAX_RANK}")
+    sizes = [dim for dim in shape if isinstance(dim, int)]
+    if any(size < 0 for size in sizes):
+        raise OccError(f"the shape {list(shape)} has a negative dimension")
+    if math.prod(max(size, 1) for size in sizes) > MAX_ELEMENTS:
+        raise OccError(f"the shape {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements")
+
+
+class TensorReader:
+    """External data is looked for beside `model_path`."""
+
+    def __init__(self, model_path: Path | None) -> None:
+        self._model_path = model_path
+        self._files: dict[str, memoryview] = {}
+
+    def read(
+        self, proto: TensorProto | SparseTensorProto, name: str, raw: memoryview | None = None
+    ) -> tuple[Weight, ElementType]:
+        shape = tuple(proto.dims)
+        check_shape(shape)
+        if isinstance(proto, SparseTensorProto):
+            return self._read_sparse(proto, name)
+        type = element_type(proto.data_type)
+        load = self._loader(proto, type, raw)
+        return Weight(name, type.held, shape, lambda: load().astype(type.held, copy=False)), type
+
+    def _loader(
+        self, proto: TensorProto, type: ElementType, raw: memoryview | None
+    ) -> Callable[[], np.ndarray]:
+        shape = tuple(proto.dims)
+        bits = type.bits
+        nbytes = -(-math.prod(shape) * bits // 8)
+        if proto.data_location == TensorProto.EXTERNAL:
+            raw = self._external(proto, nbytes)
+        elif raw is None and proto.HasField("raw_data"):
+            raw = memoryview(proto.raw_data)
+        if raw is None:
+            try:
+                array = numpy_helper.to_array(proto)
+            except (ValueError, TypeError) as error:
+                raise OccError(f"its data does not fill the shape {list(shape)}") from error
+            return lambda: array
+        if len(raw) != nbytes:
+            raise OccError(f"it has {len(raw)} bytes, but {type} {list(shape)} takes {nbytes}")
+        if bits < 8:
+            return lambda: _unpack(raw, bits, math.prod(shape)).view(type.numpy).reshape(shape)
+        if type.code == TensorProto.BOOL:
+            return lambda: np.asarray(np.frombuffer(raw, np.uint8).reshape(shape) != 0)
+        return lambda: np.frombuffer(raw, type.numpy).reshape(shape)
+
+    def _external(self, proto: TensorProto, nbytes: int) -> memoryview:
+        entries = {entry.key: entry.value for entry in proto.external_data}
+        location = entries.get("location", "")
+        numbers = entries.get("offset", "0"), entries.get("length", str(nbytes))
+        if not all(isinstance(n, str) and n.isdecimal() and len(n) < 20 for n in numbers):
+            raise OccError("its external data has a bad offset or length")
+        offset, length = map(int, numbers)
+        if location not in self._files:
+            try:
+                self._files[location] = map_file(self._locate(location))
+            except (OSError, ValueError, TypeError) as error:
+                cause = getattr(error, "strerror", error)
+                raise OccError(f"cannot read its external data {location!r}: {cause}") from error
+        if offset + length > len(self._files[location]):
+            raise OccError(f"its external data {location!r} is cut short")
+        return self._files[location][offset : offset + length]
+
+    def _locate(self, location: str) -> Path:
+        """A link may lead only beside the model, or beside the file that the model links to.
+
+        The latter is how the Hugging Face cache keeps both: as links into one folder of blobs.
+        """
+        if self._model_path is None:
+            raise OccError("its data is in an external file", "compile the model by its path")
+        named = self._model_path.parent / location
+        path = Path(os.path.realpath(named))
+        beside_model = path.is_relative_to(self._model_path.parent.resolve())
+        beside_blob = named.is_symlink() and path.parent == self._model_path.resolve().parent
+        escapes = os.path.isabs(location) or ".." in Path(location).parts
+        if escapes or not (beside_model or beside_blob):
+            raise OccError(f"its external data {location!r} lies outside the model's folder")
+        if not path.is_file():
+            raise OccError(f"its external data {location!r} is missing from {named.parent}")
+        return path
+
+    def _read_sparse(self, proto: SparseTensorProto, name: str) -> tuple[Weight, ElementType]:
+        shape = tuple(proto.dims)
+        values, type = self.read(proto.values, name)
+        indices = self.read(proto.indices, name)[0].load()
+        if math.prod(shape) * type.held.itemsize > MAX_SPARSE_BYTES:
+            raise OccError(f"once dense, it is past the limit of {MAX_SPARSE_BYTES:,} bytes")
+        dense = np.zeros(shape, type.held)
+        try:
+            places = (indices,) if indices.ndim == 1 else tuple(indices.T)
+            offsets = np.ravel_multi_index(places, (dense.size,) if indices.ndim == 1 else shape)
+            dense.reshape(-1)[offsets] = values.load()
+        except (ValueError, TypeError) as error:
+            raise OccError(f"its sparse indices do not fit the shape {list(shape)}") from error
+        return Weight.of(name, dense), type
+
+
+def _unpack(raw: memoryview, bits: int, count: int) -> np.ndarray:
+    """A byte for each code of a little-endian stream of bits."""
+    data = np.frombuffer(raw, np.uint8)
+    if 8 % bits == 0:
+        codes = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
+        return codes.reshape(-1)[:count] & (2**bits - 1)
+    stream = np.unpackbits(data, count=count * bits, bitorder="little")
+    return np.packbits(stream.reshape(count, bits), axis=1, bitorder="little")

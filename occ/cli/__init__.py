@@ -7,13 +7,24 @@ import click
 
 from occ import __version__
 from occ.cli import console
+from occ.cli.bench import bench_command
 from occ.cli.compile import compile_command
 from occ.cli.opt import opt_command
+from occ.cli.pipelines import pipelines_command
+from occ.cli.run import run_command
+from occ.cli.targets import targets_command
 from occ.errors import OccError, UsageError
 
 
 @click.group(
-    commands=[compile_command, opt_command],
+    commands=[
+        bench_command,
+        compile_command,
+        opt_command,
+        pipelines_command,
+        run_command,
+        targets_command,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="occ %(version)s")

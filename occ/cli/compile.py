@@ -109,8 +109,7 @@ def compile_command(
     seconds = time.perf_counter() - start
 
     if as_json:
-        files = [str(path) for path in report.files]
-        console.show_json({**vars(report), "files": files, "seconds": seconds})
+        console.show_json({**vars(report), "seconds": seconds})
     if not quiet:
         figures = [f"{console.size(report.weight_bytes)} of weights"]
         if report.arena_bytes is not None:

@@ -37,7 +37,9 @@ def be_verbose() -> None:
 
 
 def show_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
+    # JSON has no NaN or infinity, so they become strings.
+    strict = json.loads(json.dumps(value, default=str), parse_constant=str)
+    click.echo(json.dumps(strict, indent=2))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -121,9 +121,10 @@ def _steps(entry: Any) -> list[Step]:
     match entry:
         case str():
             return parse_steps(entry)
-        case {"name": str(name), **options}:
-            pairs = ((k, tuple(v) if isinstance(v, list) else v) for k, v in options.items())
-            return [Step(name, tuple(pairs))]
+        case {"name": str(name)}:
+            options = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
+            del options["name"]
+            return [Step(name, tuple(options.items()))]
     raise ValueError(f"a pass is a name, or a table with a `name` and options, not {entry!r}")
 
 

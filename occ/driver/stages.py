@@ -45,4 +45,5 @@ def run_stages(
 
 def _batches(steps: Sequence[Step], separately: bool) -> Iterator[list[Step]]:
     for alone, run in groupby(steps, lambda step: separately or step.is_ours):
-        yield from ([step] for step in run) if alone else [list(run)]
+        batch = list(run)
+        yield from ([step] for step in batch) if alone else [batch]

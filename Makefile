@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO := build/demo
+
+.PHONY: demo test lint clean
+
+# Compiles a small model, runs it, and shows how each dump begins.
+demo: $(VENV)/installed
+	@mkdir -p $(DEMO)
+	$(BIN)/python examples/make_model.py $(DEMO)
+	$(BIN)/occ compile $(DEMO)/shapes.onnx -o $(DEMO)/shapes.so
+	$(BIN)/occ run $(DEMO)/shapes.so --input $(DEMO)/cross.npy
+	$(BIN)/occ bench $(DEMO)/shapes.so --seconds 0.5
+	@for dump in $(DEMO)/shapes.steps/*.mlir; do \
+		printf '\n%s (%d lines)\n' $$dump $$(wc -l < $$dump); \
+		sed -n '/func /,$$p' $$dump | head -n 12 | cut -c 1-110; \
+	done
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""Running, timing, checking and describing compiled models."""

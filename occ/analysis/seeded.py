@@ -1,0 +1,56 @@
+"""Random inputs for a model that is given none."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from occ.errors import UsageError
+from occ.runtime.element_types import numpy_dtype
+from occ.signature import Signature
+
+_MAX_ELEMENTS = 1 << 31
+
+
+def seeded_inputs(
+    signature: Signature, sizes: Mapping[str, int], seed: int
+) -> dict[str, np.ndarray]:
+    """Floats are standard normal. Integers are 0 or 1, which suits indices and masks alike.
+
+    A symbolic dimension that is not in `sizes` is 1.
+    """
+    generator, inputs = np.random.default_rng(seed), {}
+    for spec in signature.inputs:
+        shape = [sizes.get(dim, 1) if isinstance(dim, str) else dim for dim in spec.shape]
+        if math.prod(filter(None, shape)) > _MAX_ELEMENTS:
+            raise UsageError(f"input '{spec.name}' is too large to make up: {shape}")
+        dtype = numpy_dtype(spec.dtype)
+        if "int" in dtype.name or dtype.kind == "b":
+            inputs[spec.name] = generator.integers(0, 2, shape, np.int8).astype(dtype)
+        else:
+            inputs[spec.name] = generator.standard_normal(shape, np.float32).astype(dtype)
+    return inputs
+
+
+def symbol_sizes(
+    signature: Signature, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]
+) -> dict[str, int]:
+    """What `--shape` and `--dim` say about the symbols of a model that is already compiled."""
+    specs, sizes = {spec.name: spec for spec in signature.inputs}, dict(dims)
+    for name in dims:
+        if name not in signature.symbols:
+            known = ", ".join(signature.symbols)
+            raise UsageError(f"the library has no symbolic dimension '{name}'", known or None)
+    for name, shape in shapes.items():
+        if name not in specs:
+            raise UsageError(f"the library has no input '{name}'", ", ".join(specs))
+        declared = specs[name].shape
+        fitted = [
+            sizes.setdefault(dim, size) if isinstance(dim, str) else dim
+            for dim, size in zip(declared, shape)
+        ]
+        if len(declared) != len(shape) or fitted != list(shape):
+            needed = " x ".join(str(sizes.get(str(dim), dim)) for dim in declared) or "a scalar"
+            given = "x".join(map(str, shape))
+            raise UsageError(f"input '{name}' is {needed}, but --shape gives {given}")
+    return sizes

@@ -1,0 +1,131 @@
+"""What `run`, `bench` and `verify` share: a model to run, and inputs for it."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from occ.cli import console, options
+from occ.errors import OccError, UsageError
+
+if TYPE_CHECKING:
+    from occ.analysis.arrays import Arrays
+    from occ.runtime.model import Model
+    from occ.signature import Signature
+
+_OPTIONS = (
+    click.argument("source", metavar="MODEL", type=options.PATH),
+    click.option(
+        "-i",
+        "--input",
+        "input_files",
+        multiple=True,
+        metavar="[NAME=]FILE",
+        help="An .npz of named inputs, or an .npy of one. Repeatable.  [default: random inputs]",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed of the random inputs."
+    ),
+    options.shape,
+    options.dim,
+    click.option(
+        "--threads", type=click.IntRange(0, 1024), metavar="N", help="[default: every core allowed]"
+    ),
+    options.pipeline,
+    options.level,
+    options.verbose,
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    source: Path
+    input_files: tuple[str, ...]
+    seed: int
+    shapes: dict[str, tuple[int, ...]]
+    dims: dict[str, int]
+    threads: int | None
+    pipeline: str | None
+    level: str | None
+    verbose: bool
+
+    def open(self) -> tuple[Model, Arrays]:
+        """Loads a library as it is, and compiles anything else to one first."""
+        from occ.analysis.seeded import symbol_sizes
+        from occ.runtime.library import CPURuntimeExecutor
+
+        if is_compiled(self.source):
+            if self.pipeline or self.level:
+                raise UsageError(f"{self.source}: is compiled already, so it takes no pipeline")
+            model = CPURuntimeExecutor(self.source, self.threads)
+            sizes = symbol_sizes(model.signature, self.shapes, self.dims)
+            return model, self.inputs(model.signature, sizes)
+
+        from occ.cli.progress import showing_progress
+        from occ.driver.build import Request, build
+        from occ.driver.pipeline import load_pipeline
+        from occ.driver.source import Sizes
+        from occ.targets import TargetArch
+
+        name = options.choose_pipeline(self.pipeline, self.level)
+        with (
+            tempfile.TemporaryDirectory(prefix="occ-") as folder,
+            showing_progress(quiet=False, verbose=self.verbose) as listener,
+        ):
+            request = Request(
+                self.source,
+                library := Path(folder, f"model{TargetArch.detect_host().library_suffix}"),
+                targets=[],
+                pipeline=load_pipeline(name) if name else None,
+                sizes=Sizes(self.shapes, self.dims),
+                dumps=False,
+                time_passes=self.verbose,
+            )
+            build(request, listener)
+            model = CPURuntimeExecutor(library, self.threads)
+        return model, self.inputs(model.signature, {})
+
+    def inputs(self, signature: Signature, sizes: Mapping[str, int]) -> Arrays:
+        from occ.analysis.arrays import read_inputs
+        from occ.analysis.seeded import seeded_inputs
+
+        if self.input_files:
+            return read_inputs(self.input_files, signature)
+        ones = [f"{symbol}=1" for symbol in signature.symbols if symbol not in sizes]
+        assumed = f" and {', '.join(ones)} (see --dim)" if ones else ""
+        if signature.inputs:
+            console.note(f"random inputs, with seed {self.seed}{assumed}")
+        return seeded_inputs(signature, sizes, self.seed)
+
+    def run(self, model: Model, inputs: Arrays) -> Arrays:
+        try:
+            return model.run(inputs)
+        except OccError as error:
+            raise OccError(f"{self.source}: {error.message}", error.hint) from None
+
+
+def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the shared options to a command, which gets them as one `Subject`."""
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        command(Subject(*(values.pop(field.name) for field in fields(Subject))), **values)
+
+    decorated: Callable[..., None] = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def is_compiled(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        binary = file.read(4) in (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+    return binary or path.suffix.lower() in (".so", ".dylib", ".o")

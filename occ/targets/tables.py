@@ -40,6 +40,10 @@ def with_implied(arch: str, names: Iterable[str]) -> frozenset[str]:
     return frozenset(found)
 
 
-def vector_unit(arch: str, present: frozenset[str]) -> dict[str, int]:
-    units = _table("cpus")[arch]["units"]
-    return next(unit["shape"] for unit in units if unit["feature"] in present)
+def vector_unit(cpu: str, present: frozenset[str]) -> dict[str, int]:
+    entry = cpus()[cpu]
+    units = _table("cpus")[entry["arch"]]["units"]
+    shape = next(unit["shape"] for unit in units if unit["feature"] in present)
+    if "sve" in present and "sve_bytes" in entry:
+        return shape | {"vector_bytes": entry["sve_bytes"]}
+    return shape

@@ -68,7 +68,7 @@ class TargetArch:
                 raise UsageError(f"every {self.arch} target needs the feature '{feature}'")
             else:
                 present -= {f for f in present if feature in tables.with_implied(self.arch, [f])}
-        unit: dict[str, Any] = tables.vector_unit(self.arch, present)
+        unit: dict[str, Any] = tables.vector_unit(self.name, present)
         return replace(self, features=present, **unit)
 
     @property
@@ -102,7 +102,7 @@ def _describe(cpu: str) -> TargetArch:
         l1_bytes=caches["l1"] * 1024,
         l2_bytes=caches["l2"] * 1024,
         cache_line=caches["line"],
-        **tables.vector_unit(arch, features),
+        **tables.vector_unit(cpu, features),
     )
 
 

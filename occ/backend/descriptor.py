@@ -1,0 +1,152 @@
+"""The LLVM module that describes a model to the C runtime (c/model.h) and defines its C API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from occ.backend.artifact import Artifact
+from occ.backend.kernels import main_symbol
+from occ.backend.llvm_text import quoted
+from occ.runtime import binary
+from occ.runtime.element_types import element_type
+from occ.runtime.metadata import Metadata, describe_shape
+from occ.signature import TensorSpec
+from occ.targets import TargetArch, tables
+
+API = ("create", "run", "error", "destroy", "signature")
+WEIGHTS_SYMBOL = "occ_weight_data"
+
+_API_DEFINITIONS = """
+declare hidden ptr @occ_new_context(ptr, i32)
+declare hidden i32 @occ_execute(ptr, ptr, ptr)
+declare hidden ptr @occ_last_message(ptr)
+declare hidden void @occ_free_context(ptr)
+
+define ptr @{name}_create(i32 %threads) nounwind {{
+  %context = tail call ptr @occ_new_context({model}, i32 %threads)
+  ret ptr %context
+}}
+define i32 @{name}_run(ptr %context, ptr %inputs, ptr %outputs) nounwind {{
+  %status = tail call i32 @occ_execute(ptr %context, ptr %inputs, ptr %outputs)
+  ret i32 %status
+}}
+define ptr @{name}_error(ptr %context) nounwind {{
+  %message = tail call ptr @occ_last_message(ptr %context)
+  ret ptr %message
+}}
+define void @{name}_destroy(ptr %context) nounwind {{
+  tail call void @occ_free_context(ptr %context)
+  ret void
+}}
+define ptr @{name}_signature() nounwind {{
+  ret {signature}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class WeightsLayout:
+    offsets: Sequence[int]  # of each variant's weights
+    size: int
+    header: bytes = b""  # of the weights file
+    file_name: str | None = None  # to map at run time; otherwise they are at WEIGHTS_SYMBOL
+
+
+@dataclass(frozen=True)
+class _Symbol:
+    name: str
+
+
+_Field = int | str | bytes | _Symbol | None
+
+
+class _Constants:
+    """Lays Python values out as C data: an integer is an int64_t, anything else a pointer."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def record(self, *fields: _Field) -> _Symbol:
+        operands = [self.operand(field) for field in fields]
+        types = ", ".join(operand.split()[0] for operand in operands)
+        return self._define(f"{{{types}}} {{{', '.join(operands)}}}, align 8")
+
+    def table(self, rows: Sequence[Sequence[_Field]]) -> tuple[int, _Symbol]:
+        return len(rows), self.record(*(field for row in rows for field in row))
+
+    def string(self, text: str | bytes, section: str | None = None) -> _Symbol:
+        data = (text.encode(errors="surrogateescape") if isinstance(text, str) else text) + b"\0"
+        place = f", section {quoted(section)}" if section else ""
+        return self._define(f"[{len(data)} x i8] c{quoted(data)}{place}, align 1")
+
+    def operand(self, field: _Field) -> str:
+        if isinstance(field, str | bytes):
+            field = self.string(field)
+        if isinstance(field, _Symbol):
+            return f"ptr {field.name}"
+        return "ptr null" if field is None else f"i64 {field}"
+
+    def _define(self, value: str) -> _Symbol:
+        symbol = _Symbol(f"@occ.constant.{len(self.lines)}")
+        self.lines.append(f"{symbol.name} = private constant {value}")
+        return symbol
+
+
+def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
+    signature, variants, constants = artifact.signature, artifact.variants, _Constants()
+    symbols = signature.symbols
+
+    def tensor(spec: TensorSpec, dims: _Symbol | None) -> Sequence[_Field]:
+        element = element_type(spec.dtype)
+        names = spec.name, element.name, describe_shape(spec.shape)
+        return *names, spec.dtype, element.size, len(spec.shape), dims
+
+    def input_tensor(spec: TensorSpec) -> Sequence[_Field]:
+        dims = (-1 - symbols.index(dim) if isinstance(dim, str) else dim for dim in spec.shape)
+        return tensor(spec, constants.record(*dims))
+
+    def variant(index: int) -> Sequence[_Field]:
+        target, plan = variants[index].target, variants[index].plan
+        return (
+            _Symbol(main_symbol(index)),
+            target.name,
+            *constants.table(_requirements(target)),
+            *(plan.arena_bytes, plan.slots, max(plan.sizes, len(symbols)), weights.offsets[index]),
+            constants.record(*plan.messages),
+        )
+
+    model = constants.record(
+        *constants.table([input_tensor(spec) for spec in signature.inputs]),
+        *constants.table([tensor(spec, None) for spec in signature.outputs]),
+        *constants.table([[symbol] for symbol in symbols]),
+        *constants.table([variant(index) for index in range(len(variants))]),
+        None if weights.file_name else _Symbol(f"@{WEIGHTS_SYMBOL}"),
+        *(weights.file_name, weights.header, weights.size),
+    )
+    metadata = Metadata(artifact.name, ",".join(v.target.name for v in variants), signature)
+    json = constants.string(metadata.to_json(), binary.SIGNATURE_SECTIONS[artifact.target.os])
+    api = _API_DEFINITIONS.format(
+        name=artifact.name, model=constants.operand(model), signature=constants.operand(json)
+    )
+    mains = [f"declare hidden void {main_symbol(index)}(ptr)" for index in range(len(variants))]
+    storage = [] if weights.file_name else [f"@{WEIGHTS_SYMBOL} = external constant [0 x i8]"]
+    return "\n".join([*constants.lines, *storage, *mains, api])
+
+
+def _requirements(target: TargetArch) -> list[Sequence[_Field]]:
+    given = {tables.BASELINE_FEATURE[target.arch]}
+    if (target.arch, target.os) == ("aarch64", "macos"):
+        given |= TargetArch.named("apple-m1").features  # macOS 11 has no keys for them
+    rows: list[Sequence[_Field]] = []
+    for name, feature in tables.features(target.arch).items():
+        if name not in target.features - given:
+            continue
+        if target.arch == "x86_64":
+            leaf, subleaf, register, bit = feature["cpuid"]
+            word = ("eax", "ebx", "ecx", "edx").index(register)
+            rows.append((name, None, leaf, subleaf, word, bit, feature.get("xcr0", 0)))
+        else:
+            length = target.vector_bytes if name == "sve" else 0
+            label = f"{8 * length}-bit sve" if length else name
+            sysctl = f"hw.optional.arm.{feature['sysctl']}"
+            rows.append((label, sysctl, 0, 0, *feature["hwcap"], length))
+    return rows

@@ -1,0 +1,181 @@
+"""Writes a model as a shared library, an object, an archive, assembly or LLVM IR."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from occ.backend import elf_weights
+from occ.backend.artifact import Artifact
+from occ.backend.descriptor import WEIGHTS_SYMBOL, WeightsLayout, descriptor_module
+from occ.backend.llvm_text import quoted
+from occ.backend.modules import generated_modules, link_modules
+from occ.backend.toolchain import Log, Toolchain
+from occ.backend.weights_file import HEADER, weights_size, write_weights, write_weights_file
+from occ.errors import OccError, UsageError
+from occ.ir.weights import ALIGNMENT
+from occ.targets import TargetArch, tables
+
+_MACH_O_LIMIT = (1 << 32) - (256 << 20)  # its file offsets have 32 bits, and the code needs room
+_TEXT_SUFFIXES = (".s", ".ll")
+
+
+def write_output(artifact: Artifact, path: Path, log: Log | None = None) -> list[Path]:
+    """Writes `path` in the format that its suffix names, and returns the files written.
+
+    `path` is the first. External weights, and those of `.s` and `.ll`, go in `<path>.weights`.
+    """
+    writers = {
+        ".so": _Build.library,
+        ".dylib": _Build.library,
+        ".o": _Build.object,
+        ".a": _Build.archive,
+        ".s": _Build.assembly,
+        ".ll": _Build.llvm_ir,
+    }
+    if (writer := writers.get(path.suffix.lower())) is None:
+        raise UsageError(f"{path.name}: the output must end in one of {', '.join(writers)}")
+    with tempfile.TemporaryDirectory(prefix=".occ-", dir=path.parent) as scratch:
+        build = _Build(artifact, path.absolute(), Path(scratch).absolute(), log)
+        writer(build, path.absolute())
+    return [path, *(path.with_name(file.name) for file in build.companions)]
+
+
+class _Build:
+    def __init__(self, artifact: Artifact, path: Path, scratch: Path, log: Log | None) -> None:
+        self.artifact, self.target, self.scratch = artifact, artifact.target, scratch
+        self.tools = Toolchain(artifact.target, log)
+        self.companions: list[Path] = []
+        self.weights_assembly = ""
+        self.late_weights: Callable[[BinaryIO], object] | None = None
+        self.layout = self._place_weights(path)
+
+    def library(self, path: Path) -> None:
+        modules = [*generated_modules(self.artifact, split=True), self._descriptor()]
+        objects = [f"part{index}.o" for index in range(len(modules))]
+
+        def compile_part(module: str, name: str) -> None:
+            self.tools.compile(module, "-c", "-o", name, cwd=self.scratch)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            runtime = pool.submit(self.tools.runtime_object)
+            list(pool.map(compile_part, modules, objects))
+            shutil.copyfile(runtime.result(), self.scratch / "runtime.o")
+
+        if self.target.os == "macos":
+            options = ["-install_name", f"@rpath/{path.name}"]
+        else:
+            (self.scratch / "weights.ld").write_text(elf_weights.LINKER_SCRIPT)
+            options = [f"-fsoname={path.name}", "-z", "defs", "-T", "weights.ld"]
+        self.tools.zig(
+            *("build-lib", "-dynamic", "-target", self.tools.zig_target, "-OReleaseFast"),
+            *("-fno-compiler-rt", "-fno-ubsan-rt", "-lc", "--name", "model", *options),
+            *(*objects, "runtime.o", f"-femit-bin={path}"),
+            cwd=self.scratch,
+        )
+        self._append_weights(path)
+
+    def object(self, path: Path) -> None:
+        self.tools.compile(self._whole_module(), "-c", "-o", path, cwd=self.scratch)
+        self._append_weights(path)
+
+    def archive(self, path: Path) -> None:
+        member = f"{self.artifact.name}.o"
+        self.object(self.scratch / member)
+        flavour = "darwin" if self.target.os == "macos" else "gnu"
+        self.tools.zig("ar", f"--format={flavour}", "rcsD", "archive", member, cwd=self.scratch)
+        (self.scratch / "archive").replace(path)
+
+    def assembly(self, path: Path) -> None:
+        # LLVM would run the `.incbin` as it prints, so that part is added afterwards.
+        weights, self.weights_assembly = self.weights_assembly, ""
+        code = self.tools.compile(self._whole_module(), "-S", "-o", "-", cwd=self.scratch)
+        path.write_bytes(self._arch_directive().encode() + code + weights.encode())
+
+    def llvm_ir(self, path: Path) -> None:
+        self.tools.compile(self._whole_module(), "-S", "-emit-llvm", "-o", path, cwd=self.scratch)
+
+    def _place_weights(self, path: Path) -> WeightsLayout:
+        artifact, beside = self.artifact, path.with_name(f"{path.name}.weights")
+        if artifact.external_weights:
+            self.companions.append(beside)
+            return replace(write_weights_file(artifact, beside), file_name=beside.name)
+
+        if not any(map(weights_size, artifact.variants)):
+            self._define_weights(f".zero {ALIGNMENT}")
+            return WeightsLayout([0] * len(artifact.variants), 0)
+
+        if path.suffix.lower() in _TEXT_SUFFIXES:
+            self.companions.append(beside)
+            self._define_weights(f'.incbin "{_octal_escaped(beside.name)}", {HEADER.size}')
+            return write_weights_file(artifact, beside)
+
+        if self.target.os == "linux" and not artifact.alternatives:
+            self._define_weights(f".zero {ALIGNMENT}")
+            self.late_weights = lambda file: write_weights(artifact, file)
+            return WeightsLayout([0], weights_size(artifact))
+
+        # Which variants share their weights is known only once they are written.
+        staged = self.scratch / "weights"
+        with staged.open("wb") as file:
+            layout = write_weights(artifact, file)
+        if self.target.os == "linux":
+            self._define_weights(f".zero {ALIGNMENT}")
+            self.late_weights = lambda file: _copy(staged, file)
+        elif layout.size <= _MACH_O_LIMIT:
+            self._define_weights('.incbin "weights"')
+        else:
+            raise OccError(
+                f"{path.name}: a Mach-O file cannot hold {layout.size / 1e9:.1f} GB of weights",
+                "--weights external",
+            )
+        return layout
+
+    def _define_weights(self, content: str) -> None:
+        if self.target.os == "macos":
+            section, label = "__OCC,__weights", f"_{WEIGHTS_SYMBOL}"
+        else:
+            flags = "al" if self.target.arch == "x86_64" else "a"
+            section, label = f'{elf_weights.SECTION},"{flags}",%progbits', WEIGHTS_SYMBOL
+        self.weights_assembly = (
+            f".section {section}\n.balign {ALIGNMENT}\n{label}:\n{content}\n.text\n"
+        )
+
+    def _append_weights(self, path: Path) -> None:
+        if self.late_weights:
+            elf_weights.append_weights(path, self.layout.size, self.late_weights)
+
+    def _descriptor(self) -> str:
+        module = descriptor_module(self.artifact, self.layout)
+        return f"module asm {quoted(self.weights_assembly)}\n{module}"
+
+    def _whole_module(self) -> str:
+        modules = [*generated_modules(self.artifact, split=False), self._descriptor()]
+        return link_modules(self.artifact.name, self.tools.runtime_ir(), modules)
+
+    def _arch_directive(self) -> str:
+        """An ARM assembler, unlike an x86 one, refuses the extensions that it was not told of."""
+        if self.target.arch != "aarch64":
+            return ""
+        targets: list[TargetArch] = [variant.target for variant in self.artifact.variants]
+        extensions = [
+            feature["assembler"]
+            for name, feature in tables.features("aarch64").items()
+            if "assembler" in feature and any(name in target.features for target in targets)
+        ]
+        base = "armv8.4-a+sha3" if self.target.os == "macos" else "armv8-a"
+        return f"\t.arch\t{'+'.join([base, *extensions])}\n"
+
+
+def _copy(source: Path, file: BinaryIO) -> None:
+    with source.open("rb") as opened:
+        shutil.copyfileobj(opened, file, 16 << 20)
+
+
+def _octal_escaped(name: str) -> str:
+    return re.sub(rb"[^\w .+-]", lambda match: b"\\%03o" % match[0][0], os.fsencode(name)).decode()

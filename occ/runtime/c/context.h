@@ -1,0 +1,98 @@
+// A context, and how a run fails.
+#pragma once
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "buffer.h"
+#include "model.h"
+#include "pool.h"
+
+enum { SHAPE_TEXT_BYTES = 256 };
+
+typedef struct {
+    buffer buffer;
+    int64_t *shape;
+} owned_tensor;
+
+typedef struct {
+    owned_tensor owned[2]; // the second is for when the first has come back as an input
+    void *data;            // where this run writes
+} output_state;
+
+struct occ_context {
+    const model *model;
+    const variant *variant;
+    const char *weights;
+    char *weights_mapping;
+
+    int threads;
+    bool oversubscribed;
+    pool *pool; // started by the first parallel loop
+
+    buffer arena, scratch, *slots;
+    int64_t *sizes;
+    output_state *output_states;
+
+    const occ_tensor *inputs;
+    occ_tensor *outputs;
+    int status;
+    jmp_buf on_failure;
+    char message[MESSAGE_BYTES];
+};
+
+__attribute__((format(printf, 2, 3))) static void append(char message[MESSAGE_BYTES],
+                                                         const char *format, ...) {
+    size_t used = strlen(message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + used, MESSAGE_BYTES - used, format, arguments);
+    va_end(arguments);
+}
+
+static _Noreturn void abandon_run(occ_context *self, int status) {
+    self->status = status;
+    _longjmp(self->on_failure, 1);
+}
+
+#define FAIL(self, status, ...) (append((self)->message, __VA_ARGS__), abandon_run(self, status))
+
+typedef struct {
+    char text[SHAPE_TEXT_BYTES];
+} shape_text;
+
+static shape_text describe_shape(int64_t rank, const int64_t *shape) {
+    shape_text result = {"a scalar"};
+    size_t used = 0;
+    for (int64_t d = 0; d < rank && used < SHAPE_TEXT_BYTES; d++)
+        used += snprintf(result.text + used, SHAPE_TEXT_BYTES - used, d ? " x %lld" : "%lld",
+                         (long long)shape[d]);
+    return result;
+}
+
+// Negative if no tensor can have this shape.
+static int64_t tensor_bytes(int64_t element_bytes, int64_t rank, const int64_t *shape) {
+    bool empty = false, overflow = false;
+    int64_t bytes = element_bytes;
+    for (int64_t d = 0; d < rank; d++) {
+        if (shape[d] < 0) return -1;
+        empty |= !shape[d];
+        overflow |= __builtin_mul_overflow(bytes, shape[d], &bytes);
+    }
+    return empty ? 0 : overflow ? -1 : bytes;
+}
+
+static int64_t checked_bytes(occ_context *self, int64_t element_bytes, int64_t rank,
+                             const int64_t *shape) {
+    int64_t bytes = tensor_bytes(element_bytes, rank, shape);
+    if (bytes < 0)
+        FAIL(self, OCC_CHECK_FAILED, "these inputs give a tensor the impossible shape %s",
+             describe_shape(rank, shape).text);
+    return bytes;
+}
+
+static void *reserve(occ_context *self, buffer *buffer, int64_t bytes) {
+    if (!buffer_reserve(buffer, bytes))
+        FAIL(self, OCC_OUT_OF_MEMORY, "out of memory: cannot allocate %lld bytes", (long long)bytes);
+    return buffer->data;
+}

@@ -1,0 +1,58 @@
+// The description of a model, which occ/backend/descriptor.py emits as constants. Every field is
+// eight bytes wide, so that the two sides cannot disagree about padding.
+#pragma once
+#include <stdint.h>
+
+typedef struct occ_context occ_context;
+
+typedef struct {
+    void *data;
+    int32_t dtype;
+    int32_t rank;
+    const int64_t *shape;
+} occ_tensor;
+
+enum { OCC_OK, OCC_BAD_INPUT, OCC_BAD_OUTPUT, OCC_CHECK_FAILED, OCC_OUT_OF_MEMORY };
+enum { MESSAGE_BYTES = 1024, WEIGHTS_HEADER_BYTES = 64 };
+
+typedef struct {
+    const char *name;
+    const char *type_name;
+    const char *shape_text;
+    int64_t dtype, element_bytes, rank;
+    const int64_t *dims; // -1 - k stands for the model's k-th symbol; inputs only
+} tensor_spec;
+
+// One instruction-set extension, and where the CPU or the OS reports it.
+typedef struct {
+    const char *name;
+    const char *sysctl;
+    int64_t leaf, subleaf; // of cpuid
+    int64_t word, bit;     // eax to edx as 0 to 3, or which AT_HWCAP
+    int64_t state;         // the XCR0 bits that must be set, or SVE's least vector length in bytes
+} requirement;
+
+// The model as compiled for one target.
+typedef struct {
+    void (*main)(occ_context *);
+    const char *target;
+    int64_t requirement_count;
+    const requirement *requirements;
+    int64_t arena_bytes, slot_count, size_count, weights_offset;
+    const char *const *messages;
+} variant;
+
+typedef struct {
+    int64_t input_count;
+    const tensor_spec *inputs;
+    int64_t output_count;
+    const tensor_spec *outputs;
+    int64_t symbol_count;
+    const char *const *symbols;
+    int64_t variant_count;
+    const variant *variants; // best first
+    const char *weights;     // or NULL, if they are in weights_file
+    const char *weights_file;
+    const char *weights_header; // what that file must begin with
+    int64_t weights_bytes;
+} model;

@@ -1,0 +1,178 @@
+// The runtime that is linked into every model, as one translation unit: first the calls behind the
+// model's C API, then the calls that generated code makes.
+#define _GNU_SOURCE
+#include "arguments.h"
+#include "builtins.h"
+#include "context.h"
+#include "cores.h"
+#include "cpu_check.h"
+#include "weights_file.h"
+
+// Never exported, and never copied into the hundreds of calls that a model makes.
+#define ENTRY __attribute__((visibility("hidden"), noinline))
+
+enum { MAX_THREADS = 1024, PAGE_BYTES = 4096 };
+
+static char creation_message[MESSAGE_BYTES];
+static atomic_flag writing_creation_message;
+
+static const variant *choose_variant(const model *model, char message[MESSAGE_BYTES]) {
+    for (int64_t v = 0; v < model->variant_count; v++) {
+        const variant *variant = &model->variants[v];
+        int missing = 0;
+        message[0] = 0;
+        append(message, "this model was compiled for %s, and this CPU lacks", variant->target);
+        for (int64_t r = 0; r < variant->requirement_count; r++)
+            if (!cpu_has(&variant->requirements[r]))
+                append(message, missing++ ? ", %s" : " %s", variant->requirements[r].name);
+        if (!missing) return variant;
+    }
+    return NULL;
+}
+
+static bool allocate(occ_context *self) {
+    // One more than is needed, as calloc may answer a request for nothing with NULL.
+    self->slots = calloc(self->variant->slot_count + 1, sizeof(buffer));
+    self->sizes = calloc(self->variant->size_count + 1, sizeof(int64_t));
+    self->output_states = calloc(self->model->output_count + 1, sizeof(output_state));
+    if (!self->slots || !self->sizes || !self->output_states) return false;
+    for (int64_t o = 0; o < self->model->output_count; o++) {
+        owned_tensor *owned = self->output_states[o].owned;
+        for (int k = 0; k < 2; k++)
+            if (!(owned[k].shape = calloc(self->model->outputs[o].rank + 1, sizeof(int64_t))))
+                return false;
+    }
+    return buffer_reserve(&self->arena, self->variant->arena_bytes);
+}
+
+// Returns why it failed, or NULL.
+static const char *set_up(occ_context *self, const model *model, int threads) {
+    self->model = model;
+    if (threads < 0 || threads > MAX_THREADS) return "the number of threads must be from 0 to 1024";
+    if (!(self->variant = choose_variant(model, self->message))) return self->message;
+
+    self->weights = model->weights;
+    if (model->weights_file) {
+        if (!(self->weights_mapping = map_weights_file(model, self->message))) return self->message;
+        self->weights = self->weights_mapping + WEIGHTS_HEADER_BYTES;
+    }
+    self->weights += self->variant->weights_offset;
+
+    int cores = threads == 1 ? 1 : allowed_cores();
+    self->threads = threads ? threads : cores;
+    self->oversubscribed = threads > cores;
+    self->message[0] = 0;
+    return allocate(self) ? NULL : "out of memory";
+}
+
+ENTRY void occ_free_context(occ_context *self) {
+    if (!self) return;
+    pool_destroy(self->pool);
+    for (int64_t s = 0; self->slots && s < self->variant->slot_count; s++)
+        free(self->slots[s].data);
+    for (int64_t o = 0; self->output_states && o < self->model->output_count; o++) {
+        for (int k = 0; k < 2; k++) {
+            free(self->output_states[o].owned[k].buffer.data);
+            free(self->output_states[o].owned[k].shape);
+        }
+    }
+    if (self->weights_mapping) munmap(self->weights_mapping, weights_file_bytes(self->model));
+    free(self->output_states);
+    free(self->sizes);
+    free(self->slots);
+    free(self->scratch.data);
+    free(self->arena.data);
+    free(self);
+}
+
+ENTRY occ_context *occ_new_context(const model *model, int threads) {
+    occ_context *self = calloc(1, sizeof *self);
+    const char *fault = self ? set_up(self, model, threads) : "out of memory";
+    if (!fault) return self;
+    // Threads that fail together fail alike: leave the text alone while another may be reading it.
+    while (atomic_flag_test_and_set(&writing_creation_message)) sched_yield();
+    if (strcmp(creation_message, fault)) strcpy(creation_message, fault);
+    atomic_flag_clear(&writing_creation_message);
+    occ_free_context(self);
+    return NULL;
+}
+
+ENTRY const char *occ_last_message(const occ_context *self) {
+    return self ? self->message : creation_message;
+}
+
+ENTRY int occ_execute(occ_context *self, const occ_tensor *inputs, occ_tensor *outputs) {
+    if (!self) return OCC_BAD_INPUT;
+    if (self->pool && pool_is_orphaned(self->pool)) {
+        pool_destroy(self->pool);
+        self->pool = NULL;
+    }
+    self->inputs = inputs;
+    self->outputs = outputs;
+    self->message[0] = 0;
+    if (_setjmp(self->on_failure)) return self->status;
+    check_inputs(self);
+    self->variant->main(self);
+    return OCC_OK;
+}
+
+ENTRY void *occ_input(occ_context *self, int64_t index) { return self->inputs[index].data; }
+ENTRY void *occ_output(occ_context *self, int64_t index) { return self->output_states[index].data; }
+ENTRY void *occ_slot(occ_context *self, int64_t slot) { return self->slots[slot].data; }
+ENTRY int64_t *occ_sizes(occ_context *self) { return self->sizes; }
+ENTRY void *occ_arena(occ_context *self) { return self->arena.data; }
+ENTRY const void *occ_weights(occ_context *self) { return self->weights; }
+
+ENTRY void *occ_reserve(occ_context *self, int64_t slot, int64_t element_bytes, int64_t rank,
+                        const int64_t *shape) {
+    return reserve(self, &self->slots[slot], checked_bytes(self, element_bytes, rank, shape));
+}
+
+ENTRY void *occ_reserve_output(occ_context *self, int64_t index, const int64_t *shape) {
+    const tensor_spec *spec = &self->model->outputs[index];
+    occ_tensor *given = &self->outputs[index];
+    output_state *state = &self->output_states[index];
+    owned_tensor *owned = state->owned;
+    int64_t bytes = checked_bytes(self, spec->element_bytes, spec->rank, shape);
+
+    // What an earlier run filled in stands for NULL, so a caller's loop need not reset it.
+    if (given->data && given->data != owned[0].buffer.data && given->data != owned[1].buffer.data) {
+        check_output(self, spec, given, shape, bytes);
+        return state->data = given->data;
+    }
+    if (is_an_input(self, owned)) owned++;
+    given->data = NULL; // growing frees the old memory, and may then fail
+    state->data = reserve(self, &owned->buffer, bytes);
+    for (int64_t d = 0; d < spec->rank; d++) owned->shape[d] = shape[d];
+    *given = (occ_tensor){state->data, spec->dtype, spec->rank, owned->shape};
+    return state->data;
+}
+
+ENTRY _Noreturn void occ_fail(occ_context *self, int64_t message, int64_t a, int64_t b) {
+    const char *rest = self->variant->messages[message], *hole;
+    for (int filled = 0; filled < 2 && (hole = strstr(rest, "{}")); filled++, rest = hole + 2)
+        append(self->message, "%.*s%lld", (int)(hole - rest), rest, (long long)(filled ? b : a));
+    FAIL(self, OCC_CHECK_FAILED, "%s", rest);
+}
+
+ENTRY void occ_parallel(occ_context *self, void (*task)(void *, int64_t, void *), void *closure,
+                        int64_t count, int64_t scratch_bytes) {
+    if (count <= 0) return;
+    if (count > 1 && self->threads > 1 && !self->pool)
+        self->pool = pool_create(self->threads, self->oversubscribed);
+    bool inline_only = count == 1 || !self->pool;
+
+    // Whole pages each, because prefetchers run on into the next lines of a page.
+    int64_t pages = scratch_bytes < 0 ? -1 : round_up(scratch_bytes, PAGE_BYTES) / PAGE_BYTES;
+    int64_t shape[] = {inline_only ? 1 : self->threads, pages};
+    char *scratch = reserve(self, &self->scratch, checked_bytes(self, PAGE_BYTES, 2, shape));
+
+    if (inline_only) {
+        for (int64_t index = 0; index < count; index++) task(closure, index, scratch);
+        return;
+    }
+    for (int64_t first = 0, batch; first < count; first += batch) {
+        batch = count - first < MAX_JOB_TASKS ? count - first : MAX_JOB_TASKS;
+        pool_run(self->pool, (job){task, closure, first, scratch, pages * PAGE_BYTES}, batch);
+    }
+}

@@ -1,0 +1,114 @@
+"""The interface that loaded and JIT-compiled models share."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from occ.errors import OccError, UsageError
+from occ.runtime.context import Api, Context
+from occ.runtime.element_types import numpy_dtype
+from occ.runtime.metadata import Metadata
+
+MAX_THREADS = 1024
+
+
+class Model:
+    """A compiled model, ready to run.
+
+    Threads may share one: each run that finds every context busy makes another, with its own
+    memory and its own `threads` workers.
+    """
+
+    def __init__(self, api: Api, metadata: Metadata, threads: int | None) -> None:
+        self.signature, self.target = metadata.signature, metadata.target
+        self._threads = operator.index(threads or 0)
+        if not 0 <= self._threads <= MAX_THREADS:
+            raise UsageError(f"the number of threads must be from 0 to {MAX_THREADS}: {threads}")
+        self._input_names = [spec.name for spec in self.signature.inputs]
+        self._output_names = [spec.name for spec in self.signature.outputs]
+        self._dtypes = [numpy_dtype(spec.dtype) for spec in self.signature.inputs]
+        self._api: Api | None = api
+        # A list's pop and append are atomic, and unlike a lock they cannot be held across a fork.
+        self._idle = [Context(api, self.signature, self._threads)]
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """The outputs by name, in the model's order. They are the caller's to keep."""
+        try:
+            values = [inputs[name] for name in self._input_names]
+        except (KeyError, TypeError, IndexError):
+            raise self._wrong_names(inputs) from None
+        if len(inputs) != len(values):
+            raise self._wrong_names(inputs)
+        return dict(zip(self._output_names, self._run(values)))
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Takes the inputs in order, and returns one array or a tuple of them."""
+        if len(inputs) != len(self._input_names):
+            raise OccError(
+                f"the model takes {len(self._input_names)} input(s) "
+                f"({_listed(self._input_names)}), but was given {len(inputs)}"
+            )
+        results = self._run(inputs)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def close(self) -> None:
+        """Frees the model's memory and threads, as soon as the runs in progress have ended."""
+        self._api, self._idle = None, []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, values: Iterable[Any]) -> list[np.ndarray]:
+        arrays = list(map(_dense, values, self._dtypes, self._input_names))
+        idle, api = self._idle, self._api
+        if api is None:
+            raise OccError("the model is closed")
+        try:
+            context = idle.pop()
+        except IndexError:
+            context = Context(api, self.signature, self._threads)
+        try:
+            return context.run(arrays)
+        finally:
+            idle.append(context)
+
+    def _wrong_names(self, inputs: object) -> OccError:
+        expected = f"the model's inputs are {_listed(self._input_names)}"
+        if not isinstance(inputs, Mapping):
+            return OccError(f"run takes a dict, not {type(inputs).__name__}: {expected}")
+        missing = [name for name in self._input_names if name not in inputs]
+        unknown = [name for name in inputs if name not in self._input_names]
+        faults = [
+            f"{kind} input {_listed(names)}"
+            for kind, names in (("missing", missing), ("unknown", unknown))
+            if names
+        ]
+        return OccError(f"{' and '.join(faults)}: {expected}")
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"
+
+
+def _dense(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
+    if type(value) is np.ndarray and value.dtype == dtype and value.flags.carray:
+        return value
+    try:
+        array = np.asarray(value)
+        # Python's own numbers have no width to get wrong, though a float is still no integer.
+        if type(value) in (list, tuple, int, float) and (
+            array.dtype.kind in "iub" or (array.dtype.kind == "f" and dtype.kind not in "iub")
+        ):
+            array = np.asarray(value, dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise OccError(f"input '{name}' is not an array of {dtype}: {error}") from None
+    if array.dtype != dtype and array.dtype.newbyteorder() != dtype:
+        raise OccError(
+            f"input '{name}' is {array.dtype}, but the model needs {dtype}", f".astype('{dtype}')"
+        )
+    return np.require(array, dtype, ("C_CONTIGUOUS", "ALIGNED"))

@@ -1,0 +1,78 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from occ.errors import OccError
+from occ.runtime import JITExecutor
+
+AXPY = """
+declare float @sinf(float)
+define float @axpy(ptr %x, ptr %y, float %a, i64 %i) {
+  %x.i = getelementptr float, ptr %x, i64 %i
+  %y.i = getelementptr float, ptr %y, i64 %i
+  %value = load float, ptr %x.i
+  %product = fmul float %value, %a
+  store float %product, ptr %y.i
+  %sine = call float @sinf(float %product)
+  ret float %sine
+}
+"""
+
+
+def test_executes_any_ir():
+    x, y = np.arange(4, dtype=np.float32), np.zeros(8, np.float32)
+    assert JITExecutor(AXPY).execute("axpy", x, y[::2], 0.5, 3) == pytest.approx(np.sin(1.5))
+    assert y.tolist() == [0, 0, 0, 0, 0, 0, 1.5, 0]
+
+
+def test_mistakes_are_errors():
+    x, executor = np.zeros(1, np.float32), JITExecutor(AXPY)
+    for mistake, message in [
+        (lambda: JITExecutor("define nonsense"), "invalid LLVM IR"),
+        (lambda: JITExecutor(AXPY.replace("sinf", "absent")), "'absent', which is not defined"),
+        (lambda: executor.execute("other"), "no function 'other'; it has axpy"),
+        (lambda: executor.execute("axpy", x), "takes 4 argument"),
+        (lambda: executor.execute("axpy", x, 1, 1.0, 0), "argument 2 of 'axpy' must be an array"),
+    ]:
+        with pytest.raises(OccError, match=message):
+            mistake()
+
+
+def convert(operation, source, result, values, dtype):
+    """Converts on a CPU that has no instructions for it, if this is an x86."""
+    text = f"""
+define void @convert(ptr %from, ptr %to, i64 %count) "target-features"="" {{
+entry:
+  br label %loop
+loop:
+  %i = phi i64 [0, %entry], [%next, %loop]
+  %from.i = getelementptr {source}, ptr %from, i64 %i
+  %to.i = getelementptr {result}, ptr %to, i64 %i
+  %value = load {source}, ptr %from.i
+  %converted = {operation} {source} %value to {result}
+  store {result} %converted, ptr %to.i
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %loop, label %end
+end:
+  ret void
+}}"""
+    converted = np.empty(values.shape, dtype)
+    JITExecutor(text).execute("convert", values, converted, values.size)
+    return converted
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("name", "dtype"), [("half", np.float16), ("bfloat", ml_dtypes.bfloat16)])
+def test_sixteen_bit_conversions(name, dtype):
+    every = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    exact = every.astype(np.float32)
+    np.testing.assert_array_equal(convert("fpext", name, "float", every, np.float32), exact)
+
+    ties = exact[:-1] / 2 + exact[1:] / 2
+    around = [np.nextafter(ties, np.float32(side)) for side in ("-inf", "inf")]
+    values = np.concatenate([exact, ties, *around, np.float32([65520, 65519, 3.4e38, 1e-44])])
+    expected = values.astype(dtype).astype(np.float32)
+    for source, wide in ("float", values), ("double", values.astype(np.float64)):
+        narrow = convert("fptrunc", source, name, wide, dtype)
+        np.testing.assert_array_equal(narrow.astype(np.float32), expected)

@@ -9,10 +9,12 @@ from occ import __version__
 from occ.cli import console
 from occ.cli.bench import bench_command
 from occ.cli.compile import compile_command
+from occ.cli.inspect import inspect_command
 from occ.cli.opt import opt_command
 from occ.cli.pipelines import pipelines_command
 from occ.cli.run import run_command
 from occ.cli.targets import targets_command
+from occ.cli.verify import verify_command
 from occ.errors import OccError, UsageError
 
 
@@ -20,10 +22,12 @@ from occ.errors import OccError, UsageError
     commands=[
         bench_command,
         compile_command,
+        inspect_command,
         opt_command,
         pipelines_command,
         run_command,
         targets_command,
+        verify_command,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

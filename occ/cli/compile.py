@@ -47,6 +47,9 @@ from occ.errors import UsageError
     show_default=True,
     help="Keep the weights inside the output, or in a file beside it.",
 )
+@click.option(
+    "--depfile", type=options.PATH, metavar="FILE", help="Write a make rule of the files read."
+)
 @options.verbose
 @click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
 @options.as_json
@@ -66,6 +69,7 @@ def compile_command(
     name: str | None,
     precision: str,
     weights: str,
+    depfile: Path | None,
     verbose: bool,
     quiet: bool,
     as_json: bool,
@@ -103,6 +107,7 @@ def compile_command(
         stop_after=stop_after,
         time_passes=verbose,
         external_weights=weights == "external",
+        depfile=depfile,
     )
     with showing_progress(quiet, verbose) as listener:
         report = build(request, listener)

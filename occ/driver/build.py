@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from occ.driver import emit
+from occ.driver.depfile import make_rule
 from occ.driver.dump_folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, run_isolated
 from occ.driver.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
-from occ.driver.source import Loaded, Sizes, load_source
+from occ.driver.source import Loaded, Sizes, files_read, load_source
 from occ.driver.stages import run_stages
 from occ.driver.staging import check_destination, publish, scratch_for
 from occ.errors import OccError, UsageError
@@ -38,6 +39,7 @@ class Request:
     stop_after: str | None = None
     time_passes: bool = False
     external_weights: bool = False
+    depfile: Path | None = None
 
     @property
     def source_path(self) -> Path | None:
@@ -73,6 +75,7 @@ class Report:
 class _Scratch:
     outputs: Path
     dumps: Path | None
+    depfile: Path | None
     temporary: Path
 
 
@@ -89,6 +92,7 @@ def build(request: Request, listener: Listener = ignore) -> Report:
         scratch = _Scratch(
             stack.enter_context(scratch_for(request.output_folder)),
             stack.enter_context(scratch_for(request.dump_folder)) if request.dumps else None,
+            stack.enter_context(scratch_for(request.depfile.parent)) if request.depfile else None,
             stack.enter_context(scratch_for(request.output_folder)),
         )
         subject = str(request.source_path or "the model")
@@ -100,6 +104,8 @@ def build(request: Request, listener: Listener = ignore) -> Report:
         moves = _moves(scratch.outputs, request.output_folder)
         if scratch.dumps:
             moves |= _moves(scratch.dumps, request.dump_folder)
+        if request.depfile and scratch.depfile:
+            moves |= _moves(scratch.depfile, request.depfile.parent)
         # The output goes last, since make judges the whole compile by it.
         publish(dict(sorted(moves.items(), key=lambda move: move[1] == request.output)), stale)
     failed = request.dump_folder / FAILED
@@ -114,10 +120,12 @@ def _check(request: Request) -> None:
         raise UsageError(f"{output}: the output's suffix must be one of {', '.join(_SUFFIXES)}")
     if request.stop_after and not request.writes_mlir and not request.dumps:
         raise UsageError("--stop-after with --no-dumps would write nothing", "-o FILE.mlir")
-    if output:
-        check_destination(output)
-        if source and source.exists() and output.exists() and output.samefile(source):
-            raise UsageError(f"{output}: the output would overwrite the input")
+    if request.depfile and output and request.depfile.resolve() == output.resolve():
+        raise UsageError(f"{output}: is both the output and the depfile")
+    for path in filter(None, (output, request.depfile)):
+        check_destination(path)
+        if source and source.exists() and path.exists() and path.samefile(source):
+            raise UsageError(f"{path}: the output would overwrite the input")
     if request.dumps and request.dump_folder.exists() and not request.dump_folder.is_dir():
         raise OccError(f"{request.dump_folder}: cannot write the dumps: it is not a folder")
 
@@ -154,6 +162,9 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
             emit.write_code(
                 programs, scratch.outputs / name, request.name, request.external_weights
             )
+    if request.depfile and scratch.depfile:
+        rule = make_rule(request.output_folder / name, _dependencies(request, loaded))
+        (scratch.depfile / request.depfile.name).write_bytes(os.fsencode(rule))
     weights = program.snapshot()[1]
     used = program.plan.weights if program.plan else weights
     weight_bytes = sum(weights[name].nbytes for name in used)
@@ -171,6 +182,11 @@ def _lower(request: Request, target: TargetArch, listener: Listener) -> Program:
         loaded = _load(request, target)
     run_stages(loaded, listener=listener, separately=request.time_passes)
     return loaded.program
+
+
+def _dependencies(request: Request, loaded: Loaded) -> list[Path]:
+    others = [loaded.weights.path if loaded.weights else None, loaded.pipeline.path]
+    return [*files_read(Path(request.source)), *filter(None, others)]
 
 
 def _resumes_in_place(request: Request, loaded: Loaded) -> bool:

@@ -1,7 +1,7 @@
 """Tells what kind of model a source is, and hands it to its frontend."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from occ.errors import OccError, UsageError
 from occ.ir.program import Program
 from occ.targets import TargetArch
 
-_SUFFIXES = (".onnx", ".onnxtxt", ".mlir")
+ONNX_SUFFIXES = (".onnx", ".onnxtxt")
+_SUFFIXES = (*ONNX_SUFFIXES, ".mlir")
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 
 
@@ -27,7 +28,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Text:
-    """MLIR or ONNX text that has been read already. `path` is for messages."""
+    """MLIR that has been read already. `path` is for messages."""
 
     text: str
     path: Path
@@ -85,6 +86,27 @@ def check_model_file(path: Path) -> None:
         raise OccError(f"{path}: occ reads {', '.join(_SUFFIXES)} files, told apart by suffix")
 
 
+def files_read(path: Path) -> list[Path]:
+    """The model's file, and those that hold its external data."""
+    if path.suffix.lower() != ".onnx":
+        return [path]
+    from occ.frontends.onnx.model_file import read_model
+
+    locations = _external_locations(read_model(path).model)
+    return [path, *(path.parent / location for location in dict.fromkeys(locations))]
+
+
+def _external_locations(message: Any) -> Iterator[str]:
+    """Tensors may be anywhere: among initializers, attributes, subgraphs and functions."""
+    if hasattr(message, "external_data"):
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _external_locations(child)
+
+
 def decode(data: bytes, path: Path) -> Text:
     try:
         return Text(data.decode("utf-8-sig").replace("\r\n", "\n"), path)
@@ -93,23 +115,13 @@ def decode(data: bytes, path: Path) -> Text:
         raise OccError(f"{path}:{line}: the file is not text in UTF-8") from None
 
 
-def parse_onnx_text(source: Text) -> Any:
-    import onnx.parser
-
-    try:
-        return onnx.parser.parse_model(source.text)
-    except onnx.parser.ParseError as error:
-        cause = error.args[0].decode() if isinstance(error.args[0], bytes) else str(error)
-        raise OccError(f"{source.path}: {' '.join(cause.split())}") from None
-
-
 def _open(path: Path) -> Path | Text:
     check_model_file(path)
-    return path if path.suffix.lower() == ".onnx" else decode(path.read_bytes(), path)
+    return path if path.suffix.lower() in ONNX_SUFFIXES else decode(path.read_bytes(), path)
 
 
 def _import(source: Any, target: TargetArch, sizes: Sizes) -> Program:
-    if isinstance(source, Text) and source.path.suffix.lower() != ".onnxtxt":
+    if isinstance(source, Text):
         from occ.frontends.mlir import MLIRFrontend
 
         return MLIRFrontend().load(source.text, source.path, target, sizes.shapes, sizes.dims)
@@ -118,7 +130,8 @@ def _import(source: Any, target: TargetArch, sizes: Sizes) -> Program:
 
     from occ.frontends.onnx import ONNXFrontend
 
-    model = parse_onnx_text(source) if isinstance(source, Text) else source
-    if not isinstance(model, Path | onnx.ModelProto):
-        raise UsageError(f"cannot compile a {type(model).__name__}", "a path or an onnx.ModelProto")
-    return ONNXFrontend().load(model, target, sizes.shapes, sizes.dims)
+    if not isinstance(source, Path | onnx.ModelProto):
+        raise UsageError(
+            f"cannot compile a {type(source).__name__}", "a path or an onnx.ModelProto"
+        )
+    return ONNXFrontend().load(source, target, sizes.shapes, sizes.dims)

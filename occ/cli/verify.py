@@ -1,0 +1,74 @@
+"""`occ verify`"""
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from occ.cli import console, options
+from occ.cli.running import Subject, takes_subject
+from occ.errors import UsageError
+
+
+@click.command("verify")
+@takes_subject
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    metavar="ERROR",
+    help="The largest error allowed.  [default: 1e-4; more for narrow floats, 0 for integers]",
+)
+@click.option(
+    "--reference",
+    type=click.Choice(["onnxruntime", "onnx.reference"]),
+    help="[default: onnxruntime if it is installed]",
+)
+@options.as_json
+def verify_command(
+    subject: Subject, tolerance: float | None, reference: str | None, as_json: bool
+) -> None:
+    """Compare a compiled ONNX model with a reference.
+
+    An output's error is its largest deviation over the reference's largest magnitude. Past the
+    tolerance, this names the first node that diverges and exits with status 1.
+    """
+    from occ.analysis.reference import default_reference
+    from occ.analysis.verify import Trial
+    from occ.driver.compiler import CPUCompiler
+    from occ.driver.source import ONNX_SUFFIXES, Sizes
+
+    if subject.source.suffix.lower() not in ONNX_SUFFIXES:
+        raise UsageError(f"{subject.source}: only an ONNX model has a reference to compare with")
+    model, inputs = subject.open()
+    outputs = subject.run(model, inputs)
+    model.close()
+    trial = Trial(subject.source, inputs, reference or default_reference(), tolerance)
+    differences = trial.judge(outputs)
+    if not as_json:
+        rows = [
+            (d.name, "ok" if d.passed else "FAIL", f"{d.error:.1e}", f"{d.tolerance:.2g}", d.detail)
+            for d in differences
+        ]
+        console.show_table(("output", f"vs {trial.reference}", "error", "limit", "worst"), rows)
+
+    wrong, found = next((d for d in differences if not d.passed), None), None
+    if wrong:
+        console.note("looking for the first node that diverges")
+        compiler = CPUCompiler(pipeline=options.choose_pipeline(subject.pipeline, subject.level))
+        found = trial.locate(wrong, compiler, Sizes(subject.shapes, subject.dims))
+    if as_json:
+        console.show_json(
+            {
+                "reference": trial.reference,
+                "passed": wrong is None,
+                "outputs": [asdict(d) | {"passed": d.passed} for d in differences],
+                "first_divergence": found and asdict(found),
+            }
+        )
+    elif found:
+        first = found.difference
+        console.show(
+            f"first diverges at node '{found.node}' ({found.operator}): '{first.name}' has error"
+            f" {first.error:.1e}: {first.detail}"
+        )
+    sys.exit(1 if wrong else 0)

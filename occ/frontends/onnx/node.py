@@ -94,7 +94,7 @@ class Node:
 
     def element_type(self, name: str, default: ElementType | None = None) -> ElementType:
         """ONNX writes 0 for a type that is not set."""
-        code = self.integer(name, default and default.code)
+        code = self.integer(name, default.code if default else None)
         return default if default and not code else element_type(code)
 
     def tensor(self, name: str) -> Value:

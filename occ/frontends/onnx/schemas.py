@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import onnx
 from onnx.defs import OpSchema
@@ -27,7 +28,7 @@ class Schema:
     def __init__(self, definition: OpSchema) -> None:
         self.definition = definition
         self.version = definition.since_version
-        self.attributes = definition.attributes
+        self.attributes: dict[str, Any] = definition.attributes
         self._inputs = [_parameter(formal) for formal in definition.inputs]
         self._outputs = [_parameter(formal) for formal in definition.outputs]
 

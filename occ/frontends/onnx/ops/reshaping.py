@@ -141,6 +141,7 @@ def transpose(node: Node, x: Tensor) -> Tensor:
 def depth_to_space(node: Node, x: Tensor) -> Tensor:
     (batch, channels, height, width), block = _image_and_block(node, x)
     depth = _blocks(node.build, channels, block * block)
+    split: Shape
     if node.choice("mode", "DCR", "CRD") == "DCR":
         split, order = (batch, block, block, depth, height, width), (0, 3, 4, 1, 5, 2)
     else:

@@ -426,10 +426,10 @@ def _floordiv(x: Dim, divisor: Dim) -> Dim:
 
 
 def _common_factors(x: Dim, divisor: Dim) -> list[Dim]:
-    """The greatest common factor of each term of `x` with a one-term divisor, larger first."""
-    if len(terms(divisor)) > 1:
-        return []
-    ((atoms, scale),) = terms(divisor)
+    """The factor that each term of `x` shares with every term of the divisor, larger first."""
+    monomials, factors = zip(*terms(divisor))
+    atoms = [atom for atom in monomials[0] if all(atom in other for other in monomials)]
+    scale = math.gcd(*factors)
     shared = {
         (tuple(a for a in dict.fromkeys(atoms) if a in monomial), math.gcd(factor, scale)): None
         for monomial, factor in terms(x)

@@ -4,7 +4,7 @@ Operations are created by name. The generated dialect modules would add a third 
 every start, and are slower to call.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ def new_context() -> ir.Context:
 
 def create(
     name: str,
+    /,
     operands: Sequence[Value] = (),
     results: Sequence[Type] = (),
     regions: int = 0,
@@ -36,7 +37,7 @@ def create(
     return Operation.create(name, list(results), list(operands), attributes, regions=regions)
 
 
-def value(name: str, operands: Sequence[Value], result: Type, **attributes: Any) -> Value:
+def value(name: str, operands: Sequence[Value], result: Type, /, **attributes: Any) -> Value:
     return Operation.create(name, [result], list(operands), attributes).result
 
 
@@ -81,3 +82,30 @@ def walk(op: Operation) -> Iterator[Operation]:
             for child in list(block.operations):
                 yield child.operation
                 yield from walk(child.operation)
+
+
+def find(op: Operation, names: Container[str]) -> list[Operation]:
+    """The operations with any of those names in `op`, inner ones first."""
+    found = []
+
+    def visit(child: Operation) -> ir.WalkResult:
+        if child.name in names:
+            found.append(child)
+        return ir.WalkResult.ADVANCE
+
+    op.walk(visit)
+    return found
+
+
+def memref_global(name: str, type_: Type, contents: ir.Attribute | None = None) -> Operation:
+    """A constant buffer, whose bytes lie outside the IR unless `contents` gives them."""
+    op = create(
+        "memref.global",
+        sym_name=ir.StringAttr.get(name),
+        sym_visibility=ir.StringAttr.get("private"),
+        type=ir.TypeAttr.get(type_),
+        constant=ir.UnitAttr.get(),
+    )
+    if contents is not None:
+        op.attributes["initial_value"] = contents
+    return op

@@ -29,7 +29,7 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-EXACT: dict[str, Callable[..., np.ndarray]] = {
+EXACT: dict[str, Callable] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,

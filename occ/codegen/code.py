@@ -1,0 +1,263 @@
+"""Emits the structure of a function: loops, branches, tasks and index arithmetic."""
+
+import itertools
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occ.ir import arith, index, mlir
+from occ.ir.index import Atom, Binary, Dim, Expr, Lookup, Shape
+from occ.ir.mlir import Block, Operation, Type, Value, ir
+from occ.ir.scalar import Scalar, Tensor
+from occ.ir.semantics import BOOL, I64, U8
+from occ.targets import TargetArch
+
+# Work is counted in vector instructions. A task has to outweigh the cost of claiming it, and a
+# kernel that of waking the other threads and moving its data to them.
+TASK_WORK = 6_000
+PARALLEL_WORK = 24_000
+TASKS_WANTED = 64
+
+_FIRST_LOCAL = 1 << 20  # above the position of any variable of a graph's nodes
+
+
+@dataclass
+class Loop:
+    """Assign `values` in the body to carry them on; after the loop they are its results."""
+
+    index: Dim
+    values: list[Value]
+
+
+def lanes_for(target: TargetArch, dtype: np.dtype) -> int:
+    """Narrow types take as many lanes as the 32-bit ones that they usually meet."""
+    return target.vector_bytes // max(dtype.itemsize, 4)
+
+
+def storage_type(dtype: np.dtype) -> np.dtype:
+    return U8 if dtype == BOOL else dtype
+
+
+def buffer_type(tensor: Tensor) -> Type:
+    """Buffers are flat, so that a reshape needs no code."""
+    size = mlir.DYNAMIC if isinstance(tensor.size, Expr) else tensor.size
+    return ir.MemRefType.get([size], mlir.element_type(storage_type(tensor.dtype)))
+
+
+class Code:
+    """The state of the function being emitted.
+
+    `values` remembers what has been emitted in the enclosing scopes: the buffer of each tensor,
+    the value of each variable and symbol, and every expression, so none is emitted twice.
+    """
+
+    def __init__(self, target: TargetArch, evaluate: Callable[["Code", Scalar], Value]) -> None:
+        self.target = target
+        self.values: ChainMap[Any, Value] = ChainMap()
+        self._evaluate = evaluate
+        self._serial = itertools.count(_FIRST_LOCAL)
+        self._constants: dict[Any, Value] = {}
+        self._entry: Block = ir.InsertionPoint.current.block
+        self._frame = self._entry  # the body of the function or of the task
+
+    @property
+    def in_task(self) -> bool:
+        return self._frame is not self._entry
+
+    def lanes(self, dtype: np.dtype) -> int:
+        return lanes_for(self.target, dtype)
+
+    def new_var(self, extent: Dim) -> Dim:
+        return index.var(next(self._serial), extent)
+
+    def new_symbol(self, value: Value, signed: bool = False) -> Dim:
+        """Names a value, hiding from the algebra how it came about."""
+        symbol = index.symbol(f"%{next(self._serial)}", signed)
+        self.values[symbol] = value
+        return symbol
+
+    def let(self, x: Dim, extent: Dim) -> Dim:
+        """A variable equal to `x`, which must lie in [0, extent)."""
+        if not isinstance(x, Expr) or isinstance(x, Atom) or extent == 1:
+            return x
+        variable = self.new_var(extent)
+        self.values[variable] = self.index(x)
+        return variable
+
+    def unflatten(self, offset: Dim, shape: Sequence[Dim]) -> Shape:
+        return tuple(map(self.let, index.unflatten(offset, shape), shape))
+
+    def constant(self, number: Any, dtype: np.dtype, lanes: int | None = None) -> Value:
+        array = np.asarray(number, dtype)
+        key = (array.tobytes(), array.shape, dtype, lanes)
+        return self._hoisted(key, lambda: arith.constant(array, lanes))
+
+    def stack_buffer(self, tensor: Tensor) -> Value:
+        """A small buffer, which the next one of the same type in this task may share."""
+        return self._hoisted(
+            (tensor.dtype, tensor.size, self._frame),
+            lambda: allocate("memref.alloca", tensor),
+            self._frame,
+        )
+
+    def index(self, x: Dim) -> Value:
+        if not isinstance(x, Expr):
+            return self._hoisted(x, lambda: arith.index_constant(x))
+        if (value := self.values.get(x)) is None:
+            value = self.values[x] = self.arithmetic(x, self.index)
+        return value
+
+    def arithmetic(self, x: Expr, part: Callable[[Dim], Value]) -> Value:
+        """The outermost operation of `x`, on operands that `part` emits."""
+        if isinstance(x, Lookup):
+            return mlir.value(
+                "arith.index_cast", [self._evaluate(self, x.value)], ir.IndexType.get()
+            )
+        if isinstance(x, Binary):
+            name, left, right = f"arith.{x.op}si", x.left, x.right
+            if x.op == "floordiv":
+                name = "arith.divui" if index.is_nonnegative(left) else name
+                right = index.maximum(right, 1)
+        elif isinstance(x, Atom):
+            raise KeyError(f"{x} has no value here")
+        elif len(x.terms) > 1:
+            # The innermost loop's term goes last, so that the sum before it is shared and hoisted.
+            atoms, factor = max(x.terms, key=_nesting)
+            right = index.product([factor, *atoms])
+            name, left = "arith.addi", x - right
+        else:
+            ((atoms, factor),) = x.terms
+            name, left, right = "arith.muli", atoms[0], index.product([factor, *atoms[1:]])
+        operands = [part(left), part(right)]
+        return mlir.value(name, operands, operands[0].type)
+
+    def less(self, a: Dim, b: Dim) -> Value:
+        return arith.operation("lt", I64, BOOL, [self.index(a), self.index(b)])
+
+    @contextmanager
+    def scope(self, block: Block | None = None) -> Iterator[None]:
+        """What is emitted inside is forgotten afterwards."""
+        outer, self.values = self.values, self.values.new_child()
+        with ir.InsertionPoint(block) if block is not None else ir.InsertionPoint.current:
+            yield
+        self.values = outer
+
+    @contextmanager
+    def loop(self, extent: Dim, carrying: Sequence[Value] = ()) -> Iterator[Loop]:
+        loop = Loop(self.new_var(extent), list(carrying))
+        if extent == 1:
+            yield loop
+            return
+        types = [value.type for value in carrying]
+        op = mlir.create("scf.for", [*map(self.index, (0, extent, 1)), *carrying], types, regions=1)
+        block = mlir.add_block(op, [ir.IndexType.get(), *types])
+        with self.scope(block):
+            self.values[loop.index], *loop.values = block.arguments
+            yield loop
+            mlir.create("scf.yield", loop.values)
+        loop.values = list(op.results)
+
+    @contextmanager
+    def loops(self, extents: Sequence[Dim]) -> Iterator[Shape]:
+        if not extents:
+            yield ()
+            return
+        with self.loop(extents[0]) as outer, self.loops(extents[1:]) as inner:
+            yield (outer.index, *inner)
+
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value] | None],
+        otherwise: Callable[[], Sequence[Value] | None] | None = None,
+        types: Sequence[Type] = (),
+    ) -> list[Value]:
+        op = mlir.create("scf.if", [condition], types, regions=2)
+        for region, emit in enumerate([then, otherwise] if otherwise else [then]):
+            with self.scope(mlir.add_block(op, region=region)):
+                mlir.create("scf.yield", emit() or ())
+        return list(op.results)
+
+    def if_less(
+        self, a: Dim, b: Dim, then: Callable[[], None], otherwise: Callable[[], None] | None = None
+    ) -> None:
+        """A branch on `a < b` that leaves out a side which can be proved never to run."""
+        if index.is_nonnegative(b - a - 1):
+            then()
+        elif not index.is_nonnegative(a - b):
+            self.branch(self.less(a, b), then, otherwise)
+        elif otherwise:
+            otherwise()
+
+    @contextmanager
+    def tasks(self, count: Dim, work: Dim, scratch: Sequence[Tensor] = ()) -> Iterator[Dim]:
+        """A loop over `count` independent items of `work` each, shared out among the threads.
+
+        Each thread gets its own buffers for the `scratch` tensors.
+        """
+        is_small = not isinstance(total := count * work, Expr) and total < PARALLEL_WORK
+        if self.in_task or ((is_small or count == 1) and not scratch):
+            with self.loop(count) as loop:
+                yield loop.index
+            return
+        grain = index.ceildiv(TASK_WORK, index.maximum(work, 1))
+        grain = index.maximum(grain, count // (4 * TASKS_WANTED))
+        # The factor is 1 for a kernel too small to share, and otherwise 0.
+        alone = index.minimum(index.maximum(PARALLEL_WORK - total, 0), 1)
+        grain = index.maximum(grain, alone * count)
+        if isinstance(grain, Expr):
+            grain = self.new_symbol(self.index(grain - 1)) + 1
+        with self._parallel(index.ceildiv(count, grain), scratch) as task:
+            steps = 1 if grain == 1 else index.minimum(grain, count - task * grain)
+            with self.loop(steps) as step:
+                yield self.let(task * grain + step.index, count)
+
+    @contextmanager
+    def _parallel(self, count: Dim, scratch: Sequence[Tensor]) -> Iterator[Dim]:
+        sizes = [[self.index(t.size)] if isinstance(t.size, Expr) else [] for t in scratch]
+        limits = [*map(self.index, (0, count, 1))]
+        op = mlir.create(
+            "scf.parallel", limits, regions=1, operandSegmentSizes=mlir.segments(1, 1, 1, 0)
+        )
+        block = mlir.add_block(op, [ir.IndexType.get()])
+        with self.scope(block):
+            self._frame, task = block, self.new_var(count)
+            if isinstance(task, Expr):
+                self.values[task] = block.arguments[0]
+            for tensor, size in zip(scratch, sizes):
+                self.values[tensor] = allocate("memref.alloc", tensor, size)
+            yield task
+            for tensor in scratch:
+                mlir.create("memref.dealloc", [self.values[tensor]])
+            mlir.create("scf.reduce")
+            self._frame = self._entry
+
+    def _hoisted(self, key: Any, emit: Callable[[], Value], block: Block | None = None) -> Value:
+        if (value := self._constants.get(key)) is None:
+            with ir.InsertionPoint.at_block_begin(self._entry if block is None else block):
+                value = self._constants[key] = emit()
+        return value
+
+
+def allocate(name: str, tensor: Tensor, sizes: Sequence[Value] = ()) -> Value:
+    layout = mlir.segments(len(sizes), 0)
+    return mlir.value(
+        name, sizes, buffer_type(tensor), operandSegmentSizes=layout, alignment=mlir.i64_attr(64)
+    )
+
+
+def enclosing_module() -> Operation:
+    op = ir.InsertionPoint.current.block.owner.operation
+    while op.parent is not None:
+        op = op.parent
+    return op
+
+
+def _nesting(term: tuple[index.Monomial, int]) -> float:
+    leaves = [leaf for atom in term[0] for leaf in atom.leaves]
+    positions = (leaf.position for leaf in leaves if isinstance(leaf, index.Var))
+    return max(positions, default=-1) if term[0] else np.inf

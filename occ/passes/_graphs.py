@@ -1,0 +1,77 @@
+"""Changes to a graph that several passes make."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from occ.ir import index
+from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, merged_sources
+from occ.ir.index import Dim, loop_vars
+from occ.ir.rewrite import Rewriter
+from occ.ir.scalar import Load, Scalar, Tensor, walk
+from occ.ir.weights import Weight
+
+# Bounds the payloads that inlining builds, and with them the depth of every recursion over one.
+MAX_PAYLOAD = 160
+
+
+def payload_size(node: Node) -> int:
+    parts = list(walk(*node.scalars))
+    return len(parts) + sum(1 for x in parts for i in x.indices for _ in index.all_atoms(i))
+
+
+def inlined(node: Node, producers: Mapping[Tensor, Compute]) -> Node:
+    """The node with the maps in `producers` computed where it would have read their results."""
+    used = [producers[load.tensor] for load in node.loads if load.tensor in producers]
+    if not used:
+        return node
+
+    def inline(load: Load) -> Scalar:
+        return producers[load.tensor].at(load.indices) if load.tensor in producers else load
+
+    return node.rewritten(Rewriter(on_load=inline))
+
+
+def crediting(node: Node, *others: Node) -> Node:
+    """The node, traced to the source nodes of `others` as well."""
+    return replace(node, sources=merged_sources(*others, node))
+
+
+def reindexed(
+    node: Compute, shape: Sequence[Dim], old_axes: Callable[[Sequence[Dim]], Sequence[Dim]]
+) -> Compute:
+    """A node of another shape, whose element at `axes` is `node`'s at `old_axes(axes)`."""
+    steps = loop_vars(node.reduction, len(shape))
+    bindings = (*zip(node.axes, old_axes(loop_vars(shape))), *zip(node.reduction_axes, steps))
+    return replace(
+        node, result=Tensor(node.result.dtype, tuple(shape)), body=Rewriter(bindings)(node.body)
+    )
+
+
+def transposed(node: Compute, order: Sequence[int]) -> tuple[Compute, Compute]:
+    """The node storing its axes in that order, and a view of that with the original result."""
+    shape = [node.result.shape[axis] for axis in order]
+    stored = reindexed(node, shape, lambda axes: [axes[order.index(a)] for a in range(len(order))])
+    view = stored.result[[node.axes[axis] for axis in order]]
+    return stored, Compute(node.result, view, sources=node.sources)
+
+
+def copy_of(tensor: Tensor) -> Compute:
+    return Compute(Tensor(tensor.dtype, tensor.shape), tensor[loop_vars(tensor.shape)])
+
+
+def constants(graph: Graph) -> dict[Tensor, Weight]:
+    return {node.result: node.weight for node in graph.walk() if isinstance(node, Constant)}
+
+
+def stages_of(node: Node | None) -> tuple[Compute, ...]:
+    return node.stages if isinstance(node, Kernel) else (node,) if isinstance(node, Compute) else ()
+
+
+def drop_unread(graph: Graph) -> None:
+    """Removes the constants and computations of one scope that nothing reads any longer."""
+    read, kept = set(graph.outputs), []
+    for node in reversed(graph.nodes):
+        if not isinstance(node, Compute | Constant) or node.result in read:
+            read.update(node.reads())
+            kept.append(node)
+    graph.nodes = kept[::-1]

@@ -1,0 +1,85 @@
+"""Computes a map inside its users, where that saves a pass over memory and repeats no work."""
+
+from occ.ir import index
+from occ.ir.graph import Compute, Graph, Node
+from occ.ir.patterns import cost, estimate, has_branch, is_map
+from occ.ir.program import Program
+from occ.ir.scalar import Tensor
+from occ.passes._graphs import MAX_PAYLOAD, crediting, inlined, payload_size
+
+_MAX_REPEATED_COST = 1
+
+
+def _after_reductions(graph: Graph) -> set[Tensor]:
+    """The maps that could end up in the tail of a reduction, where they are nearly free."""
+    totals: set[Tensor] = set()
+    for node in graph.nodes:
+        if isinstance(node, Compute) and (
+            node.reduction
+            or (
+                not has_branch(node.body)
+                and any(t in totals and t.size == node.result.size for t in node.reads())
+            )
+        ):
+            totals.add(node.result)
+    return totals
+
+
+def _reads_once(user: Node | None, tensor: Tensor) -> bool:
+    """Whether the user reads no more elements than the tensor has."""
+    if not isinstance(user, Compute):
+        return False
+    steps = index.product([*user.result.shape, *user.reduction])
+    reads = sum(load.tensor is tensor for load in user.loads)
+    # The parts of a concatenation or the inside of a padding are smaller than the whole.
+    return reads == 1 and (
+        (is_map(user) and has_branch(user.body) and _is_copied(user, tensor))
+        or estimate(steps) <= estimate(tensor.size)
+    )
+
+
+def _is_copied(user: Compute, tensor: Tensor) -> bool:
+    (load,) = (load for load in user.loads if load.tensor is tensor)
+    return all(
+        index.coefficient(load.offset, axis) not in (None, 0) for axis in user.axes if axis != 0
+    )
+
+
+def _should_fuse(node: Compute, users: list[Node | None], tails: set[Tensor]) -> bool:
+    if not all(_reads_once(user, node.result) for user in users):
+        return False
+    if len(users) > 1:
+        large = [t for t in node.reads() if t.size == node.result.size]
+        is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(large) <= 1
+        return is_cheap and node.result not in tails and not has_branch(node.body)
+    (user,) = users
+    assert isinstance(user, Compute)
+    if node.result in tails:
+        return is_map(user) and user.result in tails and user.result.size == node.result.size
+    return not has_branch(node.body) or user.result not in tails
+
+
+def fuse_elementwise(graph: Graph) -> None:
+    """Goes backwards, so that the branches of a diamond have met before its top is looked at."""
+    nodes: list[Node | None] = list(graph.nodes)
+    tails = _after_reductions(graph)
+    readers: dict[Tensor, set[int]] = {tensor: {-1} for tensor in graph.outputs}
+    for number, node in reversed(list(enumerate(graph.nodes))):
+        homes = [number]
+        if isinstance(node, Compute) and not node.reduction and node.result in readers:
+            places = sorted(readers[node.result])
+            users = [nodes[place] if place >= 0 else None for place in places]
+            if _should_fuse(node, users, tails):
+                fused = [crediting(inlined(u, {node.result: node}), node) for u in users if u]
+                if all(payload_size(user) <= MAX_PAYLOAD for user in fused):
+                    nodes[number], homes = None, places
+                    for place, user in zip(places, fused):
+                        nodes[place] = user
+        for tensor in node.reads():
+            readers.setdefault(tensor, set()).update(homes)
+    graph.nodes = [node for node in nodes if node]
+
+
+def run(program: Program) -> None:
+    for graph in program.graph.scopes():
+        fuse_elementwise(graph)

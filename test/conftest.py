@@ -1,11 +1,51 @@
-"""Lets pytest run the lit tests too, one item for each file."""
+"""Fixtures for driving the command, and a collector that lets pytest run the lit tests."""
 
 import subprocess
 import sys
+import types
 
 import pytest
 
 LIT_SUFFIXES = (".mlir", ".onnxtxt", ".test")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs `occ ARGUMENTS` in an empty folder, and checks its exit status."""
+    from occ.cli import execute
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        found = execute(list(map(str, arguments)))
+        printed = capfd.readouterr()
+        assert found == status, printed.err
+        assert "Traceback" not in printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def pipeline_with(tmp_path, monkeypatch):
+    """Writes the plain pipeline with a function as one more pass, `extra`, opening a stage."""
+    from occ.driver import steps
+    from occ.driver.pipeline import load_pipeline
+
+    def write(function, stage, options=""):
+        names = steps.our_passes() | {"extra"}
+        monkeypatch.setattr(steps, "our_passes", lambda: names)
+        monkeypatch.setitem(sys.modules, "occ.passes.extra", types.SimpleNamespace(run=function))
+        steps._option_types.cache_clear()
+        lines = ["version = 1"]
+        for each in load_pipeline("plain").stages:
+            passes = [f"extra{{{options}}}"] * (each.name == stage) + list(map(str, each.steps))
+            lines += ["[[stage]]", f"name = '{each.name}'", f"passes = {passes}"]
+        (tmp_path / "extra.toml").write_text("\n".join(lines))
+        return tmp_path / "extra.toml"
+
+    return write
 
 
 def pytest_collect_file(file_path, parent):

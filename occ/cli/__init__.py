@@ -41,16 +41,21 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
+    sys.exit(execute(sys.argv[1:]))
+
+
+def execute(arguments: list[str]) -> int:
+    """Runs a command line, and returns its exit status."""
     try:
-        sys.exit(occ.main(prog_name="occ", standalone_mode=False))
+        return occ.main(arguments, prog_name="occ", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show()
-        sys.exit(error.exit_code)
+        return error.exit_code
     except click.Abort:
-        sys.exit(128 + signal.SIGINT)
+        return 128 + signal.SIGINT
     except OccError as error:
         console.error(error)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+        return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         console.error(OccError(f"{error.filename or 'occ'}: {error.strerror or error}"))
-        sys.exit(1)
+        return 1

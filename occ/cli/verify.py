@@ -1,6 +1,5 @@
 """`occ verify`"""
 
-import sys
 from dataclasses import asdict
 
 import click
@@ -71,4 +70,4 @@ def verify_command(
             f"first diverges at node '{found.node}' ({found.operator}): '{first.name}' has error"
             f" {first.error:.1e}: {first.detail}"
         )
-    sys.exit(1 if wrong else 0)
+    click.get_current_context().exit(1 if wrong else 0)

@@ -12,7 +12,7 @@ from typing import Any
 from occ.driver import emit
 from occ.driver.depfile import make_rule
 from occ.driver.dump_folder import FAILED, DumpWriter, dump_files
-from occ.driver.isolation import Breakdown, run_isolated
+from occ.driver.isolation import Breakdown, DiskFull, run_isolated
 from occ.driver.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
 from occ.driver.source import Loaded, Sizes, files_read, load_source
@@ -98,6 +98,8 @@ def build(request: Request, listener: Listener = ignore) -> Report:
         subject = str(request.source_path or "the model")
         try:
             report, stale = run_isolated(lambda to: _compile(request, scratch, to), listen, subject)
+        except DiskFull as error:
+            raise OccError(f"{request.output or request.stem}: cannot write: {error}") from None
         except Breakdown as error:
             error.hint = _keep_reproducer(request, [p for p in dumped if p.parent == scratch.dumps])
             raise
@@ -120,6 +122,8 @@ def _check(request: Request) -> None:
         raise UsageError(f"{output}: the output's suffix must be one of {', '.join(_SUFFIXES)}")
     if request.stop_after and not request.writes_mlir and not request.dumps:
         raise UsageError("--stop-after with --no-dumps would write nothing", "-o FILE.mlir")
+    if len(request.targets) > 1 and (request.stop_after or request.writes_mlir):
+        raise UsageError("a dump is for one target, and --target names several")
     if request.depfile and output and request.depfile.resolve() == output.resolve():
         raise UsageError(f"{output}: is both the output and the depfile")
     for path in filter(None, (output, request.depfile)):
@@ -142,6 +146,8 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
     if writes_code:
         emit.check_output(request.output_folder / name, targets, request.name)
 
+    # These have no dumps, so they go first: a failure in one must not blame the main target's.
+    others = [_lower(request, target, listener) for target in targets[1:] if writes_code]
     dumps, stale = None, []
     if scratch.dumps:
         dumps = DumpWriter(loaded, scratch.dumps, listener, request.dump_passes)
@@ -157,7 +163,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
         with reported(listener, "write"):
             DumpWriter(loaded, scratch.outputs, listener).write(name, end)
     elif writes_code:
-        programs = [program, *(_lower(request, target, listener) for target in targets[1:])]
+        programs = [program, *others]
         with reported(listener, "codegen"):
             emit.write_code(
                 programs, scratch.outputs / name, request.name, request.external_weights

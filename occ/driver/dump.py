@@ -139,7 +139,10 @@ def _pipeline(entry: Mapping[str, str], path: Path) -> Pipeline:
 
 
 def _plan(entry: Mapping[str, Any]) -> MemoryPlan:
-    return MemoryPlan(**entry)
+    plan = MemoryPlan(**entry)
+    if min(plan.arena_bytes, plan.slots, plan.sizes) < 0:
+        raise ValueError("the plan has a negative size")
+    return plan
 
 
 def _signature(entry: Mapping[str, Any]) -> Signature:

@@ -1,16 +1,22 @@
 """Hands a fully lowered program to the back end."""
 
+import errno
 import logging
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from occ.backend import Artifact, c_header, c_identifier, jit_ir, write_output
+from occ.driver.steps import PassFailure
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
 from occ.ir.translate import to_llvm_ir
 from occ.runtime.jit import JITModel
 from occ.targets import TargetArch
+
+_DISK_FULL = re.compile("No space left|NoSpaceLeft|quota exceeded|DiskQuota")  # in a tool's words
 
 
 def jit(program: Program, threads: int | None) -> JITModel:
@@ -42,7 +48,14 @@ def write_code(
     """Writes one model, compiled for each of several CPUs, and its header."""
     first, *others = (_artifact(program, name or c_identifier(path.stem)) for program in programs)
     artifact = replace(first, alternatives=others, external_weights=external_weights)
-    write_output(artifact, path, logging.getLogger("occ").debug)
+    try:
+        write_output(artifact, path, logging.getLogger("occ").debug)
+    except OccError as error:
+        if _DISK_FULL.search(error.message):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+        if error.hint or isinstance(error, UsageError):
+            raise
+        raise PassFailure(error.message) from None  # LLVM's doing, so the last dump reproduces it
     path.with_suffix(".h").write_text(c_header(artifact), "utf-8")
 
 

@@ -25,6 +25,10 @@ class Breakdown(OccError):
     details = ""
 
 
+class DiskFull(OccError):
+    pass
+
+
 def run_isolated(work: Callable[[Listener], Result], listener: Listener, subject: str) -> Result:
     """`work(listener)`, forked. Whatever goes wrong there is an OccError here."""
     context = multiprocessing.get_context("fork")
@@ -71,7 +75,7 @@ def _serve(work: Callable[[Listener], Any], sender: Connection) -> None:
         sender.send(("breakdown", "out of memory", traceback.format_exc()))
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _DISK_FULL:
-            sender.send(("refusal", OccError, f"cannot write the output: {error.strerror}", None))
+            sender.send(("refusal", DiskFull, error.strerror, None))
         else:
             cause = f"internal error: {type(error).__name__}: {error}"
             sender.send(("breakdown", cause, traceback.format_exc()))

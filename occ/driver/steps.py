@@ -20,7 +20,7 @@ Option = bool | int | float | str | tuple
 
 
 class PassFailure(OccError):
-    """An upstream pass refused the IR, or a pass left it invalid."""
+    """MLIR or LLVM refused the IR."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -65,14 +66,23 @@ def read_weights(path: Path, digest: str) -> WeightsFile:
         if found.hex() != digest:
             raise OccError(f"{path}: these weights belong to another compile's dumps", _REMEDY)
         file.seek(end)
-        index = json.loads(file.read())
+        text = file.read()
+    try:
+        return WeightsFile(path, digest, _indexed(path, json.loads(text), end))
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise OccError(f"{path}: the weights file's index is damaged", _REMEDY) from None
+
+
+def _indexed(path: Path, index: Mapping[str, Any], end: int) -> dict[str, Weight]:
     weights = {}
     for name, entry in index.items():
         dtype, shape = np.dtype(entry["dtype"]), tuple(entry["shape"])
         weights[name] = Weight(
             name, dtype, shape, partial(_map, path, entry["offset"], dtype, shape)
         )
-    return WeightsFile(path, digest, weights)
+        if not 0 <= entry["offset"] <= end - weights[name].nbytes:
+            raise ValueError(name)
+    return weights
 
 
 def _map(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

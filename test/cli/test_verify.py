@@ -1,0 +1,83 @@
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+import pytest
+from driver.layer_model import save_layer
+
+from occ.analysis.compare import Difference, compare
+from occ.analysis.divergence import first_divergence
+from occ.ir.graph import Constant
+from occ.ir.weights import Weight
+
+BRANCHES = """
+<ir_version: 9, opset_import: ["" : 20]>
+g (float[4] x) => (float[4] y) {
+    a = Neg (x)
+    b = Abs (x)
+    c = Neg (a)
+    d = Abs (b)
+    e = Add (c, b)
+    f = Abs (d)
+    y = Add (e, f)
+}
+"""
+
+
+@pytest.mark.parametrize("reference", ["onnxruntime", "onnx.reference"])
+def test_a_right_model_passes(command, reference):
+    printed = command("verify", save_layer(), "--dim", "batch=3", "--reference", reference).out
+    assert reference in printed and printed.splitlines()[1].split()[:2] == ["y", "ok"]
+
+
+def test_a_miscompiled_node_is_named(command, pipeline_with):
+    def negate_matrices(program):
+        for index, node in enumerate(nodes := program.graph.nodes):
+            if isinstance(node, Constant) and len(node.weight.shape) == 2:
+                nodes[index] = replace(node, weight=Weight.of("w", -node.weight.load()))
+
+    options = "--pipeline", pipeline_with(negate_matrices, "linalg"), "--json"
+    report = json.loads(command("verify", save_layer(), *options, status=1).out)
+    assert not report["passed"] and report["outputs"][0]["error"] > 0.1
+    assert report["first_divergence"]["node"] == "product"
+
+
+@pytest.mark.parametrize(
+    ("wrong", "first"),
+    [("acey", "a"), ("bdefy", "b"), ("cey", "c"), ("dfy", "d"), ("y", "y"), ("afy", "f")],
+)
+def test_bisection_finds_a_wrong_node_whose_inputs_are_right(wrong, first):
+    def probe(model):
+        name = model.graph.output[0].name
+        return Difference(name, float(name in wrong), 0, "")
+
+    model = onnx.parser.parse_model(BRANCHES)
+    assert first_divergence(model, probe(model), probe).difference.name == first
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "error"),
+    [
+        ([1, 3], [1, 4.0], 0.25),
+        ([np.nan, np.inf, 1], [np.nan, np.inf, 2], 0.5),
+        ([np.nan], [1.0], math.inf),
+        ([1.0], [np.nan], math.inf),
+        ([np.inf], [-np.inf], math.inf),
+        ([[1.0]], [1.0], math.inf),
+        ([], [], 0),
+        (0.5, 0.0, 0.5),
+        ([2**62 + 1], [2**62], 2**-62),
+        ([True], [False], 1),
+    ],
+)
+def test_the_error_is_relative_to_the_largest_magnitude(got, want, error):
+    difference = compare("y", np.array(got), np.array(want), None)
+    assert difference.error == error and difference.passed == (error == 0)
+
+
+def test_only_onnx_has_a_reference(command):
+    Path("a.mlir").write_text("module {}")
+    assert "only an ONNX model" in command("verify", "a.mlir", status=2).err

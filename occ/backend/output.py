@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from occ.backend import elf_weights
+from occ.backend import elf_weights, mach_o_weights
 from occ.backend.artifact import Artifact
 from occ.backend.descriptor import WEIGHTS_SYMBOL, WeightsLayout, descriptor_module
 from occ.backend.llvm_text import quoted
@@ -21,7 +21,7 @@ from occ.errors import OccError, UsageError
 from occ.ir.weights import ALIGNMENT
 from occ.targets import TargetArch, tables
 
-_MACH_O_LIMIT = (1 << 32) - (256 << 20)  # its file offsets have 32 bits, and the code needs room
+_LIBRARY_SUFFIXES = (".so", ".dylib")
 _TEXT_SUFFIXES = (".s", ".ll")
 
 
@@ -31,8 +31,7 @@ def write_output(artifact: Artifact, path: Path, log: Log | None = None) -> list
     `path` is the first. External weights, and those of `.s` and `.ll`, go in `<path>.weights`.
     """
     writers = {
-        ".so": _Build.library,
-        ".dylib": _Build.library,
+        **dict.fromkeys(_LIBRARY_SUFFIXES, _Build.library),
         ".o": _Build.object,
         ".a": _Build.archive,
         ".s": _Build.assembly,
@@ -115,30 +114,27 @@ class _Build:
             self._define_weights(f'.incbin "{_octal_escaped(beside.name)}", {HEADER.size}')
             return write_weights_file(artifact, beside)
 
-        if self.target.os == "linux" and not artifact.alternatives:
-            self._define_weights(f".zero {ALIGNMENT}")
-            self.late_weights = lambda file: write_weights(artifact, file)
-            return WeightsLayout([0], weights_size(artifact))
-
-        # Which variants share their weights is known only once they are written.
         staged = self.scratch / "weights"
-        with staged.open("wb") as file:
-            layout = write_weights(artifact, file)
-        if self.target.os == "linux":
-            self._define_weights(f".zero {ALIGNMENT}")
-            self.late_weights = lambda file: _copy(staged, file)
-        elif layout.size <= _MACH_O_LIMIT:
-            self._define_weights('.incbin "weights"')
-        else:
+        is_mach_o = self.target.os == "macos"
+        can_append = not is_mach_o or path.suffix.lower() in _LIBRARY_SUFFIXES
+        if can_append and not artifact.alternatives:
+            layout = WeightsLayout([0], weights_size(artifact))
+            self.late_weights = lambda file: write_weights(artifact, file)
+        else:  # which variants share their weights is known only once they are written
+            with staged.open("wb") as file:
+                layout = write_weights(artifact, file)
+            self.late_weights = (lambda file: _copy(staged, file)) if can_append else None
+        if is_mach_o and layout.size > mach_o_weights.MAX_BYTES:
             raise OccError(
                 f"{path.name}: a Mach-O file cannot hold {layout.size / 1e9:.1f} GB of weights",
                 "--weights external",
             )
+        self._define_weights(f".zero {ALIGNMENT}" if can_append else f'.incbin "{staged.name}"')
         return layout
 
     def _define_weights(self, content: str) -> None:
         if self.target.os == "macos":
-            section, label = "__OCC,__weights", f"_{WEIGHTS_SYMBOL}"
+            section, label = mach_o_weights.SECTION, f"_{WEIGHTS_SYMBOL}"
         else:
             flags = "al" if self.target.arch == "x86_64" else "a"
             section, label = f'{elf_weights.SECTION},"{flags}",%progbits', WEIGHTS_SYMBOL
@@ -148,7 +144,8 @@ class _Build:
 
     def _append_weights(self, path: Path) -> None:
         if self.late_weights:
-            elf_weights.append_weights(path, self.layout.size, self.late_weights)
+            file_format = mach_o_weights if self.target.os == "macos" else elf_weights
+            file_format.append_weights(path, self.layout.size, self.late_weights)
 
     def _descriptor(self) -> str:
         module = descriptor_module(self.artifact, self.layout)

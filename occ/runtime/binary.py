@@ -14,6 +14,7 @@ ElfSegment = namedtuple(
     "ElfSegment", "type flags offset address physical file_size memory_size alignment"
 )
 PT_LOAD = 1
+LC_SEGMENT = 0x19
 
 _ELF_MAGIC, _MACH_O_MAGIC = b"\x7fELF\x02\x01", b"\xcf\xfa\xed\xfe"  # 64-bit, little-endian
 _ELF_HEADER = struct.Struct("<18xH12xQQ8xH2xHH")
@@ -21,7 +22,6 @@ _MACH_O_HEADER = struct.Struct("<4xI8xI12x")
 _MACH_O_COMMAND = struct.Struct("<II")
 _MACH_O_SEGMENT = struct.Struct("<40xQQ8xI4x")
 _MACH_O_SECTION = struct.Struct("<16s16s8xQI28x")
-_LC_SEGMENT_64 = 0x19
 _ARCHES = {62: "x86_64", 183: "aarch64", 0x1000007: "x86_64", 0x100000C: "aarch64"}
 
 
@@ -81,18 +81,22 @@ class Elf(Binary):
 
 
 class MachO(Binary):
+    """`commands` gives the kind of each load command, by where it is."""
+
     os = "macos"
 
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         cpu, commands = self._unpack(_MACH_O_HEADER, 0)
         self.arch = _ARCHES.get(cpu, "unknown")
+        self.commands: dict[int, int] = {}
         position = _MACH_O_HEADER.size
         for _ in range(commands):
             command, length = self._unpack(_MACH_O_COMMAND, position)
             if length < _MACH_O_COMMAND.size:
                 raise TruncatedError
-            if command == _LC_SEGMENT_64:
+            self.commands[position] = command
+            if command == LC_SEGMENT:
                 offset, size, count = self._unpack(_MACH_O_SEGMENT, position)
                 self._require(offset, size)
                 sections = self._table(_MACH_O_SECTION, position + _MACH_O_SEGMENT.size, count)

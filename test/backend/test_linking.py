@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from backend.emulators import ARM_LIBC
 from backend.handmade import SCALE, artifact, build, run, tool
 
 from occ.targets.host import host_arch
 
 CALLER = Path(__file__).with_name("caller.c")
 WARNINGS = ("-Wall", "-Wextra", "-pedantic", "-Werror")
-ARM_LIBC = "/usr/aarch64-linux-gnu"
 on_x86_linux = pytest.mark.skipif(
     (host_arch(), sys.platform) != ("x86_64", "linux"), reason="needs x86-64 Linux"
 )

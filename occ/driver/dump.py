@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from occ.errors import OccError, UsageError
 from occ.ir import mlir
 from occ.ir.mlir import ir
 from occ.ir.program import Program
+from occ.ir.weights import Weight
 from occ.signature import MemoryPlan, Signature, TensorSpec
 from occ.targets import TargetArch
 
@@ -43,12 +44,20 @@ def print_module(module: mlir.Module) -> str:
     return module.operation.get_asm(assume_verified=True)
 
 
+def weights_record(file: WeightsFile, weights: Mapping[str, Weight]) -> dict[str, Any]:
+    record: dict[str, Any] = {"file": file.path.name, "sha256": file.digest}
+    names = file.find(weights) or {}
+    if any(name != stored for name, stored in names.items()):
+        record["names"] = names
+    return record
+
+
 def print_dump(
     module: mlir.Module,
     program: Program,
     pipeline: Pipeline,
     position: Position,
-    weights: WeightsFile | None,
+    weights: Mapping[str, Any] | None,
 ) -> str:
     record = {
         "dump_version": VERSION,
@@ -58,7 +67,7 @@ def print_dump(
         "signature": asdict(program.signature),
         "stage": _describe(pipeline, position),
         "target": program.target.spelling,
-        "weights": weights and {"file": weights.path.name, "sha256": weights.digest},
+        "weights": weights,
     }
     attributes = module.operation.attributes
     with module.context:
@@ -84,7 +93,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
         plan = _plan(record["plan"]) if "plan" in record else None
         recorded = TargetArch.named(record["target"])
         stored = _weights(record["weights"], path) if "weights" in record else None
-        weights = dict(stored.weights) if stored else {}
+        weights = _named(stored, record["weights"].get("names")) if stored else {}
         signature = _signature(record["signature"])
         program = Program(module, signature, target or recorded, weights, plan, record["kernels"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -154,6 +163,11 @@ def _weights(entry: Mapping[str, str], dump: Path) -> WeightsFile:
     if not path.is_file():
         raise OccError(f"{dump}: its weights file {path} is missing", "copy it beside the dump")
     return read_weights(path, entry["sha256"])
+
+
+def _named(file: WeightsFile, names: Mapping[str, str] | None) -> dict[str, Weight]:
+    pairs = names.items() if names else zip(file.weights, file.weights)
+    return {name: replace(file.weights[stored], name=name) for name, stored in pairs}
 
 
 def _take_record(module: mlir.Module) -> dict[str, Any]:

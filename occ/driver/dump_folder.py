@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from occ.driver import weights_file
-from occ.driver.dump import is_dump, print_dump
+from occ.driver.dump import is_dump, print_dump, weights_record
 from occ.driver.pipeline import Position
 from occ.driver.progress import Dumped, Listener
 from occ.driver.source import Loaded
@@ -48,9 +48,9 @@ class DumpWriter:
     def write(self, name: str, position: Position) -> None:
         path = self.folder / name
         module, weights = self.program.snapshot()
-        if weights and not (self.weights and self.weights.holds(weights)):
+        if weights and not (self.weights and self.weights.find(weights)):
             self.weights = write_weights(path.with_suffix(".weights"), weights)
-        stored = self.weights if weights else None
+        stored = weights_record(self.weights, weights) if self.weights and weights else None
         path.write_text(print_dump(module, self.program, self.pipeline, position, stored), "utf-8")
         self.listener(Dumped(path))
 

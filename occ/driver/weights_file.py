@@ -25,8 +25,12 @@ class WeightsFile:
     digest: str
     weights: Mapping[str, Weight]
 
-    def holds(self, weights: Mapping[str, Weight]) -> bool:
-        return all(self.weights.get(name) is weight for name, weight in weights.items())
+    def find(self, weights: Mapping[str, Weight]) -> dict[str, str] | None:
+        """What each weight is called in this file, if all are in it. Passes may rename them."""
+        stored = {weight.load: name for name, weight in self.weights.items()}
+        if not all(weight.load in stored for weight in weights.values()):
+            return None
+        return {name: stored[weight.load] for name, weight in weights.items()}
 
 
 def write_weights(path: Path, weights: Mapping[str, Weight]) -> WeightsFile:

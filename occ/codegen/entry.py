@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from occ.codegen import payload, runtime_calls
 from occ.codegen.code import Code, buffer_type
+from occ.codegen.counters import add_counters, counted
 from occ.codegen.functions import KernelFunctions
 from occ.codegen.memory import Layout, plan_memory
 from occ.codegen.runtime_calls import call_runtime, pointer_type
@@ -43,11 +44,13 @@ _STEPS_PER_FUNCTION = 48
 
 def lower_program(program: Program, vectorize: bool) -> None:
     graph = program.graph
+    counters = None if program.sites is None else add_counters(program, graph)
     layout = plan_memory(graph)
     with mlir.new_context(), ir.Location.unknown():
         module = Module.create()
         runtime_calls.declare_runtime(module)
         entry = Entry(program, module, layout, vectorize)
+        entry.counters = counters
         with entry.function("occ_main", public=True):
             entry.emit_nodes(graph.nodes)
     program.code, program.kernels = module, entry.kernels.count
@@ -68,10 +71,11 @@ class Entry:
 
     code: Code
     context: Value
+    counters: Tensor | None = None
 
     def __init__(self, program: Program, module: Module, layout: Layout, vectorize: bool) -> None:
         self.module, self.target, self.places = module, program.target, layout.places
-        self.names = UniqueNames()
+        self.names, self._sites = UniqueNames(), program.sites
         self.kernels = KernelFunctions(module, self.names, program.target, vectorize)
         self.messages: dict[str, int] = {}
         self.sizes = {index.symbol(name): i for i, name in enumerate(program.signature.symbols)}
@@ -217,9 +221,13 @@ class Entry:
             mlir.create("memref.copy", [self.buffer(node.base), destination])
         name, outlined = self.kernels.function_for(node)
         operands = [self.buffer(tensor) for tensor in outlined.operands]
-        call = mlir.call(
-            name, [self.context, *operands, destination, *map(self.size, outlined.symbols)]
-        )
+        arguments = [self.context, *operands, destination, *map(self.size, outlined.symbols)]
+        if self._sites is None or result is self.counters:
+            call = mlir.call(name, arguments)
+        else:
+            with counted(self, len(self._sites), node):
+                call = mlir.call(name, arguments)
+            self._sites.append((name, node.sources))
         if node.sources:
             call.attributes["occ.sources"] = ir.ArrayAttr.get(
                 [*map(ir.StringAttr.get, node.sources)]

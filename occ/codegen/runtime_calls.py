@@ -13,6 +13,7 @@ _FUNCTIONS = {
     "occ_arena": ("", "p"),
     "occ_weights": ("", "p"),
     "occ_sizes": ("", "p"),
+    "occ_clock": ("", "i"),
     "occ_reserve": ("iiip", "p"),
     "occ_reserve_output": ("ip", "p"),
     "occ_fail": ("iii", ""),

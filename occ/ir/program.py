@@ -23,6 +23,8 @@ class Program:
     weights: dict[str, Weight] = field(default_factory=dict)
     plan: MemoryPlan | None = None
     kernels: int = 0  # distinct kernel functions, once lowered
+    # In a profiling build, which adds an output of counters: each row's kernel and source nodes.
+    sites: list[tuple[str, tuple[str, ...]]] | None = None
 
     @property
     def graph(self) -> Graph:

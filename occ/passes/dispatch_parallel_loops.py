@@ -61,9 +61,10 @@ def _use_scratch(loop: Operation, entry: Block, scratch: Value) -> Value:
     """Replaces the body's own allocations, and returns the bytes that they need."""
     with ir.InsertionPoint(loop):
         total = arith.index_constant(0)
-    for op in [op.operation for op in loop.regions[0].blocks[0].operations]:
+    body = [op.operation for op in loop.regions[0].blocks[0].operations]
+    for op in [op for op in body if op.name == "memref.alloc"]:
         sizes = list(op.operands)
-        if op.name != "memref.alloc" or any(_block_of(size) != entry for size in sizes):
+        if any(_block_of(size) != entry for size in sizes):
             continue
         type_ = op.result.type
         with ir.InsertionPoint(op):

@@ -61,12 +61,16 @@ class Scope:
         if not isinstance(x, Expr):
             with ir.InsertionPoint.at_block_begin(self._root.block):
                 value = self._root._values[x] = arith.index_constant(x)
-        elif self._is_payload and self._parent and _is_size(x):
+        elif self._is_payload and self._parent and (_is_size(x) or self._is_branch_index(x)):
             with ir.InsertionPoint(self.block.owner):
                 value = self._parent.dim(x)
         else:
             value = self._values[x] = self._write_dim(x)
         return value
+
+    def _is_branch_index(self, x: Expr) -> bool:
+        """A `linalg.index` must stand directly in its operation, not in a branch of the payload."""
+        return isinstance(x, Var) and self.block.owner.operation.name == "scf.if"
 
     def scalar(self, root: Scalar) -> Value:
         for x in unconditional(root):

@@ -120,6 +120,7 @@ ENTRY void *occ_input(occ_context *self, int64_t index) { return self->inputs[in
 ENTRY void *occ_output(occ_context *self, int64_t index) { return self->output_states[index].data; }
 ENTRY void *occ_slot(occ_context *self, int64_t slot) { return self->slots[slot].data; }
 ENTRY int64_t *occ_sizes(occ_context *self) { return self->sizes; }
+ENTRY int64_t occ_clock(occ_context *self) { return (void)self, now_ns(); } // for profiling builds
 ENTRY void *occ_arena(occ_context *self) { return self->arena.data; }
 ENTRY const void *occ_weights(occ_context *self) { return self->weights; }
 

@@ -1,6 +1,7 @@
 """The attributes that carry what upstream MLIR has no words for. Stored dumps rely on them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from occ.ir.mlir import Operation, ir
 
@@ -33,6 +34,16 @@ def flag(op: Operation, name: str) -> None:
     op.attributes[name] = ir.UnitAttr.get()
 
 
-def text(op: Operation, name: str) -> str | None:
-    attribute = op.attributes[name] if name in op.attributes else None  # noqa: SIM401
-    return attribute.value if isinstance(attribute, ir.StringAttr) else None
+def find(attributes: Any, name: str, kind: type) -> Any:
+    """The attribute of that name, or None if it is missing or of another kind."""
+    return found if name in attributes and isinstance(found := attributes[name], kind) else None
+
+
+def text(attributes: Any, name: str) -> str | None:
+    found = find(attributes, name, ir.StringAttr)
+    return None if found is None else found.value
+
+
+def texts(attributes: Any, name: str) -> tuple[str, ...]:
+    found = find(attributes, name, ir.ArrayAttr) or ()
+    return tuple(item.value for item in found if isinstance(item, ir.StringAttr))

@@ -99,7 +99,7 @@ class Scope:
             return value
         if len(x.terms) == 1:
             ((atoms, factor),) = x.terms
-            factors = [self.dim(f) for f in (*atoms, factor) if f != 1]
+            factors = [*map(self.dim, atoms), *([] if factor == 1 else [self.dim(factor)])]
             return reduce(lambda a, b: _index_op("arith.muli", a, b), factors)
         first, *others = sorted(x.terms, key=lambda term: term[1] < 0)
         value = self.dim(index.product([*first[0], first[1]]))

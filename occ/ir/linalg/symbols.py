@@ -1,8 +1,9 @@
-"""Moves functions and globals between modules."""
+"""Moves and copies functions and globals between modules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Iterator
 
-from occ.ir.mlir import Module, ir
+from occ.ir import mlir
+from occ.ir.mlir import Module, Operation, ir
 
 
 def move_symbols(source: Module, destination: Module, rename: Callable[[str], str]) -> None:
@@ -18,3 +19,23 @@ def move_symbols(source: Module, destination: Module, rename: Callable[[str], st
     for op in ops:
         op.attributes["sym_visibility"] = ir.StringAttr.get("private")
         destination.body.append(op)
+
+
+def referenced_symbols(op: Operation) -> Iterator[str]:
+    """The names of the functions and globals that `op` or anything in it refers to."""
+    for inner in (op, *mlir.walk(op)):
+        for position in range(len(inner.attributes)):
+            if isinstance(attribute := inner.attributes[position].attr, ir.FlatSymbolRefAttr):
+                yield attribute.value
+
+
+def copy_symbols(names: list[str], table: ir.SymbolTable, destination: Module) -> None:
+    """Copies those symbols, and all that they refer to, as private ones."""
+    copied: set[str] = set()
+    while names:
+        if (name := names.pop()) in copied or name not in table:
+            continue
+        copied.add(name)
+        copy = table[name].operation.clone(ir.InsertionPoint(destination.body)).operation
+        copy.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        names += referenced_symbols(copy)

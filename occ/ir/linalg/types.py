@@ -7,16 +7,17 @@ from occ.ir.index import Shape
 from occ.ir.mlir import Type, Value, ir
 from occ.ir.semantics import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
 
-ONNX_DTYPES = {1: F32, 2: U8, 3: I8, 4: U16, 5: I16, 6: I32, 7: I64, 9: BOOL, 11: F64}
-ONNX_DTYPES |= {12: U32, 13: U64}
+ONNX_DTYPES: dict[int, np.dtype] = {1: F32, 2: U8, 3: I8, 4: U16, 5: I16, 6: I32, 7: I64}
+ONNX_DTYPES |= {9: BOOL, 11: F64, 12: U32, 13: U64}
 ONNX_NUMBERS = {dtype: number for number, dtype in ONNX_DTYPES.items()}
 
-_NATIVE = {"f32": F32, "f64": F64, "i1": BOOL, "index": I64}
+_NATIVE: dict[str, np.dtype] = {"f32": F32, "f64": F64, "i1": BOOL, "index": I64}
 _NATIVE |= {f"{prefix}i{8 * t.itemsize}": t for t in (I8, I16, I32, I64) for prefix in ("", "s")}
 _NATIVE |= {f"ui{8 * t.itemsize}": t for t in (U8, U16, U32, U64)}
 
 # The graph has no arithmetic on these, and holds their bits: ONNX's number, and the storage.
-_STORED = {"f16": (10, U16), "bf16": (16, U16), "complex<f32>": (14, U64), "i4": (22, U8)}
+_STORED: dict[str, tuple[int, np.dtype]] = {"f16": (10, U16), "bf16": (16, U16)}
+_STORED |= {"complex<f32>": (14, U64), "i4": (22, U8)}
 _STORED |= {"f8E4M3FN": (17, U8), "f8E4M3FNUZ": (18, U8), "f8E5M2": (19, U8)}
 _STORED |= {"f8E5M2FNUZ": (20, U8)}
 

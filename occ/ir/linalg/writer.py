@@ -130,7 +130,8 @@ class _Writer:
             function.attributes[marks.KERNEL] = ir.StringAttr.get(node.name)
         with ir.InsertionPoint(block := mlir.add_block(function, types)):
             scope = Scope(block)
-            for key, value in zip((*parts.operands, *parts.symbols), block.arguments):
+            parameters: list[Tensor | Symbol] = [*parts.operands, *parts.symbols]
+            for key, value in zip(parameters, block.arguments):
                 scope.bind(key, value)
             stages = [write_compute(stage, scope) for stage in node.stages]
             mlir.create("func.return", [stages[-1].result])

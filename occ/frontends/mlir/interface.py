@@ -1,0 +1,94 @@
+"""Works out the inputs and outputs of an entry function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from occ.errors import OccError, UsageError
+from occ.ir.linalg import marks
+from occ.ir.linalg.locations import line_and_column
+from occ.ir.linalg.types import element_of, onnx_number
+from occ.ir.mlir import Operation, Type, ir
+from occ.signature import TensorSpec
+
+_NAME_ATTRIBUTES = (marks.NAME, "onnx.name", "ml_program.identifier", "iree.abi.name")
+
+
+def describe(function: Operation, path: Path) -> tuple[list[TensorSpec], list[TensorSpec]]:
+    type_ = function.attributes["function_type"].value
+    inputs = _specs(function, path, type_.inputs, "arg_attrs", "arg")
+    return inputs, _specs(function, path, type_.results, "res_attrs", "result")
+
+
+def _specs(
+    function: Operation, path: Path, types: Sequence[Type], key: str, prefix: str
+) -> list[TensorSpec]:
+    listed = marks.find(function.attributes, key, ir.ArrayAttr)
+    place, specs = f"{path}{line_and_column(function.location)}", list[TensorSpec]()
+    for position, type_ in enumerate(types):
+        attributes = {} if listed is None else listed[position]
+        names = (marks.text(attributes, key) for key in _NAME_ATTRIBUTES)
+        name = next(filter(None, names), f"{prefix}{position}")
+        if any(spec.name == name for spec in specs):
+            raise OccError(f"{place}: two of the entry's {prefix}s are named '{name}'")
+        is_array = isinstance(type_, ir.RankedTensorType | ir.MemRefType)
+        if (dtype := onnx_number(element_of(type_) if is_array else type_)) is None:
+            raise OccError(
+                f"{place}: '{name}' is a {type_}, which a compiled model cannot take or return",
+                "a scalar, or a tensor or memref with a rank, of integers or floats",
+            )
+        if (marked := marks.find(attributes, marks.DTYPE, ir.IntegerAttr)) is not None:
+            dtype = marked.value
+        symbols = iter(marks.texts(attributes, marks.DIMS))
+        shape = tuple(
+            size if size >= 0 else next(symbols, "") or f"{name}_dim{axis}"
+            for axis, size in enumerate(type_.shape if is_array else ())
+        )
+        specs.append(TensorSpec(name, dtype, shape))
+    return specs
+
+
+def fix_sizes(
+    inputs: Sequence[TensorSpec],
+    shapes: Mapping[str, Sequence[int]],
+    dims: Mapping[str, int],
+    path: Path,
+) -> list[TensorSpec]:
+    """Applies --shape and --dim."""
+    by_name = {spec.name: spec for spec in inputs}
+    symbols = dict.fromkeys(d for spec in inputs for d in spec.shape if isinstance(d, str))
+    for name in dims:
+        if name not in symbols:
+            known = f"they are {', '.join(symbols)}" if symbols else "the inputs have none"
+            raise UsageError(f"{path}: --dim {name}: no symbolic dimension has that name; {known}")
+    sizes = dict(dims)
+    for name, shape in shapes.items():
+        if name not in by_name:
+            known = f"they are {', '.join(by_name)}" if by_name else "the model has none"
+            raise UsageError(f"{path}: --shape {name}: no input has that name; {known}")
+        _fix_shape(by_name[name], shape, sizes, path)
+    if negative := [name for name, size in sizes.items() if size < 0]:
+        raise UsageError(f"{path}: {negative[0]} cannot be {sizes[negative[0]]}")
+    return substituted(inputs, sizes)
+
+
+def _fix_shape(spec: TensorSpec, shape: Sequence[int], sizes: dict[str, int], path: Path) -> None:
+    declared, given = " x ".join(map(str, spec.shape)), "x".join(map(str, shape))
+    example = "x".join(str(sizes.get(d, 1) if isinstance(d, str) else d) for d in spec.shape)
+    hint, start = f"--shape {spec.name}={example}", f"{path}: input '{spec.name}'"
+    if len(shape) != len(spec.shape):
+        cause = f"has rank {len(spec.shape)} ({declared}), but --shape gives {given}"
+        raise UsageError(f"{start} {cause}", hint)
+    for dim, size in zip(spec.shape, shape):
+        if isinstance(dim, int) and dim != size:
+            raise UsageError(f"{start} is {declared}, but --shape gives {given}", hint)
+        if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
+            cause = f"is {declared} with {dim} = {sizes[dim]}, but --shape gives {given}"
+            raise UsageError(f"{start} {cause}", hint)
+
+
+def substituted(specs: Sequence[TensorSpec], dims: Mapping[str, int | str]) -> list[TensorSpec]:
+    return [
+        replace(spec, shape=tuple(dims.get(d, d) if isinstance(d, str) else d for d in spec.shape))
+        for spec in specs
+    ]

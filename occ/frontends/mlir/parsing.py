@@ -1,0 +1,119 @@
+"""Parses a file, refuses what cannot be compiled, and finds the entry function."""
+
+import re
+from pathlib import Path
+
+from occ.errors import OccError
+from occ.frontends.mlir.buffers import may_write
+from occ.ir import mlir
+from occ.ir.linalg import marks
+from occ.ir.linalg.locations import line_and_column
+from occ.ir.linalg.symbols import referenced_symbols
+from occ.ir.mlir import Module, Operation, PassManager, ir
+
+DIALECTS = (
+    "affine arith bufferization builtin cf complex func index linalg math memref ml_program scf"  # noqa: SIM905
+    " tensor ub vector".split()
+)
+MAX_NESTING = 200  # the parser recurses, and would overflow the stack
+
+_BRACKET = re.compile(r'"(?:[^"\\\n]+|\\.)*+"|//.*|([(\[{])|([)\]}])')
+_UNKNOWN_DIALECT = re.compile(r"[Dd]ialect [`'\"](\w+)['\"] not found|unregistered dialect")
+_DIALECT_HINT = "lower it to linalg, tensor, arith, math, scf, affine, memref or vector first"
+_STATE = "a compiled model keeps no state between runs"
+
+
+def parse(text: str, path: Path) -> Module:
+    _check_nesting(text, path)
+    try:
+        return Module.parse(text, mlir.new_context())
+    except ir.MLIRError as error:
+        raise diagnosed(error, path) from None
+
+
+def diagnosed(error: ir.MLIRError, path: Path) -> OccError:
+    if not error.error_diagnostics:
+        return OccError(f"{path}: {error.message}")
+    first = error.error_diagnostics[0]
+    place, message = f"{path}{line_and_column(first.location)}", first.message.splitlines()[0]
+    if unknown := _UNKNOWN_DIALECT.search(message):
+        name = f"the dialect '{unknown[1]}'" if unknown[1] else "this dialect"
+        return OccError(f"{place}: occ does not read {name}", _DIALECT_HINT)
+    return OccError(f"{place}: {message}")
+
+
+def find_entry(module: Module, path: Path, wanted: str | None) -> Operation:
+    defined = {
+        op.attributes["sym_name"].value: op.operation
+        for op in module.body.operations
+        if op.operation.name == "func.func" and len(op.regions[0].blocks)
+    }
+    public = [n for n, op in defined.items() if marks.text(op.attributes, "sym_visibility") is None]
+    if wanted is None and "main" not in defined and len(public) == 1:
+        return defined[public[0]]
+    if (name := wanted or "main") in defined:
+        return defined[name]
+    if not defined:
+        raise OccError(f"{path}: there is no func.func to compile")
+    listed = ", ".join(f"@{other}" for other in public or defined)
+    raise OccError(
+        f"{path}: there is no @{name}, and the functions are {listed}",
+        None if wanted else "name the entry @main, or leave only one function public",
+    )
+
+
+def check_supported(module: Module, entry: Operation, path: Path) -> None:
+    """Looks only at what the entry can reach."""
+    symbols, pending, seen = ir.SymbolTable(module.operation), [entry], set()
+    while pending:
+        for op in mlir.walk(function := pending.pop()):
+            if refusal := _refusal(op, symbols):
+                raise OccError(f"{path}{line_and_column(op.location)}: {refusal[0]}", refusal[1])
+        names = {name for name in referenced_symbols(function) if name in symbols} - seen
+        pending += [symbols[name].operation for name in sorted(names)]
+        seen |= names
+
+
+def simplify(module: Module, entry: Operation, path: Path) -> None:
+    """A file that holds kernels has been optimised, and is left as it is."""
+    functions = [op.operation for op in module.body.operations if "sym_name" in op.attributes]
+    if any(marks.KERNEL in function.attributes for function in functions):
+        return
+    for function in functions:
+        visibility = "public" if function == entry else "private"
+        function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
+    try:
+        PassManager.parse("builtin.module(symbol-dce,inline,canonicalize,cse)").run(
+            module.operation
+        )
+    except ir.MLIRError as error:
+        raise diagnosed(error, path) from None
+
+
+def _refusal(op: Operation, symbols: ir.SymbolTable) -> tuple[str, str | None] | None:
+    if (dialect := op.name.partition(".")[0]) not in DIALECTS:
+        return f"occ does not read the dialect '{dialect}'", _DIALECT_HINT
+    if op.name == "vector.print":
+        return "vector.print: a compiled model cannot print", "return the value"
+    if op.name.startswith("ml_program.global_store"):
+        return f"{op.name}: {_STATE}", "pass the value in and return it"
+    if op.name in ("func.call", "func.constant"):
+        name = op.attributes["callee" if op.name == "func.call" else "value"].value
+        if not len(symbols[name].regions[0].blocks):
+            return f"@{name} is declared but not defined", "give it a body in this file"
+    if op.name == "memref.get_global":
+        name = op.attributes["name"].value
+        if may_write(op.result, symbols):
+            return f"@{name} may be written, and {_STATE}", "make it an argument"
+        if "initial_value" not in symbols[name].attributes:
+            return f"@{name} is declared but not defined", "give it a value in this file"
+    return None
+
+
+def _check_nesting(text: str, path: Path) -> None:
+    depth = 0
+    for token in _BRACKET.finditer(text):
+        depth += bool(token[1]) - bool(token[2])
+        if depth > MAX_NESTING:
+            line = text.count("\n", 0, token.start()) + 1
+            raise OccError(f"{path}:{line}: brackets are nested more than {MAX_NESTING} deep")

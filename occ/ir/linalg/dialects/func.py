@@ -1,0 +1,61 @@
+"""Calls and assertions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from occ.ir.graph import Compute, Kernel, Node
+from occ.ir.linalg import marks
+from occ.ir.linalg.foreign import read_foreign_call
+from occ.ir.linalg.reader import OpReader, Reader
+from occ.ir.linalg.values import Item, Unsupported, View
+from occ.ir.mlir import Operation
+
+
+def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
+    """Reads the function afresh, on the caller's tensors."""
+    place, name = reader.place, op.attributes["callee"].value
+    function = reader.constants.symbols[name].operation
+    blocks, arguments = function.regions[0].blocks, list(map(reader.item, op.operands))
+    if not len(blocks):
+        raise reader.error(f"@{name} is declared but not defined")
+    if marks.FOREIGN in function.attributes and place.loops is None:
+        return read_foreign_call(reader, function, arguments)
+    if len(blocks) > 1 or name in place.callers:
+        raise Unsupported
+    is_kernel, nodes = marks.KERNEL in function.attributes, place.graph.nodes
+    if is_kernel:
+        arguments = [reader.tensor(a) if isinstance(a, View) else a for a in arguments]
+    first = len(nodes)
+    with reader.inside(callers=(*place.callers, name), trusted=place.trusted or is_kernel):
+        results = reader.read_block(blocks[0], arguments)
+    if is_kernel:
+        results = [reader.tensor(r) if isinstance(r, View) else r for r in results]
+        name = marks.text(function.attributes, marks.KERNEL) or name
+        nodes[first:] = _group(name, nodes[first:], results, reader.sources())
+    return results
+
+
+def _group(
+    name: str, nodes: list[Node], results: Sequence[Item], sources: tuple[str, ...]
+) -> list[Node]:
+    """Makes one kernel of the nodes, unless an edit has given them a form that no kernel has."""
+    nodes = [replace(node, sources=sources) for node in nodes]
+    stages = tuple(node for node in nodes if isinstance(node, Compute))
+    others = [node for node in nodes if not isinstance(node, Compute)]
+    own = {stage.result for stage in stages}
+    if not stages or list(results) != [stages[-1].result]:
+        return nodes
+    if any(tensor in own for node in others for tensor in node.reads()):
+        return nodes
+    return [*others, Kernel(name, stages, sources=sources)]
+
+
+def _read_assert(reader: Reader, op: Operation) -> None:
+    message = op.attributes["msg"].value
+    values = reader.place.shown[: min(message.count("{}"), 2)]
+    reader.update(shown=())
+    message = "{}".join(part.replace("{}", "{ }") for part in message.split("{}", len(values)))
+    reader.check(reader.scalar(op.operands[0]), message, values)
+
+
+READERS: dict[str, OpReader] = {"func.call": _read_call, "cf.assert": _read_assert}

@@ -1,5 +1,6 @@
 """The `occ` command. Each subcommand imports the compiler only once it runs."""
 
+import os
 import signal
 import sys
 
@@ -37,6 +38,8 @@ def occ() -> None:
 
 
 def main() -> None:
+    # NumPy would start threads that spin, compete with the compile and are in the way of a fork.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwind, so that scratch files are removed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

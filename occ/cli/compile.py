@@ -120,6 +120,8 @@ def compile_command(
         if report.arena_bytes is not None:
             kernels = f"{report.kernels} kernel{'' if report.kernels == 1 else 's'}"
             figures = [kernels, *figures, f"{console.size(report.arena_bytes)} of arena"]
+        if report.run_time_buffers:
+            figures.append(f"{report.run_time_buffers} run-time buffers")
         console.note(f"{source} for {report.target} in {seconds:.1f} s: {', '.join(figures)}")
         for path in report.files:
             console.note(f"  {console.size(path.stat().st_size):>9}  {path}")

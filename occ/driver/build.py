@@ -68,6 +68,7 @@ class Report:
     kernels: int
     weight_bytes: int
     arena_bytes: int | None  # None if the compile stopped before planning memory
+    run_time_buffers: int  # for tensors with symbolic sizes, which are outside the arena
     files: tuple[Path, ...] = ()
 
 
@@ -174,9 +175,9 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
     weights = program.snapshot()[1]
     used = program.plan.weights if program.plan else weights
     weight_bytes = sum(weights[name].nbytes for name in used)
-    arena_bytes = program.plan.arena_bytes if program.plan else None
+    memory = (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
     names = ",".join(target.name for target in targets)
-    return Report(names, program.kernels, weight_bytes, arena_bytes), stale
+    return Report(names, program.kernels, weight_bytes, *memory), stale
 
 
 def _load(request: Request, target: TargetArch | None) -> Loaded:

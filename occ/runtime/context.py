@@ -120,9 +120,9 @@ class Context:
         return results
 
 
-def _address(array: np.ndarray) -> int | None:
+def _address(array: np.ndarray) -> int:
     """`array.ctypes.data`, five times as fast: NumPy's C ABI puts it after the object's header."""
-    return c_void_p.from_address(id(array) + object.__basicsize__).value
+    return c_void_p.from_address(id(array) + object.__basicsize__).value or 0
 
 
 def _static_shape(spec: TensorSpec) -> Shape | None:

@@ -69,7 +69,7 @@ def run_dylib(library, inputs):
 
 
 class EmulatedDylib:
-    """Maps a dylib at its own addresses, and stands in for the little of libSystem that it calls."""
+    """Maps a dylib at its own addresses, and stands in for what it calls in libSystem."""
 
     IMPORTS, HEAP, STACK_TOP = 1 << 32, (1 << 32) + (1 << 16), (1 << 32) + (1 << 29)
     RETURN = 0xD65F03C0.to_bytes(4, "little")

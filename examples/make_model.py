@@ -20,8 +20,8 @@ GRAPH = f"""
 shapes (float[1, 1, {SIDE}, {SIDE}] image) => (float[1, 4] probabilities) {{
     [strokes] response = Conv <pads = [1, 1, 1, 1]> (image, filters, threshold)
     [relu] found = Relu (response)
-    [pool] amount = GlobalAveragePool (found)
-    [flatten] features = Flatten (amount)
+    [axes] pixels = Constant <value_ints = [2, 3]> ()
+    [pool] features = ReduceMean <keepdims = 0> (found, pixels)
     [classify] scores = Gemm <transB = 1> (features, classes)
     [softmax] probabilities = Softmax (scores)
 }}

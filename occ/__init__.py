@@ -56,8 +56,9 @@ def compile(
     """
     from occ.driver.compiler import CPUCompiler
 
-    compiler = CPUCompiler("host", pipeline)
-    return compiler.jit(source, example_inputs, shapes=shapes, threads=threads)
+    return CPUCompiler(pipeline=pipeline).jit(
+        source, example_inputs, shapes=shapes, threads=threads
+    )
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> CPURuntimeExecutor:

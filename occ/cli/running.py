@@ -73,15 +73,15 @@ class Subject:
         from occ.driver.source import Sizes
         from occ.targets import TargetArch
 
-        name = options.choose_pipeline(self.pipeline, self.level)
+        host, name = TargetArch.detect_host(), options.choose_pipeline(self.pipeline, self.level)
         with (
             tempfile.TemporaryDirectory(prefix="occ-") as folder,
             showing_progress(quiet=False, verbose=self.verbose) as listener,
         ):
             request = Request(
                 self.source,
-                library := Path(folder, f"model{TargetArch.detect_host().library_suffix}"),
-                targets=[],
+                library := Path(folder, f"model{host.library_suffix}"),
+                targets=[host],
                 pipeline=load_pipeline(name) if name else None,
                 sizes=Sizes(self.shapes, self.dims),
                 dumps=False,

@@ -69,8 +69,12 @@ class CPUCompiler:
         threads: int | None = None,
     ) -> JITModel:
         """Compiles in this process, and writes no files."""
+        host = TargetArch.detect_host()
+        target = self.target or host
+        if (target.arch, target.os) != (host.arch, host.os):
+            raise UsageError(f"code for {target.spelling} cannot run here, on {host.spelling}")
         sizes = Sizes({**self._shapes_of(source, example_inputs), **(shapes or {})}, dims or {})
-        loaded = load_source(source, self.target, self.pipeline, sizes)
+        loaded = load_source(source, target, self.pipeline, sizes)
         run_stages(loaded)
         return jit(loaded.program, threads)
 

@@ -101,7 +101,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
     if plan and program.target != recorded:
         raise UsageError(
             f"{path}: this dump is already tiled for {recorded.spelling}",
-            "leave --target out, or resume from step1_linalg.mlir",
+            "step1_linalg.mlir, or `occ compile` with no --target",
         )
     if plan and (missing := [name for name in plan.weights if name not in weights]):
         raise OccError(f"{path}: the weights file has no weight '{missing[0]}'")

@@ -1,5 +1,6 @@
 """Tells what kind of model a source is, and hands it to its frontend."""
 
+import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -109,7 +110,7 @@ def _external_locations(message: Any) -> Iterator[str]:
 
 def decode(data: bytes, path: Path) -> Text:
     try:
-        return Text(data.decode("utf-8-sig").replace("\r\n", "\n"), path)
+        return Text(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), path)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise OccError(f"{path}:{line}: the file is not text in UTF-8") from None

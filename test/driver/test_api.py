@@ -52,6 +52,12 @@ def test_every_public_name_exists():
     assert all(callable(getattr(occ, name)) for name in occ.__all__)
 
 
+def test_the_jit_refuses_another_machines_target():
+    other = {"x86_64": "neoverse-n1", "aarch64": "haswell"}[occ.TargetArch.detect_host().arch]
+    with pytest.raises(occ.UsageError, match="cannot run here"):
+        occ.CPUCompiler(other).jit(layer())
+
+
 def test_a_source_of_another_type_is_refused():
     with pytest.raises(occ.UsageError, match="cannot compile a dict"):
         occ.compile({})

@@ -1,5 +1,6 @@
 """The graph builder, with the steps that many ONNX operators share."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -30,7 +31,7 @@ from occ.ir.scalar import (
     select,
     when,
 )
-from occ.ir.semantics import I64, U64
+from occ.ir.semantics import F64, I64, U64
 
 
 class Builder(GraphBuilder):
@@ -38,20 +39,22 @@ class Builder(GraphBuilder):
         super().__init__()
         self._computes: dict[Tensor, Compute] = {}
         self._narrow: dict[Tensor, ElementType] = {}
-        # What holds from here to the end of the current graph.
-        self._checked: set[Scalar] = set()
+        self._from_data: set[Dim] = set()
+        # What holds from here to the end of the current graph, oldest first.
+        self._checked: dict[Scalar, None] = {}
         self._read_dims: dict[tuple[Scalar, bool], Dim] = {}
         self._broadcast_of: dict[Dim, frozenset[Dim]] = {}
 
     def add(self, node: Node) -> None:
         super().add(node)
+        self._from_data.update(node.symbols)
         if isinstance(node, Compute):
             self._computes[node.result] = node
 
     def check(self, condition: Scalar, message: str, *values: Dim | Scalar) -> None:
         if condition not in self._checked:
             super().check(condition, message, *values)
-            self._checked.add(condition)
+            self._checked[condition] = None
 
     def dim(self, x: Scalar, signed: bool = True) -> Dim:
         """The same expression gives the same symbol, so that sizes stay recognisably equal."""
@@ -66,6 +69,14 @@ class Builder(GraphBuilder):
         if not is_nonnegative(x):
             self.check(apply("le", x, index.MAX_SIZE), f"{what} is {{}}, which is too large", x)
         return index.maximum(x, 0)
+
+    def shape(self, dims: Sequence[Dim]) -> Shape:
+        """Sizes that a model asks for, checked so that their product cannot overflow."""
+        shape = tuple(self.size(dim, "a dimension") for dim in dims)
+        if any(leaf in self._from_data for dim in shape for leaf in index.leaves(dim)):
+            estimate = math.prod(cast(index.maximum(dim, 1), F64) for dim in shape)
+            self.check(apply("le", estimate, float(index.MAX_SIZE)), "the shape is too large")
+        return shape
 
     def same(self, a: Dim, b: Dim, what: str) -> Dim:
         """Checks that two sizes are equal, and gives the simpler."""
@@ -212,12 +223,15 @@ class Builder(GraphBuilder):
 
     @contextmanager
     def _nested(self) -> Iterator[Graph]:
-        outer = set(self._checked), dict(self._read_dims), dict(self._broadcast_of)
+        facts: list[dict] = [self._checked, self._read_dims, self._broadcast_of]
+        outer_counts = list(map(len, facts))
         try:
             with super()._nested() as graph:
                 yield graph
         finally:
-            self._checked, self._read_dims, self._broadcast_of = outer
+            for known, count in zip(facts, outer_counts):
+                while len(known) > count:
+                    known.popitem()
 
 
 def broadcast_subscripts(own: Sequence[Dim], i: Sequence[Dim], shape: Sequence[Dim]) -> Shape:

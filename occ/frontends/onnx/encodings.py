@@ -34,7 +34,11 @@ class SmallInteger:
     signed: bool
 
     def round(self, x: Scalar, rounding: Rounding) -> Scalar:
-        return self.decode(cast(cast(x, I64) if x.dtype.kind == "f" else x, U8))
+        """Integers wrap. ONNX leaves a float out of range undefined, and its tests expect 0."""
+        if x.dtype.kind != "f":
+            return self.decode(cast(x, U8))
+        wrapped = self.decode(cast(cast(x, I64), U8))
+        return select(equal(cast(wrapped, x.dtype), apply("trunc", x)), wrapped, 0)
 
     def encode(self, x: Scalar) -> Scalar:
         return cast(x, U8) & (2**self.bits - 1)

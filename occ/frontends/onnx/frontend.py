@@ -10,9 +10,10 @@ from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.importer import Importer, blame
 from occ.frontends.onnx.interface import input_specs
+from occ.frontends.onnx.limits import MAX_NODES
 from occ.frontends.onnx.model_file import read_model
 from occ.frontends.onnx.structure import opsets_of
-from occ.frontends.onnx.support import NEWEST_OPSET, unsupported_operators
+from occ.frontends.onnx.support import NEWEST_OPSET, expanded_size, unsupported_operators
 from occ.frontends.onnx.tensor_reader import check_shape
 from occ.frontends.onnx.values import AnyValue, Value
 from occ.ir.index import symbol
@@ -56,6 +57,8 @@ def _check_support(model: onnx.ModelProto) -> None:
             for name, count in sorted(unsupported.items())
         )
         raise OccError(f"unsupported operators at opset {opset}: {listed}")
+    if expanded_size(model) > MAX_NODES:
+        raise OccError(f"with its functions expanded, it is past the limit of {MAX_NODES:,} nodes")
     if not model.graph.output:
         raise OccError("the graph has no outputs")
 

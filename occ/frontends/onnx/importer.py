@@ -13,7 +13,7 @@ from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.functions import has_body, schema_body, specialised
-from occ.frontends.onnx.limits import MAX_NESTING, MAX_NODES
+from occ.frontends.onnx.limits import MAX_NESTING
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import Lowering, Result, find_lowering
@@ -47,7 +47,6 @@ class Importer:
     def __init__(self, file: ModelFile) -> None:
         self.builder = Builder()
         self.functions = local_functions(file.model)
-        self.node_count = 0
         self._file, self._reader = file, TensorReader(file.path)
 
     def import_main_graph(self, inputs: Mapping[str, AnyValue]) -> list[AnyValue]:
@@ -104,9 +103,6 @@ class Scope:
         return replace(self, values=values, depth=self.depth + 1)
 
     def _import_nodes(self, nodes: Sequence[onnx.NodeProto]) -> None:
-        self.importer.node_count += len(nodes)
-        if self.importer.node_count > MAX_NODES:
-            raise OccError(f"the model expands past the limit of {MAX_NODES:,} nodes")
         for position in running_order(nodes, self.values.maps[0]):
             node = nodes[position]
             label = node_label(node, position)

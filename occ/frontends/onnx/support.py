@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 import onnx
 
+from occ.errors import OccError
 from occ.frontends.onnx.functions import FunctionKey, has_body
+from occ.frontends.onnx.limits import MAX_NESTING
 from occ.frontends.onnx.registry import find_lowering
 from occ.frontends.onnx.schemas import find_schema
 from occ.frontends.onnx.structure import all_nodes, domain_of, opsets_of
@@ -30,6 +33,21 @@ def is_supported(domain: str, name: str, opset: int) -> bool:
     if schema is None and not domain:
         return False
     return find_lowering(domain, name, opset) is not None or bool(schema and has_body(schema))
+
+
+def expanded_size(model: onnx.ModelProto) -> int:
+    """How many nodes the model has once its own functions are expanded."""
+    functions = local_functions(model)
+
+    @cache
+    def size_of(key: FunctionKey, depth: int) -> int:
+        if key not in functions:
+            return 1
+        if depth == MAX_NESTING:
+            raise OccError(f"its functions nest past the limit of {MAX_NESTING}")
+        return sum(size_of(function_key(n), depth + 1) for n in all_nodes(functions[key].node)) + 1
+
+    return sum(size_of(function_key(node), 0) for node in all_nodes(model.graph.node))
 
 
 def unsupported_operators(model: onnx.ModelProto) -> Counter[str]:

@@ -52,21 +52,24 @@ class TensorReader:
         nbytes = -(-math.prod(shape) * bits // 8)
         if proto.data_location == TensorProto.EXTERNAL:
             raw = self._external(proto, nbytes)
-        elif raw is None and proto.HasField("raw_data"):
-            raw = memoryview(proto.raw_data)
-        if raw is None:
+        if raw is None and not proto.HasField("raw_data"):
             try:
                 array = numpy_helper.to_array(proto)
             except (ValueError, TypeError) as error:
                 raise OccError(f"its data does not fill the shape {list(shape)}") from error
             return lambda: array
-        if len(raw) != nbytes:
-            raise OccError(f"it has {len(raw)} bytes, but {type} {list(shape)} takes {nbytes}")
+
+        def data() -> np.ndarray:
+            # Protobuf hands out a copy each time, which is not worth keeping.
+            return np.frombuffer(proto.raw_data if raw is None else raw, np.uint8)
+
+        if (found := data().size) != nbytes:
+            raise OccError(f"it has {found} bytes, but {type} {list(shape)} takes {nbytes}")
         if bits < 8:
-            return lambda: _unpack(raw, bits, math.prod(shape)).view(type.numpy).reshape(shape)
+            return lambda: _unpack(data(), bits, math.prod(shape)).view(type.numpy).reshape(shape)
         if type.code == TensorProto.BOOL:
-            return lambda: np.asarray(np.frombuffer(raw, np.uint8).reshape(shape) != 0)
-        return lambda: np.frombuffer(raw, type.numpy).reshape(shape)
+            return lambda: data().astype(bool).reshape(shape)
+        return lambda: data().view(type.numpy).reshape(shape)
 
     def _external(self, proto: TensorProto, nbytes: int) -> memoryview:
         entries = {entry.key: entry.value for entry in proto.external_data}
@@ -119,9 +122,8 @@ class TensorReader:
         return Weight.of(name, dense), type
 
 
-def _unpack(raw: memoryview, bits: int, count: int) -> np.ndarray:
+def _unpack(data: np.ndarray, bits: int, count: int) -> np.ndarray:
     """A byte for each code of a little-endian stream of bits."""
-    data = np.frombuffer(raw, np.uint8)
     if 8 % bits == 0:
         codes = data[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
         return codes.reshape(-1)[:count] & (2**bits - 1)

@@ -53,6 +53,17 @@ def node_model(op_type, *inputs, opset=DEFAULT_OPSET, constants=(), outputs=1, *
     return with_constants(model, feeds, [names[k] for k in constants if names[k]])
 
 
+def side_by_side(cases):
+    """One model and its feeds from many (model, feeds), which is quicker to compile."""
+    merged, all_feeds = onnx.ModelProto(), {}
+    for k, (model, feeds) in enumerate(cases):
+        merged.graph.MergeFrom(onnx.compose.add_prefix(model, f"case{k}_").graph)
+        all_feeds |= {f"case{k}_{name}": x for name, x in feeds.items()}
+    merged.opset_import.extend(model.opset_import)
+    merged.ir_version = model.ir_version
+    return merged, all_feeds
+
+
 def with_constants(model, feeds, names):
     """The model with these inputs as initializers, and the feeds that remain."""
     model = _copy(model)

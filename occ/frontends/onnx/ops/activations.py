@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 
 from occ.frontends.onnx.node import Node
@@ -62,15 +63,11 @@ def clip_by_attributes(node: Node, x: Tensor) -> Tensor:
 
 @operator("Clip", since=11)
 def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    given = [(op, bound) for op, bound in (("max", low), ("min", high)) if bound is not None]
-    bounds = [(op, node.build.item(bound, "a bound")) for op, bound in given]
-
-    def body(x: Scalar) -> Scalar:
-        for op, bound in bounds:
-            x = apply(op, x, bound)
-        return x
-
-    return node.build.map(body, x)
+    """A missing bound is the type's own finite limit, so infinities are clipped even then."""
+    limits = (ml_dtypes.finfo if x.dtype.kind == "f" else np.iinfo)(node.input_type(0).numpy)
+    lowest = node.build.item(low, "the minimum") if low else limits.min
+    highest = node.build.item(high, "the maximum") if high else limits.max
+    return node.build.map(lambda x: clamp(x, lowest, highest), x)
 
 
 @operator("Gelu")

@@ -11,6 +11,7 @@ from occ.ir.scalar import Const, Scalar, Tensor, apply, cast, const, equal, less
 from occ.ir.semantics import F64, I64
 
 _MAX_MULTIPLIED_POWER = 8
+_MAX_CHAIN = 16  # more operands than this combine as a tree, which keeps the payload shallow
 
 
 def elementwise(name: str, body: Callable[..., Scalar], since: int = 1) -> None:
@@ -23,7 +24,12 @@ def _in_floats(op: str) -> Callable[[Scalar], Scalar]:
 
 
 def _folded(op: str) -> Callable[..., Scalar]:
-    return lambda *xs: reduce(partial(apply, op), xs)
+    def fold(*xs: Scalar) -> Scalar:
+        if len(xs) <= _MAX_CHAIN:
+            return reduce(partial(apply, op), xs)
+        return apply(op, fold(*xs[: len(xs) // 2]), fold(*xs[len(xs) // 2 :]))
+
+    return fold
 
 
 def _sign(x: Scalar) -> Scalar:

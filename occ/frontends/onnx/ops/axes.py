@@ -1,8 +1,10 @@
 """Lists of axes that may be known only at run time."""
 
-from occ.frontends.onnx.builder import Builder, from_end
-from occ.ir.index import Shape
-from occ.ir.scalar import Scalar, all_of, equal, from_index, within
+from collections.abc import Sequence
+
+from occ.frontends.onnx.builder import Builder, from_end, pick
+from occ.ir.index import Dim, Shape, product
+from occ.ir.scalar import Scalar, all_of, equal, from_index, select, within
 
 
 def resolved_axes(build: Builder, axes: Shape, rank: int) -> list[Scalar]:
@@ -20,3 +22,17 @@ def marked_axes(build: Builder, axes: Shape, rank: int) -> list[Scalar]:
     """For each axis of a tensor, whether it is listed: a `Const` if the list is known."""
     resolved = resolved_axes(build, axes, rank)
     return [~all_of([~equal(axis, k) for axis in resolved]) for k in range(rank)]
+
+
+def per_axis(axes: Sequence[Scalar], values: Sequence[Dim], axis: int, default: Dim) -> Scalar:
+    """The value that is paired with `axis` in a list of resolved axes."""
+    result = from_index(default)
+    for candidate, value in zip(axes, values, strict=True):
+        result = select(equal(candidate, axis), value, result)
+    return result
+
+
+def around_axis(build: Builder, shape: Shape, axis: Dim | Scalar) -> Shape:
+    """`shape` as three sizes: all that is before a resolved axis, the axis, and all after it."""
+    splits = [(product(shape[:k]), dim, product(shape[k + 1 :])) for k, dim in enumerate(shape)]
+    return tuple(build.dim(pick(options, axis), signed=False) for options in zip(*splits))

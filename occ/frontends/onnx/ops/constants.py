@@ -28,11 +28,20 @@ def constant(node: Node) -> Result:
 @operator("ConstantOfShape")
 def constant_of_shape(node: Node, sizes: Tensor) -> Result:
     build = node.build
-    shape = [build.size(dim, "a dimension") for dim in build.dims(sizes, "the shape")]
+    shape = build.shape(build.dims(sizes, "the shape"))
     if not node.has("value"):
         return build.full(shape, 0, F32)
     value = node.tensor("value")
     return build.exact(build.full(shape, build.item(value.tensor, "the value")), value.type)
+
+
+@operator("EyeLike")
+def eye_like(node: Node, x: Tensor) -> Result:
+    if x.rank != 2:
+        raise OccError(f"its input must have rank 2, not {x.rank}")
+    offset, type = node.integer("k"), node.element_type("dtype", node.input_type(0))
+    ones = node.build.compute(x.shape, lambda i: cast(equal(i[1] - i[0], offset), type.held))
+    return node.build.exact(ones, type)
 
 
 @operator("Shape")

@@ -126,7 +126,7 @@ def _unmarked_before(marks: Sequence[Scalar]) -> list[Scalar]:
 def expand(node: Node, x: Tensor, sizes: Tensor) -> Tensor:
     build = node.build
     wanted = [build.size(dim, "a dimension") for dim in build.dims(sizes, "the shape")]
-    return build.broadcast_to(x, build.broadcast(x.shape, wanted))
+    return build.broadcast_to(x, build.shape(build.broadcast(x.shape, wanted)))
 
 
 @operator("Transpose")

@@ -83,6 +83,8 @@ def _attributes(target: TargetArch) -> str:
     elif "sve" in target.features:
         # No upper bound is assumed, so the code is right on any machine with vectors this long.
         attributes.append(f"vscale_range({target.vector_bytes // 16},16)")
+        # Or, for Neoverse V1, LLVM loads and then broadcasts, on the pipes that the FMAs need.
+        settings["target-features"] += ",-no-sve-fp-ld1r"
     if target.os == "macos":
         settings["frame-pointer"] = "non-leaf"  # Apple's ABI requires it
     return " ".join([*attributes, *(f'"{key}"="{value}"' for key, value in settings.items())])

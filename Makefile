@@ -5,7 +5,7 @@ DEMO := build/demo
 
 .PHONY: demo test lint clean
 
-# Compiles a small model, runs it, and shows how each dump begins.
+# Compiles a small model, runs it, and shows a piece of each dump.
 demo: $(VENV)/installed
 	@mkdir -p $(DEMO)
 	$(BIN)/python examples/make_model.py $(DEMO)
@@ -14,7 +14,7 @@ demo: $(VENV)/installed
 	$(BIN)/occ bench $(DEMO)/shapes.so --seconds 0.5
 	@for dump in $(DEMO)/shapes.steps/*.mlir; do \
 		printf '\n%s (%d lines)\n' $$dump $$(wc -l < $$dump); \
-		sed -n '/func /,$$p' $$dump | head -n 12 | cut -c 1-110; \
+		grep -m 1 -B 2 -A 9 -E 'global_load|fma|fmuladd' $$dump | sed 's/^ */  /' | cut -c 1-110; \
 	done
 
 test: $(VENV)/installed-test

@@ -41,10 +41,11 @@ def strokes(side: int) -> np.ndarray:
 
 
 def make_model() -> onnx.ModelProto:
+    classes = np.array(list(STROKES_OF.values()))
     weights = {
         "filters": strokes(3)[:, None],
         "threshold": np.full(4, -2),  # all three pixels of a stroke must be lit
-        "classes": (2 * np.array(list(STROKES_OF.values())) - 1) * 4 * SIDE,
+        "classes": SIDE**2 * classes / np.linalg.norm(classes, axis=1, keepdims=True),
     }
     model = onnx.parser.parse_model(GRAPH)
     for name, array in weights.items():

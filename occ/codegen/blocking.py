@@ -11,7 +11,8 @@ from occ.ir.patterns import estimate
 from occ.targets import TargetArch
 
 _MAX_ROWS = 8  # each may need a general register for its address
-_MAX_VECTORS = 8
+MAX_VECTORS = 8
+_MIN_TILES_PER_PANEL = 16  # repays the fetch of a panel even if the rows then outgrow the cache
 _BUSY_ACCUMULATORS = 8  # two FMA pipes, four cycles deep
 
 
@@ -33,7 +34,7 @@ def tile_width(target: TargetArch, dtype: np.dtype, height: Dim, width: Dim) -> 
         panels = -(-estimate(width) // (vectors * lanes))
         return round(tiles * panels * step, 3), abs(vectors - target.tile_vectors)
 
-    return min(range(1, _MAX_VECTORS + 1), key=cycles) * lanes
+    return min(range(1, MAX_VECTORS + 1), key=cycles) * lanes
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def choose_blocking(
         blocks = index.maximum(index.ceildiv(tiles, per_block), index.minimum(tiles, wanted))
         groups = index.minimum(panels, -(-wanted // estimate(blocks)))
         return Blocking(blocks, groups, streams=False)
-    per_block = max(budget // estimate(tile_bytes), 16)
+    per_block = max(budget // estimate(tile_bytes), _MIN_TILES_PER_PANEL)
     blocks = index.ceildiv(tiles, per_block)
     blocks = index.maximum(blocks, index.minimum(tiles, -(-wanted // 2 // estimate(panels))))
     return Blocking(blocks, panels, streams=True)

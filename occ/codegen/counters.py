@@ -24,7 +24,10 @@ _NOT_ARITHMETIC = ("cast", "bitcast", "when")
 
 def add_counters(program: Program, graph: Graph) -> Tensor:
     """Adds the output, with more rows than there will be calls: `Program.sites` names them."""
-    shape = (1 + len(graph.outputs) + sum(1 + len(node.results) for node in graph.walk()), len(COUNTERS))
+    shape = (
+        1 + len(graph.outputs) + sum(1 + len(node.results) for node in graph.walk()),
+        len(COUNTERS),
+    )
     counters = Tensor(I64, shape)
     graph.nodes.insert(0, Compute(counters, const(0, I64)))
     graph.outputs.append(counters)
@@ -40,11 +43,15 @@ def counted(entry: "Entry", row: int, node: Kernel | Compute | Update) -> Iterat
     (start,) = call_runtime("occ_clock", entry.context)
     yield
     elapsed = arith.operation("sub", I64, I64, [*call_runtime("occ_clock", entry.context), start])
-    calls, operations, nbytes = (as_int64(entry.size(x)) for x in (1, _operations(node), _bytes(node)))
+    calls, operations, nbytes = (
+        as_int64(entry.size(x)) for x in (1, _operations(node), _bytes(node))
+    )
     code.values[counters] = entry.buffer(counters)
     for column, amount in enumerate((calls, elapsed, operations, nbytes)):
         cell = counters[row, column]
-        payload.store(code, cell, arith.operation("add", I64, I64, [payload.emit(code, cell), amount]))
+        payload.store(
+            code, cell, arith.operation("add", I64, I64, [payload.emit(code, cell), amount])
+        )
 
 
 def _parts(node: Kernel | Compute | Update) -> list[tuple[Compute | Update, Dim]]:

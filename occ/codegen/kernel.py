@@ -5,12 +5,13 @@ from itertools import groupby
 
 from occ.codegen import blocking
 from occ.codegen.code import Code
-from occ.codegen.contraction import emit_contraction
+from occ.codegen.contraction import dot_of, emit_contraction
 from occ.codegen.maps import emit_map
 from occ.codegen.nest import Nest, normalised
-from occ.codegen.plain import emit_element, emit_plain
+from occ.codegen.plain import emit_elements, emit_plain
 from occ.codegen.rows import emit_row_reduction
-from occ.codegen.tile import Point
+from occ.codegen.tile import lane_strides
+from occ.codegen.unrolled import block_periods, emit_unrolled
 from occ.codegen.window import emit_window
 from occ.ir import index
 from occ.ir.graph import Compute
@@ -41,40 +42,36 @@ def emit_nest(code: Code, nest: Nest) -> None:
     if 0 in extents(nest.axes) or nest.depth == 0:
         emit_plain(code, nest)
         return
+    if periods := block_periods(nest):
+        emit_unrolled(code, nest, periods)
+        return
     nest = normalised(code, nest)
     if (reduction := nest.reduction) is None:
         emit_map(code, nest)
         return
+    column = nest.axes[-1] if nest.axes and reduction.axes else 0
+    found = match_contraction(nest.axes, column, reduction.term, reduction.combiner)
     # The lanes go along whichever loop steps through more of the operands contiguously.
     across = _contiguity(code, reduction.term, nest.axes)
     along = _contiguity(code, reduction.term, reduction.axes)
-    if across == along == 0:
-        shape = extents(nest.axes)
-        with code.tasks(index.product(shape), nest.depth + 4) as task:
-            emit_element(
-                code, nest, Point(tuple(zip(nest.axes, code.unflatten(task, shape))), None)
-            )
+    if found and (0 < across >= along or dot_of(code, nest, found)):
+        emit_contraction(code, nest, found)
     elif along > across:
         emit_row_reduction(code, nest)
-    elif reduction.axes and (
-        found := match_contraction(nest.axes, nest.axes[-1], reduction.term, reduction.combiner)
-    ):
-        emit_contraction(code, nest, found)
-    else:
+    elif across:
         emit_window(code, nest)
+    else:
+        emit_elements(code, nest)
 
 
 def _contiguity(code: Code, term: Scalar, axes: Sequence[index.Var]) -> float:
     """How well the innermost of `axes` fills vectors, from 0 for not at all to 1."""
-    if not axes:
-        return 0
     lanes = code.lanes(term.dtype)
-    lane = code.new_var(lanes)
-    stepped = Rewriter([(axes[-1], index.symbol("%strip") * lanes + lane)])
-    strides = [index.coefficient(stepped.dim(load.offset), lane) for load in term.loads]
-    gathers = sum(stride not in (0, 1) for stride in strides)
-    filled = min(estimate(axes[-1].extent) / lanes, 1)
-    return filled / (1 + 4 * gathers) if filled * lanes > 2 else 0
+    filled = min(estimate(axes[-1].extent), lanes) if axes else 0
+    if filled < min(3, lanes):
+        return 0
+    gathers = lane_strides(code, [term], axes[-1], lanes) - {0, 1}
+    return filled / lanes / (1 + 4 * len(gathers))
 
 
 def _with_tails(stages: Sequence[Compute]) -> list[tuple[Compute, Compute | None]]:

@@ -6,9 +6,7 @@ from occ.codegen.nest import Nest
 from occ.codegen.payload import Lanes
 from occ.ir import index
 from occ.ir.index import Dim, Expr
-from occ.ir.patterns import cost, estimate, extents
-
-_UNROLLED_COST = 48  # cheap payloads are unrolled up to about this many instructions
+from occ.ir.patterns import estimate, extents, has_branch
 
 
 def emit_map(code: Code, nest: Nest) -> None:
@@ -20,21 +18,22 @@ def emit_map(code: Code, nest: Nest) -> None:
     if not isinstance(inner.extent, Expr) and 2 * inner.extent <= lanes.count:
         _emit_short_rows(code, nest, inner.extent)
         return
-    unroll = min(max(_UNROLLED_COST // (cost(nest.value) + 2 * len(nest.value.loads) + 1), 1), 4)
+    import os
+    factors = [n for n in (int(os.environ.get("KW",4)), 2) if n * lanes.count <= estimate(inner.extent)]
+    wide = lanes if has_branch(nest.value) else tile.widened(code, nest, inner, lanes, factors)
 
     def emit_span(row: tile.Bindings, start: Dim, size: Dim) -> None:
-        def emit_vectors(offset: Dim, width: Dim) -> None:
-            if isinstance(width, Expr) and unroll > 1:
-                tile.for_strips(code, width, lanes.count, lambda at, n: store(offset + at, n, 1))
+        def store(offset: Dim, width: Dim, unit: Lanes) -> None:
+            vector = tile.Point((*row, (inner, start + offset + unit.lane)), unit.first(width))
+            tile.store_point(code, nest, vector)
+
+        def emit_strip(offset: Dim, width: Dim) -> None:
+            if width == wide.count or wide == lanes:
+                store(offset, width, wide)
             else:
-                store(offset, width, unroll)
+                tile.for_strips(code, width, lanes.count, lambda at, n: store(offset + at, n, lanes))
 
-        def store(offset: Dim, width: Dim, count: int) -> None:
-            vectors = tile.vectors_along(inner, start + offset, width, count, lanes)
-            for point in tile.grid([row], vectors):
-                tile.store_point(code, nest, point)
-
-        tile.for_strips(code, size, unroll * lanes.count, emit_vectors)
+        tile.for_strips(code, size, wide.count, emit_strip)
 
     # Long rows are cut into spans, so that there are tasks even when there is a single row.
     span = max(TASK_WORK // estimate(nest.work(code, 4 * lanes.count)), 1) * 4 * lanes.count

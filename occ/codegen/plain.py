@@ -6,7 +6,7 @@ from occ.codegen import payload, tile
 from occ.codegen.code import Code
 from occ.codegen.nest import Nest
 from occ.ir.graph import Update
-from occ.ir.index import Var, loop_vars
+from occ.ir.index import Var, loop_vars, product
 from occ.ir.mlir import Value
 from occ.ir.patterns import extents
 from occ.ir.rewrite import Rewriter
@@ -15,10 +15,18 @@ from occ.ir.scalar import Const, Load
 
 def emit_plain(code: Code, nest: Nest) -> None:
     with code.loops(extents(nest.axes)) as position:
-        emit_element(code, nest, tile.Point(tuple(zip(nest.axes, position)), None))
+        _emit_element(code, nest, tile.Point(tuple(zip(nest.axes, position)), None))
 
 
-def emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
+def emit_elements(code: Code, nest: Nest) -> None:
+    """As `emit_plain`, but with the elements shared among the threads."""
+    shape = extents(nest.axes)
+    with code.tasks(product(shape), nest.depth + 4) as task:
+        bindings = tuple(zip(nest.axes, code.unflatten(task, shape)))
+        _emit_element(code, nest, tile.Point(bindings, None))
+
+
+def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
     if (reduction := nest.reduction) is None:
         tile.store_point(code, nest, point)
         return

@@ -16,6 +16,8 @@ _FUNCTIONS = {
     "occ_clock": ("", "i"),
     "occ_reserve": ("iiip", "p"),
     "occ_reserve_output": ("ip", "p"),
+    "occ_allocate": ("iip", "p"),
+    "occ_release": ("p", ""),
     "occ_fail": ("iii", ""),
     "occ_parallel": ("ppii", ""),
 }

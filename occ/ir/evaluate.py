@@ -21,10 +21,10 @@ _BINARY: dict[str, Callable] = {
 
 
 def can_evaluate(node: Compute) -> bool:
-    """Reductions are left to generated code, which is free to reorder them."""
+    """Of reductions only integer sums qualify, as generated code is free to reorder them."""
     return (
-        not node.reduction
-        and all(isinstance(extent, int) for extent in node.result.shape)
+        (not node.reduction or (node.combiner == "add" and node.result.dtype.kind in "iu"))
+        and all(isinstance(extent, int) for extent in (*node.result.shape, *node.reduction))
         and all(isinstance(extent, int) for load in node.loads for extent in load.tensor.shape)
         and all(isinstance(leaf, Var) for leaf in node.body.leaves)
         and all(is_exact(x.op) for x in walk(node.body) if isinstance(x, Op))
@@ -32,6 +32,10 @@ def can_evaluate(node: Compute) -> bool:
 
 
 def evaluate(node: Compute, arrays: Mapping[Tensor, np.ndarray]) -> np.ndarray:
+    if node.reduction:
+        terms = Tensor(node.result.dtype, (*node.result.shape, *node.reduction))
+        summed = tuple(range(node.result.rank, terms.rank))
+        return np.asarray(evaluate(Compute(terms, node.body), arrays).sum(summed, terms.dtype))
     shape = cast(tuple[int, ...], node.result.shape)
     result = np.empty(shape, node.result.dtype)
     flat = {tensor: np.ravel(array) for tensor, array in arrays.items()}

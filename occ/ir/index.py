@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 INT64_MAX = 2**63 - 1
 MAX_SIZE = 2**48
-_PROOF_DEPTH = 6
+_PROOF_DEPTH = 10
 
 _interned: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
 

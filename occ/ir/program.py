@@ -22,6 +22,7 @@ class Program:
     target: TargetArch
     weights: dict[str, Weight] = field(default_factory=dict)
     plan: MemoryPlan | None = None
+    precision: str = "f32"  # or "bf16", which lets contractions round their operands
     kernels: int = 0  # distinct kernel functions, once lowered
     # In a profiling build, which adds an output of counters: each row's kernel and source nodes.
     sites: list[tuple[str, tuple[str, ...]]] | None = None

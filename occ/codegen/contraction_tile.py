@@ -1,0 +1,240 @@
+"""One register tile of a contraction: a few rows by a few vectors of columns, with the tail fused.
+
+Each step of the reduction loads the vectors of the right operand, which `pack-operands` has laid
+out in panels, and broadcasts one element of the left operand for each row. Rows are addressed one
+by one, so a convolution needs no im2col copy.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from occ.codegen import payload, tile
+from occ.codegen.dot import Dot, add_dot, left_operand, right_operand
+from occ.codegen.code import Code, buffer_type, enclosing_module
+from occ.codegen.nest import Nest, Reduction
+from occ.codegen.payload import Lanes
+from occ.codegen.tile import Bindings, Point
+from occ.ir import index, mlir
+from occ.ir.index import Dim, Var
+from occ.ir.mlir import Value, ir
+from occ.ir.patterns import Contraction, cost, estimate, extents, padding_of
+from occ.ir.rewrite import Rewriter
+from occ.ir.scalar import Scalar, Tensor
+
+_UNROLL = 4
+_MAX_UNROLLED_DEPTH = 8
+_MAX_INLINE_TAIL = 10  # a costlier tail runs in a loop over the tile's rows
+
+Factors = list[tuple[Scalar, Scalar, Lanes]]
+
+
+@dataclass
+class ContractionTile:
+    code: Code
+    nest: Nest
+    contraction: Contraction
+    dot: Dot | None  # if set, it does the innermost reduction loop
+    width: int
+    panel: Dim
+    turn: tuple[Dim, Dim] | None  # where panels stream in: which of how many tiles on this one
+
+    def emit(self, first_row: Dim, rows: int, is_rare: bool) -> None:
+        code, columns = self.code, self.contraction.column.extent
+
+        def sum_up(start: Dim, active: Dim) -> list[Value]:
+            points = tile.grid(self._rows(first_row, rows), self._vectors(start, active))
+            self._prefetch_tail(first_row, rows, start)
+            return self._sweep(
+                self._loops, points, tile.starting_sums(code, self._reduction, points), ()
+            )
+
+        def finish(sums: list[Value], start: Dim, active: Dim) -> None:
+            is_compact = is_rare or active != self.width or cost(self.nest.value) > _MAX_INLINE_TAIL
+            if is_compact and rows > 1:
+                self._finish_in_loop(first_row, rows, start, active, sums)
+                return
+            vectors = self._vectors(start, active)
+            for row, first in zip(
+                self._rows(first_row, rows), range(0, len(sums), len(sums) // rows)
+            ):
+                tile.finish(code, self.nest, tile.grid([row], vectors), sums[first:])
+
+        if self._is_padded():
+            sums = sum_up(self.panel * self.width, self.width)
+            tile.at_strip(code, self.panel, columns, self.width, lambda s, n: finish(sums, s, n))
+        else:
+            tile.at_strip(
+                code, self.panel, columns, self.width, lambda s, n: finish(sum_up(s, n), s, n)
+            )
+
+    @cached_property
+    def _reduction(self) -> Reduction:
+        assert self.nest.reduction
+        return self.nest.reduction
+
+    @cached_property
+    def _loops(self) -> Sequence[Var]:
+        return self._reduction.axes[:-1] if self.dot else self._reduction.axes
+
+    @cached_property
+    def _lanes(self) -> Lanes:
+        return Lanes(self.code.lanes(self._reduction.term.dtype))
+
+    def _is_padded(self) -> bool:
+        """Whether the last panel can be read whole, although the columns may end inside it."""
+        column, new_var = self.contraction.column, self.code.new_var
+        anywhere = new_var(index.ceildiv(column.extent, self.width)) * self.width + new_var(
+            self.width
+        )
+        right = Rewriter([(column, anywhere)])(self.contraction.right)
+        return all(
+            all(map(index.is_within, load.indices, load.tensor.shape)) for load in right.loads
+        )
+
+    def _rows(self, first: Dim, count: int = 1) -> list[Bindings]:
+        axes = self.contraction.rows
+        return [tuple(zip(axes, index.unflatten(first + r, extents(axes)))) for r in range(count)]
+
+    def _vectors(self, start: Dim, active: Dim, lanes: Lanes | None = None) -> list[Point]:
+        lanes = lanes or self._lanes
+        return tile.vectors_along(
+            self.contraction.column, start, active, self.width // lanes.count, lanes
+        )
+
+    def _sweep(
+        self, loops: Sequence[Var], points: list[Point], sums: list[Value], outer: Bindings
+    ) -> list[Value]:
+        code, axis, depth = self.code, loops[0], loops[0].extent
+        if len(loops) > 1:
+            with code.loop(depth, sums) as loop:
+                loop.values = self._sweep(
+                    loops[1:], points, loop.values, (*outer, (axis, loop.index))
+                )
+            return loop.values
+
+        factors = self._factors(points, outer, axis)
+        if isinstance(depth, int) and depth <= _MAX_UNROLLED_DEPTH:
+            return self._advance(sums, factors, axis, range(depth))
+        with code.loop(depth // _UNROLL, sums) as loop:
+            position = [*(step for _, step in outer), loop.index]
+            self._prefetch_panel(position, [*extents(self._loops[:-1]), depth // _UNROLL])
+            steps = [loop.index * _UNROLL + step for step in range(_UNROLL)]
+            loop.values = self._advance(loop.values, factors, axis, steps)
+        if (rest := depth % _UNROLL) == 0:
+            return loop.values
+        with code.loop(rest, loop.values) as last:
+            last.values = self._advance(last.values, factors, axis, [depth - rest + last.index])
+        return last.values
+
+    def _factors(self, points: list[Point], outer: Bindings, axis: Var) -> Factors:
+        lefts: dict[Scalar, Scalar] = {}
+        factors = []
+        for point in points:
+            at_point = Rewriter((*point.bindings, *outer))
+            if (left := at_point(self.contraction.left)) not in lefts:
+                lefts[left] = self._without_padding_test(left, axis)
+            factors.append(
+                (lefts[left], at_point(self.contraction.right), point.lanes or self._lanes)
+            )
+        return factors
+
+    def _advance(
+        self, sums: list[Value], factors: Factors, axis: Var, steps: Sequence[Dim]
+    ) -> list[Value]:
+        for step in steps:
+            at = Rewriter([(axis, step)])
+            sums = [self._add(s, at(a), at(b), lanes) for s, (a, b, lanes) in zip(sums, factors)]
+        return sums
+
+    def _add(self, total: Value, left: Scalar, right: Scalar, lanes: Lanes) -> Value:
+        code, group = self.code, self._reduction.axes[-1]
+        if self.dot is None:
+            return tile.fold(code, "add", total, left * right, lanes)
+        row = left_operand(code, self.dot, left, group)
+        return add_dot(self.dot, total, row, right_operand(code, self.dot, right, group, lanes))
+
+    def _without_padding_test(self, left: Scalar, axis: Var) -> Scalar:
+        """Points a row that lies in the padding at zeros, to keep the test out of the loop."""
+        code, padding = self.code, padding_of(left)
+        if padding is None or axis in padding[0].leaves or not isinstance(axis.extent, int):
+            return left
+        inside, read, fill = padding
+        if any(fill.value.tobytes()) or index.coefficient(read.offset, axis) != 1:
+            return left
+        row, test = Tensor(read.dtype, (index.symbol("%unknown"),)), payload.emit(code, inside)
+        buffers = (code.values[read.tensor], _zeros(read.dtype, axis.extent))
+        choices = (
+            [mlir.value("memref.cast", [buffer], buffer_type(row)) for buffer in buffers],
+            [code.index(read.offset - axis), code.index(0)],
+        )
+        code.values[row], offset = (
+            mlir.value("arith.select", [test, a, b], a.type) for a, b in choices
+        )
+        return row[code.new_symbol(offset) + axis]
+
+    def _prefetch_panel(self, position: Sequence[Dim], shape: Sequence[Dim]) -> None:
+        """Spreads the fetch of the next panel evenly over the tiles that use this one."""
+        right, column = self.contraction.right.loads[0], self.contraction.column
+        per_step = self.width * (self.dot.group if self.dot else 1)
+        if self.turn is None or index.coefficient(right.offset, self._loops[-1]) != per_step:
+            return
+        number, turns = self.turn
+        share = index.ceildiv(_UNROLL * per_step, turns)
+        origin = [(axis, 0) for axis in self._reduction.axes]
+        start = Rewriter([*origin, (column, (self.panel + 1) * self.width)]).dim(right.offset)
+        start += index.flatten([number, *position], [turns, *shape]) * share
+        line = self.code.target.cache_line // right.dtype.itemsize
+        for offset in range(0, share if isinstance(share, int) else 1, line):
+            payload.prefetch(self.code, self.code.values[right.tensor], start + offset, locality=2)
+
+    def _prefetch_tail(self, first_row: Dim, rows: int, start: Dim) -> None:
+        """A column of tiles strides through the result too widely for the hardware to follow."""
+        code, found = self.code, self.contraction
+        if self.turn is None or not found.rows:
+            return
+        for load in (self.nest.target, *self.nest.value.loads):
+            is_strided = load.leaves.issuperset((found.rows[-1], found.column))
+            if is_strided and not load.children and load.tensor in code.values:
+                line = code.target.cache_line // load.dtype.itemsize
+                # The last element too, as the caller's buffers need not be aligned.
+                columns = (*range(0, self.width - 1, line), self.width - 1)
+                for row, column in product(self._rows(first_row, rows), columns):
+                    offset = Rewriter([*row, (found.column, start + column)]).dim(load.offset)
+                    payload.prefetch(code, code.values[load.tensor], offset, locality=3)
+
+    def _finish_in_loop(
+        self, first_row: Dim, rows: int, start: Dim, active: Dim, sums: list[Value]
+    ) -> None:
+        code, lanes = self.code, self._lanes
+        spilt = Tensor(self._reduction.term.dtype, (rows, self.width))
+        code.values[spilt] = code.stack_buffer(spilt)
+        for total, (row, vector) in zip(sums, np.ndindex(rows, len(sums) // rows)):
+            payload.store(code, spilt[row, vector * lanes.count + lanes.lane], total, lanes)
+        if active == self.width:
+            factors = [n for n in (4, 3, 2) if self.width % (n * lanes.count) == 0]
+            lanes = tile.widened(code, self.nest, self.contraction.column, lanes, factors)
+        vectors = self._vectors(start, active, lanes)
+        with code.loop(rows) as loop:
+            offsets = range(0, len(vectors) * lanes.count, lanes.count)
+            totals = [
+                payload.emit(code, spilt[loop.index, at + lanes.lane], lanes) for at in offsets
+            ]
+            tile.finish(
+                code, self.nest, tile.grid(self._rows(first_row + loop.index), vectors), totals
+            )
+
+
+def _zeros(dtype: np.dtype, count: int) -> Value:
+    name, zeros = f"zeros_{count}x{dtype}", buffer_type(Tensor(dtype, (count,)))
+    module = enclosing_module()
+    if name not in ir.SymbolTable(module):
+        type_ = ir.RankedTensorType.get([count], zeros.element_type)
+        with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
+            mlir.memref_global(
+                name, zeros, ir.DenseElementsAttr.get(np.zeros(count, dtype), type=type_)
+            )
+    return mlir.value("memref.get_global", [], zeros, name=ir.FlatSymbolRefAttr.get(name))

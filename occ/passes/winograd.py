@@ -1,0 +1,221 @@
+"""Rewrites stride-1 convolutions with small filters by Winograd's algorithm, where it is quicker.
+
+Overlapping patches of the input are transformed, multiplied by the transformed filters in a batch
+of matrix products, and transformed back into tiles of the result. A 6x6 patch takes a quarter of
+a 3x3 convolution's multiplications, but four times its weights, so a cost model decides.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from occ.codegen.code import lanes_for
+from occ.ir import index
+from occ.ir.evaluate import evaluate
+from occ.ir.graph import Compute, Constant, Graph, Node
+from occ.ir.index import Dim, Var, loop_vars
+from occ.ir.patterns import can_be_tail, contraction_of, estimate, extents, padding_of, varying
+from occ.ir.program import Program
+from occ.ir.rewrite import substitute
+from occ.ir.scalar import Load, Scalar, Tensor, all_of, equal, less, select, when
+from occ.ir.semantics import F32
+from occ.ir.weights import Weight
+from occ.passes._cook_toom import PATCHES, transform_patch, transform_result, transforms
+from occ.passes._graphs import constants, crediting, drop_unread, inlined
+from occ.targets import TargetArch
+
+_MIN_CHANNELS = 16
+_WEIGHT_BYTES_PER_CYCLE = 3.5  # from main memory, for each core
+_CYCLES_PER_TRANSFORMED_BYTE = 0.16  # written, and read again
+_MIN_GAIN = 1.15
+
+
+@dataclass(frozen=True)
+class _Convolution:
+    node: Compute
+    image: Load
+    filters: Load
+    batch: list[Var]
+    spatial: list[Var]
+    taps: list[Var]  # the reduction loop that slides along each spatial axis
+    channel: Var
+    column: Var
+
+    def tile(self, patch: int) -> list[int]:
+        return [patch - cast(int, tap.extent) + 1 for tap in self.taps]
+
+    def tiles(self, patch: int) -> list[Dim]:
+        return [index.ceildiv(a.extent, size) for a, size in zip(self.spatial, self.tile(patch))]
+
+
+def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
+    found = contraction_of(node)
+    if not found or not isinstance(node, Compute) or found.batch or node.result.dtype != F32:
+        return None
+    image, filters, loops = found.left, found.right, varying(node.reduction_axes)
+    if not (isinstance(image, Load) and isinstance(filters, Load)) or filters.tensor not in weights:
+        return None
+    slides = [
+        (a, k) for a in found.rows for k in loops if a + k in image.indices and k.extent in (3, 5)
+    ]
+    spatial, taps = [a for a, _ in slides], [k for _, k in slides]
+    others = [loop for loop in loops if loop not in taps]
+    sliding = [x for x in image.indices if not index.leaves(x).isdisjoint((*spatial, *taps))]
+    if len(slides) not in (1, 2) or len(sliding) != len(slides) or len(others) != 1:
+        return None
+    if image.children or index.coefficient(image.offset, others[0]) != 1:
+        return None
+    batch = [axis for axis in found.rows if axis not in spatial]
+    return _Convolution(node, image, filters, batch, spatial, taps, others[0], found.column)
+
+
+def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
+    channels, columns = estimate(conv.channel.extent), estimate(conv.column.extent)
+    images = estimate(index.product([n if isinstance(n, int) else 1 for n in extents(conv.batch)]))
+
+    def cycles(points: int, positions: Sequence[Dim]) -> float:
+        """Weights stream in while the products are computed, but not quite for free."""
+        rows = images * estimate(index.product(positions))
+        arithmetic = points * rows * channels * columns / (2 * lanes_for(target, F32))
+        fetching = points * channels * columns * F32.itemsize / _WEIGHT_BYTES_PER_CYCLE
+        return max(arithmetic, fetching) + min(arithmetic, fetching) / 4
+
+    def with_transforms(patch: int) -> float:
+        points, tiles = patch ** len(conv.taps), conv.tiles(patch)
+        moved = (
+            points * images * estimate(index.product(tiles)) * (channels + columns) * F32.itemsize
+        )
+        return cycles(points, tiles) + moved * _CYCLES_PER_TRANSFORMED_BYTE
+
+    patches = [patch for patch in PATCHES if min(conv.tile(patch)) > 1]
+    best = min(patches, key=with_transforms)
+    direct = cycles(estimate(index.product(extents(conv.taps))), extents(conv.spatial))
+    is_quicker = (
+        min(channels, columns) >= _MIN_CHANNELS and _MIN_GAIN * with_transforms(best) < direct
+    )
+    return best if is_quicker else None
+
+
+def _along_each_axis(
+    grid: np.ndarray, matrices: Sequence[np.ndarray], transform: Callable[..., list[Scalar]]
+) -> np.ndarray:
+    for axis, matrix in enumerate(matrices):
+        grid = np.apply_along_axis(lambda x, m: np.array(transform(m, list(x))), axis, grid, matrix)
+    return grid
+
+
+def _chosen(grid: np.ndarray, position: Sequence[Dim]) -> Scalar:
+    """The grid's element at a position. The code generator unrolls the loops of such a choice."""
+    options = [_chosen(part, position[1:]) if position[1:] else part for part in grid]
+    value = options[-1]
+    for number in reversed(range(len(options) - 1)):
+        value = select(equal(position[0], number), options[number], value)
+    return value
+
+
+def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Constant:
+    loops = [*conv.taps, conv.channel, conv.column]
+    ordered = Tensor(F32, extents(loops))
+    gather = Compute(ordered, substitute(conv.filters, loops, loop_vars(ordered.shape)))
+    shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], ordered.shape[-2:]))
+
+    def load() -> np.ndarray:
+        array = evaluate(gather, {conv.filters.tensor: weight.load()}).astype(np.float64)
+        for axis, taps in enumerate(array.shape[:-2]):
+            # Not a matrix product, whose rounding would depend on the machine's BLAS.
+            parts = np.moveaxis(array, axis, 0)
+            rows = [
+                sum(f * part for f, part in zip(row, parts))
+                for row in transforms(patch, taps).filter
+            ]
+            array = np.stack(rows, axis)
+        return array.astype(F32)
+
+    return Constant(
+        Tensor(F32, shape), Weight(weight.name, F32, shape, load), sources=conv.node.sources
+    )
+
+
+def _transformed_patches(
+    conv: _Convolution, patch: int, paddings: Mapping[Tensor, Compute]
+) -> Compute:
+    count, sizes = len(conv.spatial), conv.tile(patch)
+    shape = (*extents(conv.batch), *conv.tiles(patch), *[patch] * count, conv.channel.extent)
+    *outer, channel = loop_vars(shape)
+    batch, tiles, point = outer[: -2 * count], outer[-2 * count : -count], outer[-count:]
+    grid = np.empty([patch] * count, object)
+    for offsets in np.ndindex(grid.shape):
+        position = [tile * size + offset for tile, size, offset in zip(tiles, sizes, offsets)]
+        old = [*conv.batch, *conv.spatial, *conv.taps, conv.channel]
+        element = substitute(conv.image, old, [*batch, *position, *[0] * count, channel])
+        if isinstance(element, Load) and element.tensor in paddings:
+            element = paddings[element.tensor].at(element.indices)
+        # The last patches may reach past the input, for elements of the result that do not exist.
+        ends = [axis.extent + tap.extent - 1 for axis, tap in zip(conv.spatial, conv.taps)]
+        inside = all_of([less(x, end) for x, end in zip(position, ends)])
+        grid[offsets] = when(inside, element, 0)
+    matrices = [transforms(patch, cast(int, tap.extent)).patch for tap in conv.taps]
+    body = _chosen(_along_each_axis(grid, matrices, transform_patch), point)
+    return Compute(Tensor(F32, shape), body, sources=conv.node.sources)
+
+
+def _rewritten(
+    conv: _Convolution, patch: int, weight: Weight, paddings: Mapping[Tensor, Compute]
+) -> list[Node]:
+    count, sources = len(conv.spatial), conv.node.sources
+    filters, patches = (
+        _transformed_filters(conv, patch, weight),
+        _transformed_patches(conv, patch, paddings),
+    )
+    products = Tensor(F32, (*patches.result.shape[:-1], conv.column.extent))
+    *outer, column, channel = loop_vars((*products.shape, conv.channel.extent))
+    term = patches.result[(*outer, channel)] * filters.result[(*outer[-count:], channel, column)]
+
+    sizes = conv.tile(patch)
+    tile = [*conv.batch, *(axis // size for axis, size in zip(conv.spatial, sizes))]
+    grid = np.empty([patch] * count, object)
+    for point in np.ndindex(grid.shape):
+        grid[point] = products[(*tile, *point, conv.column)]
+    matrices = [transforms(patch, cast(int, tap.extent)).result for tap in conv.taps]
+    within_tile = [axis % size for axis, size in zip(conv.spatial, sizes)]
+    body = _chosen(_along_each_axis(grid, matrices, transform_result), within_tile)
+    return [
+        filters,
+        patches,
+        Compute(products, term, (conv.channel.extent,), "add", sources=sources),
+        Compute(conv.node.result, body, sources=sources),
+    ]
+
+
+def _rewrite(graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch) -> None:
+    users = graph.users()
+    computed = [node for node in graph.nodes if isinstance(node, Compute) and not node.reduction]
+    paddings = {node.result: node for node in computed if _is_plain_padding(node)}
+    awaiting_tail: dict[Tensor, Compute] = {}
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        if ready := [t for t in node.reads() if t in awaiting_tail]:
+            last = awaiting_tail[ready[-1]]
+            node = crediting(inlined(node, {last.result: last}), last)
+        if not (conv := _match(node, weights)) or not (patch := _best_patch(conv, target)):
+            nodes.append(node)
+            continue
+        nodes += _rewritten(conv, patch, weights[conv.filters.tensor], paddings)
+        user, *others = users.get(conv.node.result, [None])
+        if not others and isinstance(user, Compute) and can_be_tail(conv.node, user):
+            awaiting_tail[conv.node.result] = cast(Compute, nodes[-1])
+    graph.nodes = nodes
+    drop_unread(graph)
+
+
+def _is_plain_padding(node: Compute) -> bool:
+    padding, axes = padding_of(node.body), varying(node.axes)
+    return bool(padding and axes and index.coefficient(padding[1].offset, axes[-1]) == 1)
+
+
+def run(program: Program) -> None:
+    weights = constants(program.graph)
+    for graph in program.graph.scopes():
+        _rewrite(graph, weights, program.target)

@@ -10,22 +10,36 @@ from onnx.backend import base
 
 import occ
 from occ.errors import OccError, UsageError
+from occ.frontends.onnx.containers_at_edges import has_containers, run_with_containers
+from occ.frontends.onnx.interface import input_infos
 from occ.frontends.onnx.support import unsupported_operators
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
 class _Prepared(base.BackendRep):
+    """A model with a sequence or an optional among its inputs or outputs compiles at each run."""
+
     def __init__(self, model: onnx.ModelProto, **options: Any) -> None:
-        self._compiled = occ.compile(model, **options)
+        self._model, self._options = model, options
+        self._compiled = None if has_containers(model) else occ.compile(model, **options)
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
         """Takes the inputs in order or by name. The outputs can be indexed either way."""
-        signature = self._compiled.signature
-        feeds = _by_name(inputs, [spec.name for spec in signature.inputs])
-        results = self._compiled.run({name: _array(value) for name, value in feeds.items()})
-        names = [spec.name for spec in signature.outputs]
-        return base.namedtupledict("Outputs", names)(*(results[name] for name in names))
+        given = _by_name(inputs, [info.name for info in input_infos(self._model.graph)])
+        feeds = {name: _array(value) for name, value in given.items()}
+        names = [info.name for info in self._model.graph.output]
+        if self._compiled is None:
+            results = run_with_containers(self._model, feeds, self._compile_and_run)
+        else:
+            results = list(map(self._compiled.run(feeds).get, names))
+        return base.namedtupledict("Outputs", names)(*results)
+
+    def _compile_and_run(
+        self, model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]
+    ) -> Mapping[str, np.ndarray]:
+        with occ.compile(model, **self._options) as compiled:
+            return compiled.run(feeds)
 
 
 def supports_device(device: str) -> bool:
@@ -71,6 +85,8 @@ def run_node(
 
 def _by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
     if isinstance(inputs, Mapping):
+        if missing := [name for name in names if name not in inputs]:
+            raise OccError(f"missing input {missing[0]!r}")
         return inputs
     values = inputs if isinstance(inputs, list | tuple) else [inputs]
     if len(values) != len(names):

@@ -40,6 +40,12 @@ def find_lowering(domain: str, name: str, opset: int) -> Lowering | None:
     return versions.get(max((since for since in versions if since <= opset), default=0))
 
 
+def registered_operators() -> list[tuple[str, str]]:
+    """The domain and name of each operator that has a lowering."""
+    _import_operators()
+    return list(_lowerings)
+
+
 @cache
 def _import_operators() -> None:
     package = importlib.import_module(f"{__package__}.ops")

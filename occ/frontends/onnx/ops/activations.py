@@ -1,6 +1,7 @@
 """Activation functions."""
 
 import math
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -64,7 +65,7 @@ def clip_by_attributes(node: Node, x: Tensor) -> Tensor:
 @operator("Clip", since=11)
 def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     """A missing bound is the type's own finite limit, so infinities are clipped even then."""
-    limits = (ml_dtypes.finfo if x.dtype.kind == "f" else np.iinfo)(node.input_type(0).numpy)
+    limits: Any = (ml_dtypes.finfo if x.dtype.kind == "f" else np.iinfo)(node.input_type(0).numpy)
     lowest = node.build.item(low, "the minimum") if low else limits.min
     highest = node.build.item(high, "the maximum") if high else limits.max
     return node.build.map(lambda x: clamp(x, lowest, highest), x)

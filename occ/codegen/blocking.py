@@ -52,7 +52,7 @@ def choose_blocking(
     """`tile_bytes` and `panel_bytes` are what one tile reads of the left and the right operand."""
     budget = target.l2_bytes // 2
     wanted = -(-TASKS_WANTED // 2 // (batch if isinstance(batch, int) else 1))
-    if estimate(panels * panel_bytes) <= budget:
+    if estimate(panels * panel_bytes) <= min(budget, estimate(tiles * tile_bytes) // 2):
         # The right operand stays in the cache, so the left one and the result pass through once.
         per_block = max(target.l1_bytes // 2 // estimate(tile_bytes), 1)
         blocks = index.maximum(index.ceildiv(tiles, per_block), index.minimum(tiles, wanted))

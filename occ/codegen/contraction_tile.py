@@ -84,6 +84,12 @@ class ContractionTile:
     def _lanes(self) -> Lanes:
         return Lanes(self.code.lanes(self._reduction.term.dtype))
 
+    @cached_property
+    def _unroll(self) -> int:
+        """LLVM regroups plain integer additions across steps, and then runs out of registers."""
+        is_plain = not self.dot.accumulates if self.dot else self._reduction.term.dtype.kind != "f"
+        return 1 if is_plain else _UNROLL
+
     def _is_padded(self) -> bool:
         """Whether the last panel can be read whole, although the columns may end inside it."""
         column, new_var = self.contraction.column, self.code.new_var
@@ -119,12 +125,12 @@ class ContractionTile:
         factors = self._factors(points, outer, axis)
         if isinstance(depth, int) and depth <= _MAX_UNROLLED_DEPTH:
             return self._advance(sums, factors, axis, range(depth))
-        with code.loop(depth // _UNROLL, sums) as loop:
+        with code.loop(depth // self._unroll, sums) as loop:
             position = [*(step for _, step in outer), loop.index]
-            self._prefetch_panel(position, [*extents(self._loops[:-1]), depth // _UNROLL])
-            steps = [loop.index * _UNROLL + step for step in range(_UNROLL)]
+            self._prefetch_panel(position, [*extents(self._loops[:-1]), depth // self._unroll])
+            steps = [loop.index * self._unroll + step for step in range(self._unroll)]
             loop.values = self._advance(loop.values, factors, axis, steps)
-        if (rest := depth % _UNROLL) == 0:
+        if (rest := depth % self._unroll) == 0:
             return loop.values
         with code.loop(rest, loop.values) as last:
             last.values = self._advance(last.values, factors, axis, [depth - rest + last.index])
@@ -183,7 +189,7 @@ class ContractionTile:
         if self.turn is None or index.coefficient(right.offset, self._loops[-1]) != per_step:
             return
         number, turns = self.turn
-        share = index.ceildiv(_UNROLL * per_step, turns)
+        share = index.ceildiv(self._unroll * per_step, turns)
         origin = [(axis, 0) for axis in self._reduction.axes]
         start = Rewriter([*origin, (column, (self.panel + 1) * self.width)]).dim(right.offset)
         start += index.flatten([number, *position], [turns, *shape]) * share

@@ -18,8 +18,7 @@ def emit_map(code: Code, nest: Nest) -> None:
     if not isinstance(inner.extent, Expr) and 2 * inner.extent <= lanes.count:
         _emit_short_rows(code, nest, inner.extent)
         return
-    import os
-    factors = [n for n in (int(os.environ.get("KW",4)), 2) if n * lanes.count <= estimate(inner.extent)]
+    factors = [n for n in (4, 2) if n * lanes.count <= estimate(inner.extent)]
     wide = lanes if has_branch(nest.value) else tile.widened(code, nest, inner, lanes, factors)
 
     def emit_span(row: tile.Bindings, start: Dim, size: Dim) -> None:
@@ -31,7 +30,9 @@ def emit_map(code: Code, nest: Nest) -> None:
             if width == wide.count or wide == lanes:
                 store(offset, width, wide)
             else:
-                tile.for_strips(code, width, lanes.count, lambda at, n: store(offset + at, n, lanes))
+                tile.for_strips(
+                    code, width, lanes.count, lambda at, n: store(offset + at, n, lanes)
+                )
 
         tile.for_strips(code, size, wide.count, emit_strip)
 

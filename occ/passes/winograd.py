@@ -142,9 +142,9 @@ def _transformed_patches(
     conv: _Convolution, patch: int, paddings: Mapping[Tensor, Compute]
 ) -> Compute:
     count, sizes = len(conv.spatial), conv.tile(patch)
-    shape = (*extents(conv.batch), *conv.tiles(patch), *[patch] * count, conv.channel.extent)
+    shape = (*[patch] * count, *extents(conv.batch), *conv.tiles(patch), conv.channel.extent)
     *outer, channel = loop_vars(shape)
-    batch, tiles, point = outer[: -2 * count], outer[-2 * count : -count], outer[-count:]
+    point, batch, tiles = outer[:count], outer[count:-count], outer[-count:]
     grid = np.empty([patch] * count, object)
     for offsets in np.ndindex(grid.shape):
         position = [tile * size + offset for tile, size, offset in zip(tiles, sizes, offsets)]
@@ -171,13 +171,13 @@ def _rewritten(
     )
     products = Tensor(F32, (*patches.result.shape[:-1], conv.column.extent))
     *outer, column, channel = loop_vars((*products.shape, conv.channel.extent))
-    term = patches.result[(*outer, channel)] * filters.result[(*outer[-count:], channel, column)]
+    term = patches.result[(*outer, channel)] * filters.result[(*outer[:count], channel, column)]
 
     sizes = conv.tile(patch)
     tile = [*conv.batch, *(axis // size for axis, size in zip(conv.spatial, sizes))]
     grid = np.empty([patch] * count, object)
     for point in np.ndindex(grid.shape):
-        grid[point] = products[(*tile, *point, conv.column)]
+        grid[point] = products[(*point, *tile, conv.column)]
     matrices = [transforms(patch, cast(int, tap.extent)).result for tap in conv.taps]
     within_tile = [axis % size for axis, size in zip(conv.spatial, sizes)]
     body = _chosen(_along_each_axis(grid, matrices, transform_result), within_tile)

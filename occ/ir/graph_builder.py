@@ -103,6 +103,10 @@ class GraphBuilder:
         """The value of a weight, or of a small tensor computed from weights."""
         return self._weights[tensor].load() if tensor in self._weights else None
 
+    def weight(self, tensor: Tensor) -> Weight | None:
+        """Like `array`, but reads nothing yet."""
+        return self._weights.get(tensor)
+
     def dim(self, x: Scalar, signed: bool = True) -> Dim:
         """An integer as something that a shape may hold, read at run time if it must be.
 

@@ -13,17 +13,17 @@ from itertools import product
 import numpy as np
 
 from occ.codegen import payload, tile
-from occ.codegen.dot import Dot, add_dot, left_operand, right_operand
 from occ.codegen.code import Code, buffer_type, enclosing_module
+from occ.codegen.dot import Dot, add_dot, left_operand, right_operand
 from occ.codegen.nest import Nest, Reduction
 from occ.codegen.payload import Lanes
 from occ.codegen.tile import Bindings, Point
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value, ir
-from occ.ir.patterns import Contraction, cost, estimate, extents, padding_of
+from occ.ir.patterns import Contraction, cost, extents, padding_of
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Scalar, Tensor
+from occ.ir.scalar import Load, Scalar, Tensor
 
 _UNROLL = 4
 _MAX_UNROLLED_DEPTH = 8
@@ -151,10 +151,22 @@ class ContractionTile:
     def _advance(
         self, sums: list[Value], factors: Factors, axis: Var, steps: Sequence[Dim]
     ) -> list[Value]:
+        if self.code.target.multiplies_by_lane and len(steps) == self._lanes.count and not self.dot:
+            self._load_rows(factors, axis, steps)
         for step in steps:
             at = Rewriter([(axis, step)])
             sums = [self._add(s, at(a), at(b), lanes) for s, (a, b, lanes) in zip(sums, factors)]
         return sums
+
+    def _load_rows(self, factors: Factors, axis: Var, steps: Sequence[Dim]) -> None:
+        """Loads several steps of each row as one vector, whose lanes the FMAs then pick."""
+        code, whole = self.code, self._lanes
+        for left, lanes in dict.fromkeys((left, lanes) for left, _, lanes in factors):
+            if isinstance(left, Load) and index.coefficient(left.offset, axis) == 1:
+                row = payload.emit(code, Rewriter([(axis, steps[0] + whole.lane)])(left), whole)
+                for lane, step in enumerate(steps):
+                    element = payload.shuffle(row, [lane] * whole.count)
+                    payload.give(code, Rewriter([(axis, step)])(left), lanes, element)
 
     def _add(self, total: Value, left: Scalar, right: Scalar, lanes: Lanes) -> Value:
         code, group = self.code, self._reduction.axes[-1]

@@ -59,6 +59,12 @@ def broadcast(value: Value, count: int) -> Value:
     return mlir.value("vector.broadcast", [value], ir.VectorType.get([count], value.type))
 
 
+def shuffle(vector: Value, lanes: Sequence[int]) -> Value:
+    result = ir.VectorType.get([len(lanes)], vector.type.element_type)
+    chosen = ir.DenseI64ArrayAttr.get(list(lanes))
+    return mlir.value("vector.shuffle", [vector, vector], result, mask=chosen)
+
+
 def store(code: Code, target: Load, value: Value, lanes: Lanes | None = None) -> None:
     buffer, offset = code.values[target.tensor], target.offset
     if target.dtype == BOOL:

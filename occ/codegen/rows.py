@@ -29,7 +29,7 @@ def emit_row_reduction(code: Code, nest: Nest) -> None:
         total = reduce(combine, _sweep(code, reduction, reduction.axes, sums, row, lanes))
         width = lanes.count
         while width := width // 2:
-            total = combine(*(_slice(total, start, width) for start in (0, width)))
+            total = combine(*(payload.shuffle(total, range(i, i + width)) for i in (0, width)))
         first = mlir.value(
             "vector.extract",
             [total],
@@ -73,9 +73,3 @@ def _sweep(
             "select", dtype, dtype, [payload.mask(code, last), folded, sums[-1]]
         )
     return sums
-
-
-def _slice(vector: Value, start: int, count: int) -> Value:
-    chosen = ir.DenseI64ArrayAttr.get(list(range(start, start + count)))
-    result = ir.VectorType.get([count], vector.type.element_type)
-    return mlir.value("vector.shuffle", [vector, vector], result, mask=chosen)

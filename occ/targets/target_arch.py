@@ -80,6 +80,11 @@ class TargetArch:
         return ":".join([self.name, self.os, *added, *removed])
 
     @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether an FMA can take one factor from a lane of a register, as NEON's can."""
+        return self.arch == "aarch64" and self.vector_bytes == 16
+
+    @property
     def has_fma(self) -> bool:
         return self.arch == "aarch64" or "fma" in self.features
 

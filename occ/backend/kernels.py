@@ -58,14 +58,13 @@ def kernel_modules(llvm_ir: str, target: TargetArch, variant: int, split: bool) 
     if count <= 1 or _MUTABLE_VARIABLE.search(shared) or _mentions(shared) & functions.keys():
         return [_module(shared, functions, set(functions), {main})]
 
-    calls = {name: _mentions(f.rest) & functions.keys() for name, f in functions.items()}
-    # Main goes on its own, as it may be the largest function of all.
-    entries = {name for name in calls[main] if _needs_kernel(name, functions, calls)}
-    first = _reachable(main, {**calls, main: calls[main] - entries})
-    groups = [first, *_groups(sorted(entries), functions, calls)]
+    # Each large function goes in one part, with copies of the helpers that it needs.
+    entries = {name for name, function in functions.items() if not function.is_helper} | {main}
+    helpers = functions.keys() - entries
+    calls = {name: _mentions(function.rest) & helpers for name, function in functions.items()}
+    groups = [_reachable(name, calls) for name in functions if name in entries]
     return [
-        _module(shared, functions, part, entries | {main})
-        for part in _balance(groups, functions, count)
+        _module(shared, functions, part, entries) for part in _balance(groups, functions, count)
     ]
 
 
@@ -119,23 +118,6 @@ def _reachable(root: str, calls: dict[str, set[str]]) -> set[str]:
             found.add(name)
             pending.extend(calls[name])
     return found
-
-
-def _needs_kernel(name: str, functions: dict[str, _Function], calls: dict[str, set[str]]) -> bool:
-    return not all(functions[callee].is_helper for callee in _reachable(name, calls))
-
-
-def _groups(
-    entries: list[str], functions: dict[str, _Function], calls: dict[str, set[str]]
-) -> list[set[str]]:
-    """What each entry needs, merged wherever two need the same entry or large function."""
-    groups: list[set[str]] = []
-    for entry in entries:
-        group = _reachable(entry, calls)
-        unique = {name for name in group if name in entries or not functions[name].is_helper}
-        group = group.union(*(other for other in groups if other & unique))
-        groups = [other for other in groups if not other & unique] + [group]
-    return groups
 
 
 def _balance(groups: list[set[str]], functions: dict[str, _Function], count: int) -> list[set[str]]:

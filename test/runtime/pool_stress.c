@@ -22,7 +22,7 @@ static void task(void *closure, int64_t index, void *scratch) {
 int main(int argc, char **argv) {
     static char scratch[64][LINE_BYTES];
     int threads = atoi(argv[argc - 1]);
-    pool *pool = pool_create(threads, threads > 2);
+    pool *pool = pool_create(threads);
     for (int number = 0; number < JOBS; number++) {
         int count = 1 + number % MAX_TASKS;
         tally tally = {.slow = number % 20000 == 1};

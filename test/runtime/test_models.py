@@ -135,15 +135,15 @@ def test_workers_follow_the_affinity_mask_and_sleep_when_idle(load):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})
     try:
-        assert not workers_of(load(None))
+        assert not workers_of(load(None)) | workers_of(load(4))
     finally:
         os.sched_setaffinity(0, allowed)
 
     with load(4) as model:
         workers = workers_of(model)
-        assert len(workers) == 3
+        assert len(workers) == min(4, len(allowed)) - 1
         deadline = time.monotonic() + 30
-        while {state(worker) for worker in workers} != {"S"}:
+        while any(state(worker) != "S" for worker in workers):
             assert time.monotonic() < deadline
             time.sleep(0.01)
         check(model, 100)

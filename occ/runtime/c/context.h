@@ -20,6 +20,13 @@ typedef struct {
     void *data;            // where this run writes
 } output_state;
 
+// Memory that foreign code allocates. The context keeps it, so a failed run loses nothing.
+typedef struct heap_block {
+    struct heap_block *next;
+    buffer buffer;
+    bool in_use;
+} heap_block;
+
 struct occ_context {
     const model *model;
     const variant *variant;
@@ -27,10 +34,10 @@ struct occ_context {
     char *weights_mapping;
 
     int threads;
-    bool oversubscribed;
     pool *pool; // started by the first parallel loop
 
     buffer arena, scratch, *slots;
+    heap_block *heap;
     int64_t *sizes;
     output_state *output_states;
 

@@ -15,11 +15,15 @@ static int sysctl_int(const char *name) {
     return sysctlbyname(name, &value, &size, NULL, 0) ? 0 : value;
 }
 
-// Efficiency cores are several times slower, so every kernel would wait for their last task.
-static int allowed_cores(void) {
-    int cores = sysctl_int("hw.perflevel0.logicalcpu");
-    if (cores < 1) cores = sysctl_int("hw.logicalcpu");
+static int available_cores(void) {
+    int cores = sysctl_int("hw.logicalcpu");
     return cores < 1 ? 1 : cores;
+}
+
+// Efficiency cores are several times slower, so every kernel would wait for their last task.
+static int default_threads(void) {
+    int cores = sysctl_int("hw.perflevel0.logicalcpu");
+    return cores < 1 ? available_cores() : cores;
 }
 #else
 
@@ -68,10 +72,14 @@ static int within_quota(int cores, const char *groups, const char *mount) {
     return cores;
 }
 
-static int allowed_cores(void) {
+static int available_cores(void) {
     cpu_set_t mask[8]; // one holds only 1024 CPUs
     int cores = sched_getaffinity(0, sizeof mask, mask) ? sysconf(_SC_NPROCESSORS_ONLN)
                                                         : CPU_COUNT_S(sizeof mask, mask);
-    return within_quota(cores < 1 ? 1 : cores, "/proc/self/cgroup", "/sys/fs/cgroup");
+    return cores < 1 ? 1 : cores;
+}
+
+static int default_threads(void) {
+    return within_quota(available_cores(), "/proc/self/cgroup", "/sys/fs/cgroup");
 }
 #endif

@@ -44,7 +44,6 @@ typedef struct {
 
 struct pool {
     int threads, started;
-    bool oversubscribed;
     pid_t process;
     atomic_bool stopping;
 
@@ -137,7 +136,7 @@ static void wait_for_work(pool *self, worker *me) {
         }
         int64_t idle = now_ns() - start;
         if (idle > IDLE_NS) break;
-        if (idle > SPIN_NS || self->oversubscribed) sched_yield();
+        if (idle > SPIN_NS) sched_yield();
     }
     sleep_until_woken(self, me);
 }
@@ -149,7 +148,6 @@ static void wait_for_claimed_tasks(pool *self) {
             if (!self->unfinished) return;
             relax();
         }
-        if (self->oversubscribed) sched_yield();
     }
     pthread_mutex_lock(&self->lock);
     self->caller_asleep = true;
@@ -185,13 +183,12 @@ static void pool_run(pool *self, job job, uint64_t count) {
     wait_for_claimed_tasks(self);
 }
 
-static pool *pool_create(int threads, bool oversubscribed) {
+static pool *pool_create(int threads) {
     size_t bytes = sizeof(pool) + threads * sizeof(worker);
     void *memory;
     if (posix_memalign(&memory, LINE_BYTES, bytes)) return NULL;
     pool *self = memset(memory, 0, bytes);
     self->threads = threads;
-    self->oversubscribed = oversubscribed;
     self->process = getpid();
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->work_arrived, NULL);

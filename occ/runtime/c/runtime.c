@@ -58,9 +58,9 @@ static const char *set_up(occ_context *self, const model *model, int threads) {
     }
     self->weights += self->variant->weights_offset;
 
-    int cores = threads == 1 ? 1 : allowed_cores();
-    self->threads = threads ? threads : cores;
-    self->oversubscribed = threads > cores;
+    // Threads beyond the cores could only take turns, and results do not depend on their number.
+    int cores = available_cores();
+    self->threads = !threads ? default_threads() : threads < cores ? threads : cores;
     self->message[0] = 0;
     return allocate(self) ? NULL : "out of memory";
 }
@@ -75,6 +75,11 @@ ENTRY void occ_free_context(occ_context *self) {
             free(self->output_states[o].owned[k].buffer.data);
             free(self->output_states[o].owned[k].shape);
         }
+    }
+    for (heap_block *block = self->heap, *next; block; block = next) {
+        next = block->next;
+        free(block->buffer.data);
+        free(block);
     }
     if (self->weights_mapping) munmap(self->weights_mapping, weights_file_bytes(self->model));
     free(self->output_states);
@@ -129,6 +134,23 @@ ENTRY void *occ_reserve(occ_context *self, int64_t slot, int64_t element_bytes, 
     return reserve(self, &self->slots[slot], checked_bytes(self, element_bytes, rank, shape));
 }
 
+ENTRY void *occ_allocate(occ_context *self, int64_t element_bytes, int64_t rank,
+                         const int64_t *shape) {
+    int64_t bytes = checked_bytes(self, element_bytes, rank, shape);
+    heap_block **block = &self->heap;
+    while (*block && (*block)->in_use) block = &(*block)->next;
+    if (!*block && !(*block = calloc(1, sizeof **block)))
+        FAIL(self, OCC_OUT_OF_MEMORY, "out of memory");
+    (*block)->in_use = true;
+    return reserve(self, &(*block)->buffer, bytes);
+}
+
+// Given NULL, releases everything.
+ENTRY void occ_release(occ_context *self, const void *data) {
+    for (heap_block *block = self->heap; block; block = block->next)
+        if (!data || block->buffer.data == data) block->in_use = false;
+}
+
 ENTRY void *occ_reserve_output(occ_context *self, int64_t index, const int64_t *shape) {
     const tensor_spec *spec = &self->model->outputs[index];
     occ_tensor *given = &self->outputs[index];
@@ -160,7 +182,7 @@ ENTRY void occ_parallel(occ_context *self, void (*task)(void *, int64_t, void *)
                         int64_t count, int64_t scratch_bytes) {
     if (count <= 0) return;
     if (count > 1 && self->threads > 1 && !self->pool)
-        self->pool = pool_create(self->threads, self->oversubscribed);
+        self->pool = pool_create(self->threads);
     bool inline_only = count == 1 || !self->pool;
 
     // Whole pages each, because prefetchers run on into the next lines of a page.

@@ -30,6 +30,11 @@ def is_map(node: Node | None) -> bool:
     return isinstance(node, Compute) and not node.reduction
 
 
+def is_empty(node: Compute) -> bool:
+    """Whether the payload is never evaluated."""
+    return 0 in (*node.result.shape, *node.reduction)
+
+
 def is_reshape(node: Node) -> bool:
     """Whether the node's result has the very bytes of its operand."""
     return (

@@ -20,6 +20,7 @@ from occ.ir.patterns import (
     estimate,
     extents,
     has_branch,
+    is_empty,
     is_sliding,
     memory_order,
     varying,
@@ -43,7 +44,7 @@ class _Packer:
     nodes: list[Node] = field(default_factory=list)
 
     def add(self, node: Node) -> None:
-        if isinstance(node, Compute) and varying(node.axes):
+        if isinstance(node, Compute) and varying(node.axes) and not is_empty(node):
             node = self._contraction(node) if contraction_of(node) else self._along_lanes(node)
         self.nodes.append(node)
 

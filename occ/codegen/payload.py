@@ -133,7 +133,7 @@ def _index_value(code: Code, x: Dim, lanes: Lanes | None) -> Value:
 
 
 def _is_guarded_lookup(x: Dim, lanes: Lanes) -> bool:
-    return lanes.guard is not None and any(isinstance(a, Lookup) for a in index.all_atoms(x))
+    return lanes.guard is not None and isinstance(x, Expr) and bool(x.lookups)
 
 
 def _load(code: Code, load: Load, lanes: Lanes | None) -> Value:

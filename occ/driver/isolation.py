@@ -1,6 +1,7 @@
 """Runs work in a child process, so that an abort inside MLIR or LLVM can still be reported."""
 
 import errno
+import gc
 import multiprocessing
 import os
 import signal
@@ -63,6 +64,7 @@ def run_isolated(work: Callable[[Listener], Result], listener: Listener, subject
 
 def _serve(work: Callable[[Listener], Any], sender: Connection) -> None:
     os.setpgid(0, 0)
+    gc.set_threshold(100_000)  # passes make many small objects, and hardly any cycles
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
         sender.send(("result", work(lambda event: sender.send(("event", event)))))

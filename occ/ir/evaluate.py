@@ -1,13 +1,14 @@
 """Computes a node's result from constant operands, with the bits that generated code gives."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from occ.ir.graph import Compute
-from occ.ir.index import Binary, Dim, Expr, Lookup, Var
+from occ.ir.index import Binary, Dim, Expr, Lookup, Var, terms
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, Tensor, walk
 from occ.ir.semantics import apply_exact, is_exact
 
@@ -46,15 +47,20 @@ def evaluate(node: Compute, arrays: Mapping[Tensor, np.ndarray]) -> np.ndarray:
     step = _CHUNK // math.prod(shape[split + 1 :])
     for outer in np.ndindex(shape[:split]):
         for start in range(0, shape[split], step):
-            rows = np.arange(start, min(start + step, shape[split]))
-            grid = [*outer, *np.ix_(rows, *map(np.arange, shape[split + 1 :]))]
-            result[(*outer, slice(start, start + step))] = _Evaluator(flat, grid).scalar(node.body)
+            rows = range(start, min(start + step, shape[split]))
+            box = [*(range(i, i + 1) for i in outer), rows, *map(range, shape[split + 1 :])]
+            result[tuple(slice(r.start, r.stop) for r in box)] = _Evaluator(flat, box).scalar(
+                node.body
+            )
     return result
 
 
 class _Evaluator:
-    def __init__(self, flat: Mapping[Tensor, np.ndarray], grid: list) -> None:
-        self._flat, self._grid = flat, grid
+    """Evaluates payloads over a box of the loops, in arrays that broadcast to its shape."""
+
+    def __init__(self, flat: Mapping[Tensor, np.ndarray], box: Sequence[range]) -> None:
+        self._flat, self._box = flat, box
+        self._grid = np.ix_(*(np.arange(r.start, r.stop) for r in box))
         self._values: dict[Scalar, np.ndarray] = {}
 
     def scalar(self, root: Scalar) -> np.ndarray:
@@ -70,10 +76,30 @@ class _Evaluator:
         if isinstance(x, Load):
             # A read out of range lies under a `when` or after a `Check`, and its value is unused.
             array = self._flat[x.tensor]
+            if (view := self._strided(array, x.offset)) is not None:
+                return view
             padded = array if array.size else np.zeros(1, x.dtype)
             return np.asarray(padded.take(self._dim(x.offset), mode="clip"))
         assert isinstance(x, Op)
         return apply_exact(x.op, x.dtype, *(self._values[arg] for arg in x.args))
+
+    def _strided(self, array: np.ndarray, offset: Dim) -> np.ndarray | None:
+        """The elements as a view, if the offset is linear and stays inside the array."""
+        start, steps = 0, [0] * len(self._box)
+        for atoms, factor in terms(offset):
+            if not atoms:
+                start += factor
+            elif len(atoms) == 1 and isinstance(loop := atoms[0], Var):
+                start += factor * self._box[loop.position].start
+                steps[loop.position] = factor
+            else:
+                return None
+        reaches = [step * (len(r) - 1) for step, r in zip(steps, self._box)]
+        low, high = (start + sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
+        if low < 0 or high >= array.size:
+            return None
+        shape = [len(r) if step else 1 for step, r in zip(steps, self._box)]
+        return as_strided(array[start:], shape, [step * array.itemsize for step in steps])
 
     def _dim(self, x: Dim) -> np.ndarray:
         if not isinstance(x, Expr):

@@ -114,7 +114,7 @@ class GraphBuilder:
         """
         value = self.known(from_index(as_index(x)))
         dim = as_index(value)
-        if not any(isinstance(atom, index.Lookup) for atom in index.all_atoms(dim)):
+        if not (isinstance(dim, Expr) and dim.lookups):
             return dim
         symbol = self.fresh_symbol(signed)
         self.add(Size(symbol, value, sources=self.sources))

@@ -11,7 +11,8 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -23,6 +24,8 @@ MAX_SIZE = 2**48
 _PROOF_DEPTH = 10
 
 _interned: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
+# Code generation asks the same questions at each point of a tile.
+_recent = lru_cache(maxsize=1 << 14)
 
 
 class Expr:
@@ -40,6 +43,11 @@ class Expr:
         return frozenset().union(*(atom.leaves for atom in self.atoms))
 
     @cached_property
+    def lookups(self) -> tuple[Scalar, ...]:
+        """The scalars that the value is read from."""
+        return tuple(atom.value for atom in all_atoms(self) if isinstance(atom, Lookup))
+
+    @cached_property
     def bounds(self) -> tuple[int, int]:
         low = high = 0
         for monomial, factor in self.terms:
@@ -55,13 +63,20 @@ class Expr:
         return hash(tuple((tuple(a.order for a in m), factor) for m, factor in self.terms))
 
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Expr):
-            return NotImplemented
-        return total((self, other)) if other != 0 else self
+        if not isinstance(other, int):
+            return total((self, other)) if isinstance(other, Expr) else NotImplemented
+        if other == 0:
+            return self
+        # The constant comes last, so the terms stay in order.
+        last, number = self.terms[-1]
+        rest, number = (self.terms, other) if last else (self.terms[:-1], number + other)
+        return _of_terms((*rest, ((), number)) if number else rest)
 
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):
-            return self if other == 1 else _normal({m: f * other for m, f in self.terms})
+            if other in (0, 1):
+                return self if other else 0
+            return _of_terms(tuple((monomial, f * other) for monomial, f in self.terms))
         if not isinstance(other, Expr):
             return NotImplemented
         product: dict[Monomial, int] = {}
@@ -245,6 +260,9 @@ def all_atoms(x: Dim) -> Iterator[Atom]:
 
 
 def total(parts: Sequence[Dim]) -> Dim:
+    unknown = [part for part in parts if isinstance(part, Expr)]
+    if len(unknown) < 2:
+        return sum(parts)
     summed: dict[Monomial, int] = {}
     for part in parts:
         for monomial, factor in terms(part):
@@ -268,6 +286,7 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return _extreme("max", a, b)
 
 
+@_recent
 def coefficient(x: Dim, atom: Dim) -> Dim | None:
     """How much `x` grows with each step of `atom`, or None where it is not linear in it."""
     found: dict[Monomial, int] = {}
@@ -280,6 +299,7 @@ def coefficient(x: Dim, atom: Dim) -> Dim | None:
     return _normal(found)
 
 
+@_recent
 def is_nonnegative(x: Dim, depth: int = _PROOF_DEPTH) -> bool:
     """True when `x >= 0` can be proved. Each step trades one atom for its extreme values."""
     low, high = bounds(x)
@@ -336,28 +356,30 @@ def unflatten(offset: Dim, shape: Sequence[Dim]) -> Shape:
     return tuple(indices)
 
 
-def _atom_order(atom: Atom) -> tuple[int, int]:
-    return atom.order
+_atom_order = attrgetter("order")
 
 
-def _term_order(term: tuple[Monomial, int]) -> tuple[int, list[tuple[int, int]]]:
-    return -len(term[0]), [atom.order for atom in term[0]]
+def _term_order(term: tuple[Monomial, int]) -> tuple:
+    return -len(term[0]), *map(_atom_order, term[0])
 
 
 def _normal(summed: dict[Monomial, int]) -> Dim:
     kept = [term for term in summed.items() if term[1]]
-    if not kept:
-        return 0
-    if len(kept) == 1:
-        monomial, factor = kept[0]
-        if not monomial:
-            return factor
-        if factor == 1 and len(monomial) == 1:
-            return monomial[0]
-    key = tuple(sorted(kept, key=_term_order))
-    if (expr := _interned.get(key)) is None:
-        expr = _interned[key] = Expr()
-        expr.terms = key
+    if len(kept) > 1:
+        kept.sort(key=_term_order)
+    return _of_terms(tuple(kept)) if kept else 0
+
+
+@_recent
+def _of_terms(ordered: tuple[tuple[Monomial, int], ...]) -> Dim:
+    monomial, factor = ordered[0]
+    if not monomial:
+        return factor
+    if factor == 1 == len(monomial) == len(ordered):
+        return monomial[0]
+    if (expr := _interned.get(ordered)) is None:
+        expr = _interned[ordered] = Expr()
+        expr.terms = ordered
     return expr
 
 
@@ -396,6 +418,7 @@ def _divide(x: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     return share + more, rest
 
 
+@_recent
 def _floordiv(x: Dim, divisor: Dim) -> Dim:
     if divisor == 1 or divisor == 0 or x == 0:
         return x * (divisor != 0)

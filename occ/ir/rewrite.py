@@ -52,9 +52,7 @@ class Rewriter:
         return self._scalars[x]
 
     def _is_untouched(self, x: Expr) -> bool:
-        return self._bound.isdisjoint(x.leaves) and (
-            self._on_load is None or not any(isinstance(a, Lookup) for a in index.all_atoms(x))
-        )
+        return self._bound.isdisjoint(x.leaves) and (self._on_load is None or not x.lookups)
 
     def _rebuild_dim(self, x: Expr) -> Dim:
         if isinstance(x, Lookup):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -65,8 +65,7 @@ class Scalar:
     @cached_property
     def children(self) -> tuple[Scalar, ...]:
         """The operands, and the scalars that the subscripts are looked up from."""
-        atoms = (atom for i in self.indices for atom in index.all_atoms(i))
-        return self.args + tuple(atom.value for atom in atoms if isinstance(atom, Lookup))
+        return self.args + tuple(x for i in self.indices if isinstance(i, Expr) for x in i.lookups)
 
     @cached_property
     def leaves(self) -> frozenset[Atom]:
@@ -75,7 +74,8 @@ class Scalar:
 
     @cached_property
     def loads(self) -> tuple[Load, ...]:
-        return tuple(scalar for scalar in walk(self) if isinstance(scalar, Load))
+        below = dict.fromkeys(load for child in self.children for load in child.loads)
+        return (*below, self) if isinstance(self, Load) else tuple(below)
 
     @cached_property
     def digest(self) -> int:
@@ -128,7 +128,7 @@ class IndexValue(Scalar):
 class Load(Scalar):
     tensor: Tensor
 
-    @property
+    @cached_property
     def offset(self) -> Dim:
         return index.flatten(self.indices, self.tensor.shape)
 
@@ -295,6 +295,7 @@ def _simplify(op: str, a: Scalar, b: Scalar) -> Scalar | None:
     return None
 
 
+@lru_cache(maxsize=1 << 12)
 def _simplify_dims(op: str, a: Dim, b: Dim) -> Scalar | None:
     """Keeps shape arithmetic in the index algebra, where equal sizes can be recognised."""
     proved = index.is_nonnegative

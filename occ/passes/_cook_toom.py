@@ -41,6 +41,17 @@ def transforms(patch: int, taps: int) -> Transforms:
     )
 
 
+def transform_filters(matrix: np.ndarray, filters: np.ndarray, axis: int) -> np.ndarray:
+    """Not a matrix product, whose rounding would depend on the BLAS of the compiling machine."""
+    result = np.zeros(
+        (*filters.shape[:axis], len(matrix), *filters.shape[axis + 1 :]), filters.dtype
+    )
+    for outer in np.ndindex(filters.shape[:axis]):
+        for row, tap in zip(*np.nonzero(matrix)):
+            result[outer][row] += float(matrix[row, tap]) * filters[outer][tap]
+    return result
+
+
 def _combination(factors: Sequence[float], values: Sequence[Scalar]) -> Scalar:
     """The sum starts from a term with factor 1, which needs no multiplication."""
     (first, total), *rest = sorted(

@@ -22,7 +22,13 @@ from occ.ir.rewrite import substitute
 from occ.ir.scalar import Load, Scalar, Tensor, all_of, equal, less, select, when
 from occ.ir.semantics import F32
 from occ.ir.weights import Weight
-from occ.passes._cook_toom import PATCHES, transform_patch, transform_result, transforms
+from occ.passes._cook_toom import (
+    PATCHES,
+    transform_filters,
+    transform_patch,
+    transform_result,
+    transforms,
+)
 from occ.passes._graphs import constants, crediting, drop_unread, inlined
 from occ.targets import TargetArch
 
@@ -122,16 +128,10 @@ def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Cons
     shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], ordered.shape[-2:]))
 
     def load() -> np.ndarray:
-        array = evaluate(gather, {conv.filters.tensor: weight.load()}).astype(np.float64)
+        array = evaluate(gather, {conv.filters.tensor: weight.load()})
         for axis, taps in enumerate(array.shape[:-2]):
-            # Not a matrix product, whose rounding would depend on the machine's BLAS.
-            parts = np.moveaxis(array, axis, 0)
-            rows = [
-                sum(f * part for f, part in zip(row, parts))
-                for row in transforms(patch, taps).filter
-            ]
-            array = np.stack(rows, axis)
-        return array.astype(F32)
+            array = transform_filters(transforms(patch, taps).filter, array, axis)
+        return array
 
     return Constant(
         Tensor(F32, shape), Weight(weight.name, F32, shape, load), sources=conv.node.sources

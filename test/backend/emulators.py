@@ -151,5 +151,7 @@ class EmulatedDylib:
             case "_strlen":
                 result = self.get(a, 1024).index(0)
             case _:
-                assert name in ("_free", "__setjmp", "_sysctlbyname", "_vsnprintf"), f"{name} is not emulated"
+                assert name in ("_free", "__setjmp", "_sysctlbyname", "_vsnprintf"), (
+                    f"{name} is not emulated"
+                )
         cpu.reg_write(self.arm.UC_ARM64_REG_X0, result)

@@ -1,5 +1,6 @@
 """The graph builder, with the steps that many ONNX operators share."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,8 +14,8 @@ from occ.frontends.onnx.limits import MAX_RANK
 from occ.frontends.onnx.values import Value
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
-from occ.ir.graph_builder import GraphBuilder
-from occ.ir.index import Dim, Shape, flatten, is_nonnegative, minimum, unflatten
+from occ.ir.graph_builder import GraphBuilder, Tensors
+from occ.ir.index import Dim, Shape, Symbol, flatten, is_nonnegative, minimum, unflatten
 from occ.ir.scalar import (
     Const,
     Load,
@@ -44,6 +45,9 @@ class Builder(GraphBuilder):
         self._checked: dict[Scalar, None] = {}
         self._read_dims: dict[tuple[Scalar, bool], Dim] = {}
         self._broadcast_of: dict[Dim, frozenset[Dim]] = {}
+        # What keeps random numbers apart, from one iteration or node to the next.
+        self.loop_counters: list[Symbol] = []
+        self.unseeded = itertools.count()
 
     def add(self, node: Node) -> None:
         super().add(node)
@@ -62,6 +66,21 @@ class Builder(GraphBuilder):
         if key not in self._read_dims:
             self._read_dims[key] = super().dim(*key)
         return self._read_dims[key]
+
+    def loop(
+        self,
+        initial: Tensors,
+        condition: Callable[[Symbol, Tensors], Scalar],
+        body: Callable[[Symbol, Tensors], Tensors],
+    ) -> Tensors:
+        def counted(counter: Symbol, carried: Tensors) -> Tensors:
+            self.loop_counters.append(counter)
+            try:
+                return body(counter, carried)
+            finally:
+                self.loop_counters.pop()
+
+        return super().loop(initial, condition, counted)
 
     def size(self, x: Dim, what: str) -> Dim:
         """`x`, checked not to be negative, in a form from which that can be proved."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import onnx
 
 from occ.errors import OccError
@@ -99,6 +100,12 @@ class Node:
 
     def tensor(self, name: str) -> Value:
         return self._scope.importer.constant(self.attribute(name), self.proto.output[0])
+
+    def array(self, name: str) -> np.ndarray:
+        """A tensor attribute that is needed at compile time."""
+        array = self.build.array(self.tensor(name).tensor)
+        assert array is not None
+        return array
 
     def graph(self, name: str) -> Subgraph:
         return Subgraph(self.attribute(name), self._scope)

@@ -1,12 +1,18 @@
 """Reductions along axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from occ.frontends.onnx.builder import Builder
-from occ.frontends.onnx.node import Node, normal_axes
+from occ.frontends.onnx.builder import Builder, replaced
+from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.axes import marked_axes
+from occ.frontends.onnx.ops.reshaping import without_axes
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import product
-from occ.ir.scalar import Tensor
+from occ.ir.index import Shape, product
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
+from occ.ir.semantics import F64, I64, U64
+
+_INFINITY = float("inf")
 
 
 def mean_along(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -15,11 +21,104 @@ def mean_along(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
     return build.map(lambda total: total / count, build.reduce_axes(x, axes, "add"))
 
 
-@operator("ReduceMean")
-def reduce_mean(node: Node, x: Tensor, listed: Tensor | None = None) -> Tensor:
-    axes = normal_axes(node.dims("axes", listed) or (), x.rank)
-    keeps, skips = node.flag("keepdims"), node.flag("noop_with_empty_axes")
-    axes = axes if axes or skips else tuple(range(x.rank))
-    shape = [dim for axis, dim in enumerate(x.shape) if axis not in axes]
-    mean = mean_along(node.build, x, axes)
-    return mean if keeps else node.build.reshape(mean, shape)
+def extreme_position(
+    build: Builder, x: Tensor, axis: int, combiner: str, last: bool = False
+) -> Tensor:
+    """Where a "max" or "min" is along an axis, which stays with size 1. NaN beats any number."""
+    best, extent = build.reduce_axes(x, [axis], combiner), x.shape[axis]
+
+    def candidate(i: Shape, k: Shape) -> Scalar:
+        value = x[replaced(i, axis, *k)]
+        is_best = equal(value, best[i])
+        if x.dtype.kind == "f":
+            is_best |= ~equal(value, value)
+        return select(is_best, k[0], 0 if last else extent - 1)
+
+    return build.reduce(best.shape, (extent,), "max" if last else "min", candidate)
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    """Each axis has its size in one of `shape` and `extents`, and 1 in the other.
+
+    Which of the two may be decided at run time.
+    """
+
+    build: Builder
+    shape: Shape
+    extents: Shape
+
+    def combine(self, combiner: str, x: Tensor) -> Tensor:
+        axes = [axis for axis, extent in enumerate(self.extents) if extent != 1]
+
+        def element(i: Shape, k: Shape) -> Scalar:
+            steps = dict(zip(axes, k))
+            return x[[start + steps.get(axis, 0) for axis, start in enumerate(i)]]
+
+        return self.build.reduce(self.shape, [self.extents[a] for a in axes], combiner, element)
+
+    def total(self, term: Callable[..., Scalar], *operands: Tensor) -> Tensor:
+        return self.combine("add", self.build.map(term, *operands))
+
+
+def _real(x: Scalar) -> Scalar:
+    return x if x.dtype.kind == "f" else cast(x, F64)
+
+
+def _mean(over: _Reduction, x: Tensor) -> Tensor:
+    if x.dtype.kind != "f":
+        x = over.build.map(lambda x: cast(x, I64 if x.dtype.kind == "i" else U64), x)
+    return over.build.map(lambda total: total / product(over.extents), over.combine("add", x))
+
+
+def _l2(over: _Reduction, x: Tensor) -> Tensor:
+    return over.build.map(lambda x: apply("sqrt", x), over.total(lambda x: _real(x) * _real(x), x))
+
+
+def _log_sum(over: _Reduction, x: Tensor) -> Tensor:
+    return over.build.map(lambda total: apply("log", _real(total)), over.combine("add", x))
+
+
+def _log_sum_exp(over: _Reduction, x: Tensor) -> Tensor:
+    def finite(largest: Scalar) -> Scalar:
+        return select(abs(_real(largest)) < _INFINITY, _real(largest), 0)
+
+    shift = over.build.map(finite, over.combine("max", x))
+    stretched = over.build.broadcast_to(shift, x.shape)
+    total = over.total(lambda x, shift: apply("exp", _real(x) - shift), x, stretched)
+    return over.build.map(lambda total, shift: apply("log", total) + shift, total, shift)
+
+
+_REDUCTIONS: dict[str, Callable[[_Reduction, Tensor], Tensor]] = {
+    "ReduceSum": lambda over, x: over.combine("add", x),
+    "ReduceProd": lambda over, x: over.combine("mul", x),
+    "ReduceMax": lambda over, x: over.combine("max", x),
+    "ReduceMin": lambda over, x: over.combine("min", x),
+    "ReduceL1": lambda over, x: over.total(abs, x),
+    "ReduceSumSquare": lambda over, x: over.total(lambda x: x * x, x),
+    "ReduceMean": _mean,
+    "ReduceL2": _l2,
+    "ReduceLogSum": _log_sum,
+    "ReduceLogSumExp": _log_sum_exp,
+}
+
+
+@operator(*_REDUCTIONS)
+def reduction(node: Node, x: Tensor, listed: Tensor | None = None) -> Tensor:
+    build, keeps, skips = node.build, node.flag("keepdims"), node.flag("noop_with_empty_axes")
+    axes = node.dims("axes", listed) or (() if skips else tuple(range(x.rank)))
+    marks = marked_axes(build, axes, x.rank)
+    shape = tuple(build.dim(select(m, 1, dim), signed=False) for m, dim in zip(marks, x.shape))
+    extents = tuple(build.dim(select(m, dim, 1), signed=False) for m, dim in zip(marks, x.shape))
+    y = _REDUCTIONS[node.op_type](_Reduction(build, shape, extents), x)
+    return y if keeps else build.reshape(y, without_axes(build, x.shape, marks, len(axes)))
+
+
+@operator("ArgMax", "ArgMin")
+def arg_extreme(node: Node, x: Tensor) -> Tensor:
+    build, axis = node.build, node.axis(x.rank)
+    others = replaced(x.shape, axis)
+    build.check(less(0, x.shape[axis]) | equal(product(others), 0), "its axis is empty")
+    combiner = "max" if node.op_type == "ArgMax" else "min"
+    y = extreme_position(build, x, axis, combiner, node.flag("select_last_index"))
+    return y if node.flag("keepdims") else build.reshape(y, others)

@@ -1,0 +1,55 @@
+"""Running sums and products, which accumulate in order along their axis."""
+
+from collections.abc import Callable
+
+from occ.frontends.onnx.builder import Builder, replaced
+from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.axes import around_axis, resolved_axes
+from occ.frontends.onnx.registry import operator
+from occ.ir.index import Shape, maximum
+from occ.ir.scalar import Scalar, Tensor, apply, equal, select, when, within
+from occ.ir.semantics import identity
+
+
+def accumulated(
+    build: Builder,
+    x: Tensor,
+    axis: int,
+    combine: Callable[[Scalar, Scalar], Scalar] = Scalar.__add__,
+    reverse: bool = False,
+) -> Tensor:
+    """Each element combined with all those before it, or after it."""
+    last = x.shape[axis] - 1
+
+    def step(y: Tensor, i: Shape) -> tuple:
+        k = i[axis]
+        done, new = (last - k, last - k - 1) if reverse else (k, k + 1)
+        target = y[replaced(i, axis, new)]
+        return target, combine(y[replaced(i, axis, done)], target)
+
+    return build.update(x, replaced(x.shape, axis, maximum(last, 0)), step)
+
+
+@operator("CumSum", "CumProd")
+def cumulative(node: Node, x: Tensor, chosen: Tensor) -> Tensor:
+    build, reverse = node.build, node.flag("reverse")
+    combiner = "add" if node.op_type == "CumSum" else "mul"
+    (axis,) = resolved_axes(build, (build.dim(build.item(chosen, "the axis")),), x.rank)
+    lines = build.reshape(x, around_axis(build, x.shape, axis))
+
+    def shifted(i: Shape) -> Scalar:
+        k = i[1] + (1 if reverse else -1)
+        return when(within(k, lines.shape[1]), lines[i[0], k, i[2]], identity(combiner, x.dtype))
+
+    terms = build.compute(lines.shape, shifted) if node.flag("exclusive") else lines
+    y = accumulated(build, terms, 1, lambda a, b: apply(combiner, a, b), reverse)
+    return build.reshape(y, x.shape)
+
+
+@operator("LogCumSumExp")
+def log_cum_sum_exp(node: Node, x: Tensor) -> Tensor:
+    def log_add_exp(a: Scalar, b: Scalar) -> Scalar:
+        gap = select(equal(a, b), 0, abs(a - b))  # equal infinities have no difference
+        return apply("max", a, b) + apply("log1p", apply("exp", -gap))
+
+    return accumulated(node.build, x, node.axis(x.rank), log_add_exp)

@@ -1,0 +1,154 @@
+"""Discrete Fourier transforms of any length, in float64.
+
+Signals have the shape (rows, length, parts): a real part, and perhaps an imaginary one.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.onnx.ops.matmul import matrix_product
+from occ.ir.index import Dim, Shape, maximum
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select, when
+from occ.ir.semantics import F64, I64
+
+Complex = tuple[Scalar, Scalar]
+
+_MAX_MATRIX = 512  # up to this length, one matrix product is the quickest way
+_MAX_TABLE = 2**20  # twiddle factors worked out at compile time
+_MAX_LENGTH_BITS = 30
+
+
+def transform(build: Builder, x: Tensor, bins: Dim) -> Tensor:
+    """The first `bins` frequencies of each row, with both parts."""
+    length = x.shape[1]
+    if isinstance(length, int) and isinstance(bins, int) and length <= _MAX_TABLE:
+        if length <= _MAX_MATRIX:
+            return _by_matrix(build, x, length, bins)
+        for factor in range(min(math.isqrt(length), _MAX_MATRIX), 1, -1):
+            if length % factor == 0:
+                return _by_factors(build, x, factor, length // factor, bins)
+    return _by_convolution(build, x, bins)
+
+
+def _roots(steps: np.ndarray, length: int) -> np.ndarray:
+    """exp(-2 pi i steps / length), exact at the quarter turns."""
+    quarters, rest = np.divmod(4 * (steps % length), length)
+    return np.array([1, -1j, -1, 1j])[quarters] * np.exp(-0.5j * np.pi * rest / length)
+
+
+def _parts(z: np.ndarray) -> np.ndarray:
+    return np.stack([z.real, z.imag], -1)
+
+
+def _times(a: Complex, b: Complex) -> Complex:
+    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
+def _load(x: Tensor, *i: Dim | Scalar) -> Complex:
+    return x[(*i, 0)], x[(*i, 1)] if x.shape[-1] == 2 else cast(0, F64)
+
+
+def _part(z: Complex, part: Dim) -> Scalar:
+    return select(equal(part, 0), *z)
+
+
+def _by_matrix(build: Builder, x: Tensor, length: int, bins: int) -> Tensor:
+    rows, _, parts = x.shape
+    roots = _roots(np.outer(np.arange(length), np.arange(bins)), length)
+    matrix = _parts(np.stack([roots] if parts == 1 else [roots, 1j * roots], 1))
+    weights = build.constant(matrix.reshape(-1, 2 * bins), "fourier_matrix")
+    product = matrix_product(build, build.reshape(x, (rows, length * parts)), weights)
+    return build.reshape(product, (rows, bins, 2))
+
+
+def _by_factors(build: Builder, x: Tensor, a: int, b: int, bins: int) -> Tensor:
+    """Cooley and Tukey: `b` transforms of length `a`, then `a` of length `b`."""
+    rows, _, parts = x.shape
+    strided = build.transpose(build.reshape(x, (rows, a, b, parts)), (0, 2, 1, 3))
+    first = transform(build, build.reshape(strided, (rows * b, a, parts)), a)
+    first = build.reshape(first, (rows, b, a, 2))
+    roots = _roots(np.outer(np.arange(a), np.arange(b)), a * b)
+    twiddles = build.constant(_parts(roots), "twiddles")
+    turned = build.compute(
+        (rows, a, b, 2),
+        lambda i: _part(_times(_load(first, i[0], i[2], i[1]), _load(twiddles, *i[1:3])), i[3]),
+    )
+    second = transform(build, build.reshape(turned, (rows * a, b, 2)), -(-bins // a))
+    return build.compute((rows, bins, 2), lambda i: second[i[0] * a + i[1] % a, i[1] // a, i[2]])
+
+
+def _by_convolution(build: Builder, x: Tensor, bins: Dim) -> Tensor:
+    """Bluestein: 2kt is k^2 + t^2 - (k - t)^2, which makes the sum a convolution with a chirp."""
+    rows, length, _ = x.shape
+    build.check(less(length, 2**_MAX_LENGTH_BITS), "a length of {} is too large", length)
+    too_short = build.reduce(
+        (),
+        (_MAX_LENGTH_BITS + 1,),
+        "add",
+        lambda _, k: cast(1 << from_index(k[0]) < maximum(2 * length - 1, 2), I64),
+    )
+    passes = build.dim(too_short[()], signed=False)
+    size = build.dim(1 << from_index(passes), signed=False)
+    chirp = _unit_circle(build, length, lambda t: t * t % maximum(2 * length, 1), 2 * length)
+    roots = _unit_circle(build, size // 2, lambda t: t, size)
+
+    def padded(i: Shape, part: int) -> Scalar:
+        """The chirped signals, and as one more row, the conjugate chirp at both signs of t."""
+        row, t = i
+        signal = when(less(t, length), _times(_load(x, row, t), _load(chirp, t))[part], 0)
+        distance = apply("min", t, size - t)
+        kernel = when(distance < length, chirp[distance, part] * (1 - 2 * part), 0)
+        return when(less(row, rows), signal, kernel)
+
+    real, imaginary = _radix_two(build, _planes(build, (rows + 1, size), padded), roots, passes)
+
+    def filtered(i: Shape, part: int) -> Scalar:
+        return _times((real[i], imaginary[i]), (real[rows, i[1]], imaginary[rows, i[1]]))[part]
+
+    # Swapping the parts before and after makes the inverse transform.
+    swapped = _radix_two(build, _planes(build, (rows, size), filtered)[::-1], roots, passes)
+
+    def element(i: Shape) -> Scalar:
+        convolved = swapped[1][i[:2]], swapped[0][i[:2]]
+        return _part(_times(convolved, _load(chirp, i[1])), i[2]) / size
+
+    return build.compute((rows, bins, 2), element)
+
+
+def _unit_circle(build: Builder, count: Dim, steps: Callable[[Dim], Dim], turn: Dim) -> Tensor:
+    """exp(-2 pi i steps(t) / turn) for each t below `count`."""
+
+    def element(i: Shape) -> Scalar:
+        angle = cast(steps(i[0]), F64) / turn * -math.tau
+        return _part((apply("cos", angle), apply("sin", angle)), i[1])
+
+    return build.compute((count, 2), element)
+
+
+def _planes(build: Builder, shape: Shape, body: Callable[[Shape, int], Scalar]) -> list[Tensor]:
+    return [build.compute(shape, lambda i: body(i, 0)), build.compute(shape, lambda i: body(i, 1))]
+
+
+def _radix_two(
+    build: Builder, planes: Sequence[Tensor], roots: Tensor, passes: Dim
+) -> Sequence[Tensor]:
+    """Stockham's transform of rows of length 2^passes, held as a real and an imaginary plane."""
+    half = planes[0].shape[1] // 2
+
+    def butterflies(done: Dim, z: Sequence[Tensor]) -> list[Tensor]:
+        gap = from_index(build.dim(from_index(half) >> done))
+
+        def element(i: Shape, part: int) -> Scalar:
+            row, is_sum = i[0], less(i[1], half)
+            t = select(is_sum, i[1], i[1] - half)
+            root = t & (0 - gap)
+            even, odd = t + root, t + root + gap
+            turned = _times((z[0][row, odd], z[1][row, odd]), _load(roots, root))[part]
+            return z[part][row, even] + select(is_sum, turned, -turned)
+
+        return _planes(build, z[0].shape, element)
+
+    return build.loop(planes, lambda done, _: less(done, passes), butterflies)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from occ.codegen import foreign_guards, runtime_calls
 from occ.codegen.code import buffer_type
+from occ.codegen.foreign_math import simplify_math
 from occ.codegen.runtime_calls import address_of, as_bytes, as_int64, call_runtime, pointer_type
 from occ.errors import OccError
 from occ.ir import arith, mlir
@@ -46,7 +47,7 @@ _EXPAND = (
     "convert-complex-to-standard",
     "math-expand-ops{ops=roundeven,rsqrt,clampf}",
     "convert-math-to-funcs",
-    "convert-math-to-libm",
+    "math-extend-to-supported-types",
     "canonicalize",
     "cse",
 )
@@ -114,7 +115,9 @@ def _lower(node: Foreign) -> Module:
         if op.name == "memref.alloca":
             layout = op.attributes["operandSegmentSizes"]
             with ir.InsertionPoint(op):
-                heap = mlir.value("memref.alloc", op.operands, op.result.type, operandSegmentSizes=layout)
+                heap = mlir.value(
+                    "memref.alloc", op.operands, op.result.type, operandSegmentSizes=layout
+                )
             op.result.replace_all_uses_with(heap)
         op.erase()
     # It cannot do so in loops made of branches, whose memory is released after the call.
@@ -126,6 +129,7 @@ def _lower(node: Foreign) -> Module:
     _run(module, _TO_LOOPS)
     foreign_guards.add_guards(module)
     _run(module, _EXPAND)
+    simplify_math(module)
     return module
 
 

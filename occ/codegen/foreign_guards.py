@@ -10,7 +10,12 @@ from occ.ir.mlir import Module, Operation, Type, Value, ir
 _DIVISIONS = {f"arith.{op}{kind}i" for op in ("div", "rem", "ceildiv") for kind in "su"}
 _DIVISIONS |= {"arith.floordivsi", "index.divs", "index.divu", "index.rems", "index.remu"}
 # The position of the memref among the operands; its subscripts follow it.
-_ACCESSES = {"vector.load": 0, "vector.store": 1, "vector.transfer_read": 0, "vector.transfer_write": 1}
+_ACCESSES = {
+    "vector.load": 0,
+    "vector.store": 1,
+    "vector.transfer_read": 0,
+    "vector.transfer_write": 1,
+}
 _NE, _SLE = 1, 3  # predicates of arith.cmpi
 
 

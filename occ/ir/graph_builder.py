@@ -28,6 +28,10 @@ _MAX_TRACKED_PAYLOAD = 48
 Tensors = Sequence[Tensor]
 
 
+class FailedCheck(OccError):
+    """A run-time check that is known to fail if it is reached."""
+
+
 class GraphBuilder:
     """Payload callbacks get the tuple of loop variables. Set `sources` before adding nodes."""
 
@@ -129,7 +133,7 @@ class GraphBuilder:
         elif not condition.value:
             for value in shown:
                 message = message.replace("{}", str(as_index(value)), 1)
-            raise OccError(message)
+            raise FailedCheck(message)
 
     def fresh_symbol(self, signed: bool = False) -> Symbol:
         names = (f"n{serial}" for serial in self._serial)

@@ -331,6 +331,8 @@ def is_nonnegative(x: Dim, depth: int = _PROOF_DEPTH) -> bool:
 
 
 def is_within(x: Dim, extent: Dim) -> bool:
+    if isinstance(x, Var) and x.extent == extent:
+        return True
     return is_nonnegative(x) and is_nonnegative(extent - 1 - x)
 
 

@@ -6,9 +6,9 @@ sum((e / s) * v) becomes sum(e * v) / s, where s is the sum of e itself.
 from dataclasses import replace
 
 from occ.ir.graph import Compute, Graph, Node, merged_sources
+from occ.ir.index import product
 from occ.ir.patterns import factors_of, varying
 from occ.ir.program import Program
-from occ.ir.index import product
 from occ.ir.scalar import Load, Tensor, is_op, less, select
 from occ.passes._graphs import drop_unread
 

@@ -56,7 +56,10 @@ def _fold(graph: Graph, weights: dict[Tensor, Weight], depths: dict[Tensor, int]
             and all(t in weights for t in node.reads())
         ):
             limit = max(MAX_FOLDED_BYTES, MAX_GROWTH * sum(weights[t].nbytes for t in node.reads()))
-            if cast(int, node.result.size * product(node.reduction)) * node.result.dtype.itemsize <= limit:
+            if (
+                cast(int, node.result.size * product(node.reduction)) * node.result.dtype.itemsize
+                <= limit
+            ):
                 depth = depths[node.result] = 1 + max(
                     (depths.get(t, 0) for t in node.reads()), default=0
                 )

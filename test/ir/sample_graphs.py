@@ -146,9 +146,9 @@ def foreign(b, n):
     x, size = b.input(F32, (n,)), b.fresh_symbol()
     y = Tensor(F32, (size,))
     module = """
-        func.func private @main(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }
+        func.func private @helper(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }
         func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
-          %y = call @main(%x) : (tensor<?xf32>) -> tensor<?xf32>
+          %y = call @helper(%x) : (tensor<?xf32>) -> tensor<?xf32>
           return %y : tensor<?xf32>
         }"""
     b.add(Foreign((y,), (size,), (x,), module, "f", sources=b.sources))

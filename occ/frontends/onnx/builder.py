@@ -9,12 +9,12 @@ from functools import reduce
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.onnx.element_types import ElementType, native_type
 from occ.frontends.onnx.limits import MAX_RANK
 from occ.frontends.onnx.values import Value
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
-from occ.ir.graph_builder import GraphBuilder, Tensors
+from occ.ir.graph_builder import GraphBuilder
 from occ.ir.index import Dim, Shape, Symbol, flatten, is_nonnegative, minimum, unflatten
 from occ.ir.scalar import (
     Const,
@@ -66,21 +66,6 @@ class Builder(GraphBuilder):
         if key not in self._read_dims:
             self._read_dims[key] = super().dim(*key)
         return self._read_dims[key]
-
-    def loop(
-        self,
-        initial: Tensors,
-        condition: Callable[[Symbol, Tensors], Scalar],
-        body: Callable[[Symbol, Tensors], Tensors],
-    ) -> Tensors:
-        def counted(counter: Symbol, carried: Tensors) -> Tensors:
-            self.loop_counters.append(counter)
-            try:
-                return body(counter, carried)
-            finally:
-                self.loop_counters.pop()
-
-        return super().loop(initial, condition, counted)
 
     def size(self, x: Dim, what: str) -> Dim:
         """`x`, checked not to be negative, in a form from which that can be proved."""
@@ -207,6 +192,21 @@ class Builder(GraphBuilder):
         if type.encoding:
             self._narrow[x] = type
         return Value(x, type)
+
+    def native(self, x: Tensor) -> Value:
+        return Value(x, native_type(x.dtype))
+
+    @contextmanager
+    def inside(self, graph: Graph, counter: Symbol | None = None) -> Iterator[None]:
+        """Adds nodes to the end of another graph, which is a loop's body if it has a counter."""
+        outer = self.loop_counters
+        self.loop_counters = outer if counter is None else [*outer, counter]
+        try:
+            with self._nested():
+                self.graph = graph
+                yield
+        finally:
+            self.loop_counters = outer
 
     def _holds(self, x: Tensor, type: ElementType) -> bool:
         def is_copy(element: Scalar) -> bool:

@@ -1,9 +1,11 @@
 """Finds the body of an operator that is defined in terms of others."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx
 
+from occ.errors import OccError
 from occ.frontends.onnx.schemas import Schema
 from occ.frontends.onnx.structure import all_nodes
 from occ.frontends.onnx.values import AnyValue, Value
@@ -12,25 +14,28 @@ FunctionKey = tuple[str, str, str]  # domain, name and overload
 
 
 def has_body(schema: Schema) -> bool:
-    definition = schema.definition
-    return definition.has_function or definition.has_context_dependent_function  # type: ignore[attr-defined]
+    definition: Any = schema.definition
+    return definition.has_function or definition.has_context_dependent_function
 
 
 def schema_body(
     schema: Schema, node: onnx.NodeProto, inputs: Sequence[AnyValue | None], opset: int
 ) -> onnx.FunctionProto:
     """The body for the newest opset that the model allows, with the schema's defaults."""
-    definition = schema.definition
-    fixed = definition.function_opset_versions  # type: ignore[attr-defined]
-    versions = fixed or definition.context_dependent_function_opset_versions  # type: ignore[attr-defined]
+    definition: Any = schema.definition
+    fixed = definition.function_opset_versions
+    versions = fixed or definition.context_dependent_function_opset_versions
     version = max((v for v in versions if v <= opset), default=min(versions))
     if fixed:
-        data = definition.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+        data = definition.get_function_with_opset_version(version)
     else:
         types = [_type_proto(value).SerializeToString() for value in inputs]
-        data = definition.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
-            version, node.SerializeToString(), types
-        )
+        try:
+            data = definition.get_context_dependent_function_with_opset_version(
+                version, node.SerializeToString(), types
+            )
+        except (onnx.shape_inference.InferenceError, RuntimeError) as error:
+            raise OccError(str(error).removeprefix("[ShapeInferenceError] ")) from error
     body = onnx.FunctionProto.FromString(data)
     for name, declared in schema.attributes.items():
         if declared.default_value.type:

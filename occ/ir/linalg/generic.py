@@ -66,7 +66,7 @@ def create_generic(
     return mlir.create(
         "linalg.generic",
         [*inputs, output],
-        [output.type],
+        [output.type] if isinstance(output.type, ir.RankedTensorType) else [],
         regions=1,
         indexing_maps=ir.ArrayAttr.get(
             [ir.AffineMapAttr.get(ir.AffineMap.get(len(kinds), 0, list(m))) for m in maps]

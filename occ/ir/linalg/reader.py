@@ -216,8 +216,7 @@ class Reader:
         is_reached = place.depth == 0 and not place.guards and not place.loops
         if isinstance(condition, Const) and not condition.value and is_reached:
             raise self.error(message.format(*values))
-        name = "" if place.op is None else f"{source_name(place.op)}: "
-        self.check(condition, name.replace("{}", "{ }") + message, tuple(map(from_index, values)))
+        self.check(condition, message, tuple(map(from_index, values)))
 
     def check(self, condition: Scalar, message: str, values: tuple[Scalar, ...] = ()) -> None:
         """In a payload, the condition is tested for every iteration before the first one runs."""

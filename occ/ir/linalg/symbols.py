@@ -1,6 +1,6 @@
 """Moves and copies functions and globals between modules."""
 
-from collections.abc import Callable, Iterator, Iterator
+from collections.abc import Callable, Iterator
 
 from occ.ir import mlir
 from occ.ir.mlir import Module, Operation, ir
@@ -8,7 +8,7 @@ from occ.ir.mlir import Module, Operation, ir
 
 def move_symbols(source: Module, destination: Module, rename: Callable[[str], str]) -> None:
     """Empties `source` into `destination`, as private symbols under new, unique names."""
-    ops = list(source.body.operations)
+    ops = sorted(source.body.operations, key=lambda op: op.attributes["sym_name"].value)
     names = [op.attributes["sym_name"].value for op in ops]
     # In two steps, as one's new name may be another's old name.
     for new_names in ([f" {name}" for name in names], list(map(rename, names))):

@@ -1,12 +1,15 @@
-"""Mutates the node suite's models at random: each must import, or be refused with a message."""
+"""Mutates the node suite's models at random: each must work, or be refused with a message."""
 
 import random
 
+import numpy as np
 import onnx
 import pytest
+from frontends.onnx.harness import assert_close, run
 from frontends.onnx.test_node_suite import FULL, all_cases
 
 import occ
+from occ.runtime.element_types import numpy_dtype
 
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 2**31, 2**62, -(2**63)]
 
@@ -75,3 +78,36 @@ def test_mutants_import_or_are_refused(seed):
         except occ.OccError as error:
             assert str(error).startswith("model ")
     assert 50 < imported < 450
+
+
+def small_feeds(model):
+    """None if the model is refused, or too large to be worth running."""
+    try:
+        program = occ.ONNXFrontend().load(model, occ.TargetArch.detect_host())
+    except occ.OccError:
+        return None
+    graph, rng = program.graph, np.random.default_rng(0)
+    tensors = [*graph.inputs, *(tensor for node in graph.walk() for tensor in node.results)]
+    if any(isinstance(n, int) and n > 2**16 for x in tensors for n in (x.size, *x.shape)):
+        return None
+    return {
+        spec.name: rng.integers(-1, 3, [n if isinstance(n, int) else 2 for n in spec.shape]).astype(
+            numpy_dtype(spec.dtype)
+        )
+        for spec in program.signature.inputs
+    }
+
+
+@pytest.mark.parametrize("seed", range(10 if FULL else 1))
+def test_mutants_that_import_give_one_answer(seed):
+    for model in mutants(100 + seed, 60):
+        if (feeds := small_feeds(model)) is None:
+            continue
+        try:
+            expected = run(model, feeds, "plain")
+        except occ.OccError as error:
+            with pytest.raises(occ.OccError) as optimised:
+                run(model, feeds)
+            assert str(optimised.value) == str(error)
+        else:
+            assert_close(run(model, feeds), expected, 1e-2, 1e-4, model.graph.name)

@@ -1,12 +1,15 @@
 """Convolutions."""
 
 from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.interpolation import LINEAR, Taps, interpolated, or_outside
 from occ.frontends.onnx.ops.matmul import widened_product
+from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Dim, Shape
-from occ.ir.scalar import Operand, Scalar, Tensor, equal
+from occ.ir.index import Dim, Shape, flatten, product
+from occ.ir.scalar import Operand, Scalar, Tensor, cast
 
 
 @operator("Conv")
@@ -14,33 +17,67 @@ def conv(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor
     return add_channel_bias(node, convolve(node, x, w), bias)
 
 
+@operator("DeformConv")
+def deform_conv(
+    node: Node,
+    x: Tensor,
+    w: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """Samples what every tap sees into channels, which leaves a pointwise convolution."""
+    build, (window, groups) = node.build, _read_window(node, x, w)
+    batch, channels, rank = *x.shape[:2], x.rank - 2
+    sets, kernel, taps = node.integer("offset_group"), window.kernel, product(window.kernel)
+    share = equal_share(build, channels, sets, "channels")
+    require_shape(build, offsets, (batch, sets * taps * rank, *window.output), "the offsets")
+
+    def tap_of(i: Shape) -> Dim:
+        return flatten(i[1 : 2 + rank], (sets, *kernel))
+
+    def neighbours(axis: int) -> Taps:
+        def coordinate(i: Shape) -> Scalar:
+            place = window.source(window.position(i[-rank:], i[2:-rank]))[axis]
+            return cast(place, x.dtype) + offsets[(i[0], tap_of(i) * rank + axis, *i[-rank:])]
+
+        points = (batch, sets, *kernel, *window.output)
+        return Taps.around(build, points, coordinate, LINEAR, or_outside(x.shape[2 + axis]))
+
+    def point(i: Shape) -> Shape:
+        return (i[0], i[1] // share, *i[2:])
+
+    shape = (batch, channels, *kernel, *window.output)
+    seen = samples = interpolated(build, x, shape, list(map(neighbours, range(rank))), point)
+    if mask is not None:
+        require_shape(build, mask, (batch, sets * taps, *window.output), "the mask")
+        seen = build.compute(
+            shape, lambda i: samples[i] * mask[(i[0], tap_of(point(i)), *i[-rank:])]
+        )
+    ones, zeros = (1,) * rank, (0,) * rank
+    columns = build.reshape(seen, (batch, channels * taps, *window.output))
+    filters = build.reshape(w, (w.shape[0], w.shape[1] * taps, *ones))
+    pointwise = Window(ones, ones, ones, zeros, zeros, window.output)
+    return add_channel_bias(node, correlate(build, columns, filters, pointwise, groups), bias)
+
+
 def add_channel_bias(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
     if bias is None:
         return x
-    if bias.rank != 1:
-        raise OccError(f"the bias must have rank 1, not {bias.rank}")
-    node.build.same(bias.shape[0], x.shape[1], "the numbers of biases and of filters")
+    require_shape(node.build, bias, x.shape[1:2], "the bias")
     return node.build.compute(x.shape, lambda i: x[i] + bias[i[1]])
 
 
 def convolve(node: Node, x: Tensor, w: Tensor, padding: Operand = 0) -> Tensor:
     """Reads all of Conv's attributes."""
-    build, groups = node.build, node.integer("group")
-    if x.rank < 3 or w.rank != x.rank:
-        raise OccError(f"the input and weights have ranks {x.rank} and {w.rank}")
-    if groups < 1:
-        raise OccError(f"'group' is {groups}")
-    batch, (filters, depth), kernel = x.shape[0], w.shape[:2], w.shape[2:]
-    if declared := node.integers("kernel_shape", ()):
-        if len(declared) != len(kernel):
-            raise OccError(
-                f"'kernel_shape' is {list(declared)}, but the weights' is {list(kernel)}"
-            )
-        kernel = tuple(build.same(*pair, "the kernel's sizes") for pair in zip(declared, kernel))
-    build.same(x.shape[1], depth * groups, "the channels of the input and of the weights")
-    build.check(equal(filters % groups, 0), "{} filters do not make {} groups", filters, groups)
-    window = Window.read(node, x.shape[2:], kernel)
-    padded, share = window.pad(build, x, padding), filters // groups
+    window, groups = _read_window(node, x, w)
+    return correlate(node.build, window.pad(node.build, x, padding), w, window, groups)
+
+
+def correlate(build: Builder, padded: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
+    """The sums of a convolution whose operands have been checked, and its input padded."""
+    batch, (filters, depth), kernel = padded.shape[0], w.shape[:2], window.kernel
+    share = filters // groups
 
     def term(n: Dim, group: Dim, member: Dim, place: Shape, k: Shape) -> Scalar:
         pixel = padded[(n, group * depth + k[0], *window.position(place, k[1:]))]
@@ -54,3 +91,20 @@ def convolve(node: Node, x: Tensor, w: Tensor, padding: Operand = 0) -> Tensor:
     grouped = (batch, groups, share, *window.output)
     result = build.reduce(grouped, taps, "add", lambda i, k: term(i[0], i[1], i[2], i[3:], k))
     return build.reshape(result, shape)
+
+
+def read_kernel(node: Node, x: Tensor, w: Tensor) -> Shape:
+    if x.rank < 3 or w.rank != x.rank:
+        raise OccError(f"the input and weights have ranks {x.rank} and {w.rank}")
+    kernel = w.shape[2:]
+    declared = node.integers("kernel_shape", ()) or kernel
+    if len(declared) != len(kernel):
+        raise OccError(f"'kernel_shape' is {list(declared)}, but the weights' is {list(kernel)}")
+    return tuple(node.build.same(a, b, "the kernel's sizes") for a, b in zip(declared, kernel))
+
+
+def _read_window(node: Node, x: Tensor, w: Tensor) -> tuple[Window, int]:
+    kernel, groups = read_kernel(node, x, w), node.integer("group")
+    equal_share(node.build, w.shape[0], groups, "filters")
+    node.build.same(x.shape[1], w.shape[1] * groups, "the channels of the input and of the weights")
+    return Window.read(node, x.shape[2:], kernel), groups

@@ -34,8 +34,8 @@ def _uniform_source(node: Node) -> Callable[[Dim], Scalar]:
         seed = int(np.float32(node.real("seed")).view(np.uint32))
     else:
         seed = 2**32 + next(node.build.unseeded)
-    key: Scalar = const(seed, U64)
-    for counter in (0, *node.build.loop_counters):
+    key = _mixed(const(seed, U64), 0)
+    for counter in node.build.loop_counters:
         key = _mixed(key, counter)
     return lambda counter: cast(cast(_mixed(key, counter) >> 11, I64), F64) * 2.0**-53
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.tensor_reader import check_shape
 from occ.ir.index import Dim, Shape, ceildiv, maximum, minimum
 from occ.ir.scalar import Operand, Scalar, Tensor, all_of, when, within
+
+_MAX_STEP = 2**31 - 1  # keeps a product of a stride and a position within 64 bits
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Window:
     before: Shape
     after: Shape
     output: Shape
+    overhangs: bool = False  # whether the last window may reach past the padding
 
     @staticmethod
     def read(node: Node, spatial: Shape, kernel: Shape, ceil_mode: bool = False) -> "Window":
@@ -27,8 +31,8 @@ class Window:
         if len(kernel) != rank or not rank:
             raise OccError(f"the kernel has {len(kernel)} spatial axes, and the input has {rank}")
         strides, dilations = (per_axis(node, name, rank, 1) for name in ("strides", "dilations"))
-        pads = per_axis(node, "pads", 2 * rank, 0)
-        mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+        pads, mode = per_axis(node, "pads", 2 * rank, 0), auto_pad(node)
+        overhangs = ceil_mode and mode == "NOTSET"
         axes = []
         for axis, (size, stride) in enumerate(zip(spatial, strides)):
             span = node.build.size(kernel[axis] - 1, "the kernel's reach") * dilations[axis] + 1
@@ -39,14 +43,15 @@ class Window:
                 padding = maximum((count - 1) * stride + span - size, 0)
                 before = padding // 2 if mode == "SAME_UPPER" else padding - padding // 2
                 after = padding - before
-            elif ceil_mode:
+            elif overhangs:
                 # A window may not start in the padding at the end.
                 count = ceildiv(size + before + after - span, stride) + 1
                 count = minimum(count, ceildiv(size + before, stride))
             else:
                 count = (size + before + after - span) // stride + 1
             axes.append((before, after, node.build.size(count, "an output dimension")))
-        return Window(kernel, strides, dilations, *zip(*axes))
+        starts, ends, output = zip(*axes)
+        return Window(kernel, strides, dilations, starts, ends, output, overhangs)
 
     def position(self, output: Sequence[Dim], tap: Sequence[Dim]) -> Shape:
         """Where a tap of one window falls in the padded input."""
@@ -58,25 +63,37 @@ class Window:
 
     def pad(self, build: Builder, x: Tensor, value: Operand) -> Tensor:
         """`x`, with `value` wherever a window reaches outside it."""
-        spatial = x.shape[2:]
-        last = self.position([n - 1 for n in self.output], [n - 1 for n in self.kernel])
-        sizes = tuple(
-            maximum(before + size + after, end + 1)
-            for before, size, after, end in zip(self.before, spatial, self.after, last)
-        )
-        if sizes == spatial:
-            return x
+        sizes = [a + size + b for a, size, b in zip(self.before, x.shape[2:], self.after)]
+        if self.overhangs:
+            last = self.position([n - 1 for n in self.output], [n - 1 for n in self.kernel])
+            sizes = [maximum(size, end + 1) for size, end in zip(sizes, last)]
+        return shifted(build, x, (0, 0, *self.before), (*x.shape[:2], *sizes), value)
 
-        def element(i: Shape) -> Scalar:
-            source = self.source(i[2:])
-            return when(all_of(list(map(within, source, spatial))), x[(*i[:2], *source)], value)
 
-        return build.compute((*x.shape[:2], *sizes), element)
+def shifted(
+    build: Builder, x: Tensor, offsets: Sequence[Dim], shape: Sequence[Dim], value: Operand = 0
+) -> Tensor:
+    """`x` moved by `offsets` on a canvas of `value`, which crops whatever falls outside."""
+    if tuple(shape) == x.shape and all(offset == 0 for offset in offsets):
+        return x
+
+    def element(i: Shape) -> Scalar:
+        source = [place - offset for place, offset in zip(i, offsets, strict=True)]
+        return when(all_of(list(map(within, source, x.shape))), x[source], value)
+
+    check_shape(tuple(shape))
+    return build.compute(build.shape(shape), element)
+
+
+def auto_pad(node: Node) -> str:
+    return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 def per_axis(node: Node, name: str, count: int, least: int) -> tuple[int, ...]:
     """An attribute with `count` entries, whose default is also their lower limit."""
     values = node.integers(name, ()) or (least,) * count
-    if len(values) != count or min(values) < least:
+    if len(values) != count or min(values, default=least) < least:
         raise OccError(f"{name!r} must be {count} numbers of at least {least}, not {list(values)}")
+    if max(values, default=least) > _MAX_STEP:
+        raise OccError(f"{name!r} is {list(values)}, past the limit of {_MAX_STEP}")
     return values

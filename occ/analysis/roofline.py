@@ -1,0 +1,147 @@
+"""Measures what this machine can do at best: its rate of FMAs, and how fast it reads."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import ir
+
+from occ.runtime.jit import JITExecutor
+from occ.targets import TargetArch
+
+_TRIAL_SECONDS = 0.02
+_TRIALS = 8
+_BEYOND_CACHES = 512 << 20
+_STREAMS = 4  # one stream for each thread does not keep the memory busy
+_I64 = ir.IntType(64)
+
+Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, int], ir.Value]
+
+
+@dataclass(frozen=True)
+class Roofline:
+    threads: int
+    peak_gflops: float
+    memory_gb_per_second: float
+    cache_gb_per_second: float  # from each core's L2
+
+
+def measure_roofline(target: TargetArch, threads: int | None) -> Roofline:
+    threads = usable_threads(threads)
+    return Roofline(
+        threads,
+        peak_gflops(target, threads),
+        read_rate(target, threads, _BEYOND_CACHES // threads),
+        read_rate(target, threads, target.l2_bytes // 4),
+    )
+
+
+def usable_threads(threads: int | None) -> int:
+    """How many threads a model runs on, when it is asked for this many."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(threads or cores, cores)
+
+
+def peak_gflops(target: TargetArch, threads: int) -> float:
+    """The rate of f32 multiply-adds, two operations each, on vectors of the target's width."""
+    vector, chains = _vector(target), target.vector_registers - 2
+
+    def multiply_add(builder: ir.IRBuilder, total: ir.Value, _: ir.Value, __: int) -> ir.Value:
+        data = builder.function.args[0]
+        zero = builder.load(data, typ=vector, align=4)
+        flags = ["contract"] if target.has_fma else []
+        return builder.fadd(builder.fmul(total, zero, flags=flags), total, flags=flags)
+
+    steps = 1 << 14
+    arrays = [np.zeros(vector.count * chains, np.float32) for _ in range(threads)]
+    kernel = _loop(vector, chains, steps, multiply_add)
+    return _best_rate(kernel, arrays) * steps * chains * vector.count * 2 / 1e9
+
+
+def read_rate(target: TargetArch, threads: int, nbytes: int) -> float:
+    """In GB/s, when each thread reads `nbytes` of its own over and over."""
+    vector, chains = _vector(target), 2 * _STREAMS
+    steps = nbytes // (4 * vector.count * chains)
+
+    def read(builder: ir.IRBuilder, total: ir.Value, step: ir.Value, chain: int) -> ir.Value:
+        stream, half = divmod(chain, 2)
+        position = builder.add(builder.add(step, step), _I64(2 * steps * stream + half))
+        address = builder.gep(builder.function.args[0], [position], source_etype=vector)
+        return builder.fadd(total, builder.load(address, typ=vector, align=4))
+
+    arrays = [_aligned_zeros(nbytes, target.cache_line) for _ in range(threads)]
+    kernel = _loop(vector, chains, steps, read)
+    return _best_rate(kernel, arrays) * steps * chains * vector.count * 4 / 1e9
+
+
+def _vector(target: TargetArch) -> ir.VectorType:
+    # Cores with wider SVE vectors have as many more NEON units.
+    return ir.VectorType(
+        ir.FloatType(), 4 if target.arch == "aarch64" else target.vector_bytes // 4
+    )
+
+
+def _aligned_zeros(nbytes: int, alignment: int) -> np.ndarray:
+    memory = np.full(nbytes + alignment, 0, np.uint8)  # written, or all would be one shared page
+    return memory[-memory.ctypes.data % alignment :]
+
+
+def _loop(vector: ir.VectorType, chains: int, steps: int, advance: Step) -> JITExecutor:
+    """`kernel(data, repeats)`: advances independent chains of vectors, from and back to `data`."""
+    module = ir.Module()
+    signature = ir.FunctionType(ir.VoidType(), [ir.PointerType(), _I64])
+    function = ir.Function(module, signature, "kernel")
+    data, repeats = function.args
+    entry, outer, inner, again, end = (function.append_basic_block() for _ in range(5))
+    builder = ir.IRBuilder(entry)
+    builder.branch(outer)
+
+    builder.position_at_end(outer)
+    repeat = builder.phi(_I64)
+    homes = [builder.gep(data, [_I64(chain)], source_etype=vector) for chain in range(chains)]
+    starts = [builder.load(home, typ=vector, align=4) for home in homes]
+    builder.branch(inner)
+
+    builder.position_at_end(inner)
+    step, totals = builder.phi(_I64), [builder.phi(vector) for _ in range(chains)]
+    results = [advance(builder, total, step, chain) for chain, total in enumerate(totals)]
+    next_step = builder.add(step, _I64(1))
+    for phi, first, later in zip([step, *totals], [_I64(0), *starts], [next_step, *results]):
+        phi.add_incoming(first, outer)
+        phi.add_incoming(later, inner)
+    builder.cbranch(builder.icmp_signed("<", next_step, _I64(steps)), inner, again)
+
+    builder.position_at_end(again)
+    for result, home in zip(results, homes):
+        builder.store(result, home, align=4)
+    next_repeat = builder.add(repeat, _I64(1))
+    repeat.add_incoming(_I64(0), entry)
+    repeat.add_incoming(next_repeat, again)
+    builder.cbranch(builder.icmp_signed("<", next_repeat, repeats), outer, end)
+    ir.IRBuilder(end).ret_void()
+    return JITExecutor(str(module))
+
+
+def _best_rate(kernel: JITExecutor, arrays: Sequence[np.ndarray]) -> float:
+    """Repeats per second in the best trial, over all threads: one for each array."""
+    together = threading.Barrier(len(arrays))
+
+    def work(array: np.ndarray, repeats: int) -> tuple[float, float]:
+        together.wait()
+        start = time.perf_counter()
+        kernel.execute("kernel", array, repeats)
+        return start, time.perf_counter()
+
+    kernel.execute("kernel", arrays[0], 1)
+    best, repeats = 0.0, 1
+    with ThreadPoolExecutor(len(arrays)) as pool:
+        for _ in range(_TRIALS):
+            starts, ends = zip(*pool.map(work, arrays, [repeats] * len(arrays)))
+            best = max(best, repeats / (max(ends) - min(starts)))
+            repeats = max(1, int(best * _TRIAL_SECONDS))
+    return best * len(arrays)

@@ -1,0 +1,148 @@
+"""Attention, as two contractions around a softmax. Its relatives are expanded from their schemas."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from occ.errors import OccError
+from occ.frontends.onnx.element_types import native_type
+from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.operands import equal_share, require_shape
+from occ.frontends.onnx.ops.windows import shifted
+from occ.frontends.onnx.registry import operator
+from occ.ir.index import MAX_SIZE, Dim, Shape
+from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, from_index, less, select
+from occ.ir.semantics import BOOL, F32, F64
+
+
+@operator("Attention")
+def attention(
+    node: Node,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    lengths: Tensor | None = None,
+) -> list[Tensor]:
+    build, is_packed = node.build, q.rank == 3
+    if not q.rank == k.rank == v.rank in (3, 4):
+        raise OccError(f"Q, K and V must all have rank 3 or 4, not {q.rank}, {k.rank} and {v.rank}")
+    q = _heads(node, q, "q_num_heads")
+    k, v = (_heads(node, x, "kv_num_heads") for x in (k, v))
+    batch, heads, queries, depth = q.shape
+    require_shape(build, k, (batch, None, None, depth), "K")
+    require_shape(build, v, (*k.shape[:3], None), "V")
+    past: Dim = 0
+    if past_key is not None or past_value is not None:
+        if past_key is None or past_value is None or lengths is not None:
+            raise OccError("past_key and past_value go together, and without nonpad_kv_seqlen")
+        require_shape(build, past_key, (*k.shape[:2], None, depth), "past_key")
+        require_shape(build, past_value, (*past_key.shape[:3], v.shape[3]), "past_value")
+        past = past_key.shape[2]
+        k, v = build.concat([past_key, k], 2), build.concat([past_value, v], 2)
+    build.check(less(0, k.shape[1]), "K has no heads")
+    share, keys = equal_share(build, heads, k.shape[1], "query heads"), k.shape[2]
+
+    products = build.reduce(
+        (batch, heads, queries, keys),
+        (depth,),
+        "add",
+        lambda i, d: q[(*i[:3], *d)] * k[i[0], i[1] // share, i[3], d[0]],
+    )
+    scale = node.real("scale") if node.has("scale") else 1 / apply("sqrt", cast(depth, q.dtype))
+    scores = capped = build.map(lambda x: x * scale, products)
+    if (cap := node.real("softcap")) > 0:
+        capped = build.map(lambda x: apply("tanh", x / cap) * cap, scores)
+    logits = _masked(node, capped, mask, _visibility(node, scores.shape, past, lengths))
+    weights = _weights(node, logits)
+    y = build.reduce(
+        (batch, heads, queries, v.shape[3]),
+        (keys,),
+        "add",
+        lambda i, t: weights[(*i[:3], *t)] * cast(v[i[0], i[1] // share, t[0], i[3]], q.dtype),
+    )
+    if is_packed:
+        y = build.reshape(build.transpose(y, (0, 2, 1, 3)), (batch, queries, heads * v.shape[3]))
+    if (stage := node.integer("qk_matmul_output_mode")) not in range(4):
+        raise OccError(f"'qk_matmul_output_mode' must be from 0 to 3, not {stage}")
+    return [y, k, v, (scores, capped, logits, weights)[stage]]
+
+
+def _heads(node: Node, x: Tensor, count: str) -> Tensor:
+    """`x` with the axes (batch, head, position, feature)."""
+    build = node.build
+    if x.rank == 4:
+        if node.has(count):
+            build.same(x.shape[1], node.integer(count), f"the heads and {count!r}")
+        return x
+    heads = node.integer(count)
+    split = build.reshape(
+        x, (*x.shape[:2], heads, equal_share(build, x.shape[2], heads, "features"))
+    )
+    return build.transpose(split, (0, 2, 1, 3))
+
+
+def _visibility(
+    node: Node, shape: Shape, past: Dim, lengths: Tensor | None
+) -> Callable[[Shape], Scalar]:
+    """Whether causality, the window and the sequence's length let a query see a key."""
+    left, right = (node.integer(f"{side}_window_size", -1) for side in ("left", "right"))
+    if min(left, right) < -1:
+        raise OccError(f"a window's size must be at least -1, not {min(left, right)}")
+    if node.flag("is_causal"):
+        right = 0
+    if lengths is not None:
+        require_shape(node.build, lengths, shape[:1], "nonpad_kv_seqlen")
+
+    def is_visible(i: Shape) -> Scalar:
+        batch, _, query, key = i
+        start = from_index(past) if lengths is None else lengths[batch] - shape[2]
+        ahead = from_index(key - query) - start
+        tests = [] if lengths is None else [less(key, lengths[batch])]
+        tests += [ahead >= -left] if 0 <= left < MAX_SIZE else []
+        tests += [ahead <= right] if 0 <= right < MAX_SIZE else []
+        return all_of(tests)
+
+    return is_visible
+
+
+def _masked(
+    node: Node, scores: Tensor, mask: Tensor | None, is_visible: Callable[[Shape], Scalar]
+) -> Tensor:
+    """A hidden key scores minus infinity, even where its product is NaN."""
+    bias = None if mask is None else _bias(node, mask, scores)
+
+    def logit(i: Shape) -> Scalar:
+        if bias is None:
+            return select(is_visible(i), scores[i], -np.inf)
+        return select(is_visible(i) & ~equal(bias[i], -np.inf), scores[i] + bias[i], -np.inf)
+
+    return node.build.compute(scores.shape, logit)
+
+
+def _bias(node: Node, mask: Tensor, scores: Tensor) -> Tensor:
+    build, dtype, keys = node.build, scores.dtype, scores.shape[3]
+    if mask.dtype == BOOL:
+        bias = build.map(lambda keeps: select(keeps, cast(0, dtype), -np.inf), mask)
+    else:
+        bias = build.map(lambda x: cast(x, dtype), mask)
+    if node.version >= 24 and mask.rank:
+        length = mask.shape[-1]
+        build.check(~less(keys, length), "the mask has {} keys, but there are {}", length, keys)
+        bias = shifted(build, bias, (0,) * mask.rank, (*mask.shape[:-1], keys), -np.inf)
+    return build.broadcast_to(bias, scores.shape)
+
+
+def _weights(node: Node, logits: Tensor) -> Tensor:
+    """A softmax that gives zeros for a query that sees nothing."""
+    build, dtype = node.build, logits.dtype
+    if node.element_type("softmax_precision", native_type(F32)).held == F64:
+        logits = build.map(lambda x: cast(x, F64), logits)
+    lowest = float(np.finfo(logits.dtype).min)
+    largest = build.map(lambda x: apply("max", x, lowest), build.reduce_axes(logits, [3], "max"))
+    powers = build.map(lambda x, largest: apply("exp", x - largest), logits, largest)
+    totals = build.reduce_axes(powers, [3], "add")
+    inverse = build.map(lambda total: 1 / apply("max", total, 1), totals)
+    return build.map(lambda x, inverse: cast(x * inverse, dtype), powers, inverse)

@@ -1,0 +1,139 @@
+"""NonMaxSuppression: for each image and class, a loop that keeps the best box still waiting."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from occ.frontends.onnx.builder import Builder, pick
+from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.activations import clamp
+from occ.frontends.onnx.ops.operands import require_shape
+from occ.frontends.onnx.registry import operator
+from occ.ir.graph_builder import Tensors
+from occ.ir.index import Dim, Shape, Symbol
+from occ.ir.scalar import Load, Scalar, Tensor, apply, as_index, cast, const, equal, less, select
+from occ.ir.semantics import BOOL, F32, I32, I64
+
+# A box that has been kept is marked with its rank instead.
+_WAITING, _DROPPED = -1, -2
+
+
+@operator("NonMaxSuppression")
+def non_max_suppression(
+    node: Node,
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor | None = None,
+    most_overlap: Tensor | None = None,
+    least_score: Tensor | None = None,
+) -> Tensor:
+    build = node.build
+    require_shape(build, boxes, (None, None, 4), "the boxes")
+    require_shape(build, scores, (boxes.shape[0], None, boxes.shape[1]), "the scores")
+    images, classes, count = scores.shape
+
+    def setting(x: Tensor | None, what: str, default: Scalar) -> Scalar:
+        return default if x is None or x.size == 0 else build.item(x, what)
+
+    wanted = clamp(setting(most, "max_output_boxes_per_class", const(0, I64)), 0, count)
+    limit = build.dim(wanted, signed=False)
+    overlap = setting(most_overlap, "iou_threshold", const(0, F32))
+    build.check((overlap >= 0) & (overlap <= 1), "iou_threshold must be from 0 to 1")
+    threshold = setting(least_score, "score_threshold", const(0, F32))
+    takes_all = const(least_score is None or least_score.size == 0, BOOL)
+    edges = _edges(node, boxes)
+
+    def add_class(row: Symbol, carried: Tensors) -> Tensors:
+        (kept, total), (image, label) = carried, (row // classes, row % classes)
+
+        def score(i: Shape) -> Scalar:
+            value = scores[image, label, i[0]]
+            return select(equal(value, value), value, -np.inf)
+
+        own = build.compute((count,), score)
+        marks = build.map(
+            lambda x: select(takes_all | (x > threshold), const(_WAITING, I32), _DROPPED), own
+        )
+        ranks, found = _ranks(build, edges, image, own, marks, overlap, limit)
+
+        def store(result: Tensor, i: Shape) -> tuple[Load, Scalar, Scalar]:
+            place = total[()] + cast(ranks[i], I64)
+            return result[place], cast(row * count + i[0], I64), ranks[i] >= 0
+
+        return build.update(kept, (count,), store), build.map(lambda a, b: a + b, total, found)
+
+    start = build.full((images * classes * limit,), 0), build.full((), 0)
+    kept, total = build.loop(start, lambda row, _: less(row, images * classes), add_class)
+
+    def triple(i: Shape) -> Scalar:
+        row = kept[i[0]] / count
+        return pick([row / classes, apply("rem", row, classes), kept[i[0]] - row * count], i[1])
+
+    return build.compute((build.dim(total[()], signed=False), 3), triple)
+
+
+def _edges(node: Node, boxes: Tensor) -> list[Tensor]:
+    """The low and the high edge of each box along one axis, then along the other."""
+    is_centred = node.flag("center_point_box")
+
+    def edge(axis: int, side: str) -> Tensor:
+        def element(i: Shape) -> Scalar:
+            a, b = boxes[(*i, axis)], boxes[(*i, axis + 2)]
+            return a + b * (0.5 if side == "max" else -0.5) if is_centred else apply(side, a, b)
+
+        return node.build.compute(boxes.shape[:2], element)
+
+    return [edge(axis, side) for axis in range(2) for side in ("min", "max")]
+
+
+def _overlap(a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
+    """The intersection of two boxes over their union, which may be NaN if they have no area."""
+    height, width = (
+        apply("max", apply("min", a[k + 1], b[k + 1]) - apply("max", a[k], b[k]), 0) for k in (0, 2)
+    )
+    first, second = ((box[1] - box[0]) * (box[3] - box[2]) for box in (a, b))
+    return height * width / (first + second - height * width)
+
+
+def _ranks(
+    build: Builder,
+    edges: Sequence[Tensor],
+    image: Dim,
+    scores: Tensor,
+    marks: Tensor,
+    most_overlap: Scalar,
+    limit: Dim,
+) -> tuple[Tensor, Tensor]:
+    """The marks once up to `limit` boxes are kept, and how many are."""
+    (count,) = shape = scores.shape
+
+    def best_of(marks: Tensor) -> Tensor:
+        """The first of the best boxes that wait, or a number past the last box."""
+        top = build.reduce(
+            (), shape, "max", lambda _, k: select(equal(marks[k], _WAITING), scores[k], -np.inf)
+        )
+
+        def candidate(_: Shape, k: Shape) -> Scalar:
+            return select(equal(marks[k], _WAITING) & equal(scores[k], top[()]), k[0], count)
+
+        return build.reduce((), shape, "min", candidate)
+
+    def keep_best(rank: Symbol, carried: Tensors) -> Tensors:
+        marks, best = carried[0], as_index(carried[1][()])
+
+        def mark(i: Shape) -> Scalar:
+            a, b = ([edge[image, box] for edge in edges] for box in (best, i[0]))
+            is_dropped = equal(marks[i], _WAITING) & (_overlap(a, b) > most_overlap)
+            return select(
+                equal(i[0], best), cast(rank, I32), select(is_dropped, _DROPPED, marks[i])
+            )
+
+        remarked = build.compute(shape, mark)
+        return remarked, best_of(remarked), build.full((), rank + 1)
+
+    ranks, _, found = build.loop(
+        (marks, best_of(marks), build.full((), 0)),
+        lambda rank, carried: less(rank, limit) & (carried[1][()] < count),
+        keep_best,
+    )
+    return ranks, found

@@ -1,0 +1,135 @@
+"""ConvTranspose and Col2Im, which spread each input element over a window of the output."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from occ.errors import OccError
+from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.convolution import add_channel_bias, correlate, read_kernel
+from occ.frontends.onnx.ops.operands import equal_share, require_shape
+from occ.frontends.onnx.ops.windows import Window, auto_pad, per_axis, shifted
+from occ.frontends.onnx.registry import operator
+from occ.frontends.onnx.tensor_reader import check_shape
+from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
+from occ.ir.scalar import Scalar, Tensor, all_of, equal, less, select, when, within
+
+
+@dataclass(frozen=True)
+class _Phases:
+    """One axis of a transposed convolution, as an ordinary one for each phase of the output.
+
+    Input i and tap k meet at unit * (i*stride + k*dilation), where stride and dilation are coprime.
+    With k = j*stride + phase and q = i + j*dilation, that is unit * (q*stride + phase*dilation).
+    So a phase sums x[q - j*dilation] * w[j*stride + phase] over j, and no two phases meet.
+    """
+
+    kernel: Dim
+    unit: int
+    stride: int
+    dilation: int
+    before: Dim  # how much of the output is cropped from the front
+    output: Dim
+
+    @cached_property
+    def taps(self) -> Dim:
+        return ceildiv(self.kernel, self.stride)
+
+    @cached_property
+    def first(self) -> Dim:
+        """The least q that the output holds."""
+        lag = (self.stride - 1) * (self.dilation - 1)
+        return (self.before // self.unit - lag) // self.stride
+
+    @cached_property
+    def count(self) -> Dim:
+        last = (self.before + self.output - 1) // (self.unit * self.stride)
+        return maximum(last - self.first + 1, 0)
+
+    @cached_property
+    def reach(self) -> Dim:
+        return (self.taps - 1) * self.dilation
+
+    def origin(self, place: Dim) -> tuple[Dim, Dim, Scalar]:
+        """The phase and the q behind an element of the output, and whether any tap meets it."""
+        uncropped = place + self.before
+        step = uncropped // self.unit
+        phase = step * pow(self.dilation, -1, self.stride) % self.stride
+        q = (step - phase * self.dilation) // self.stride
+        return phase, q - self.first, equal(uncropped % self.unit, 0)
+
+
+@operator("ConvTranspose")
+def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The phases are extra filters of one convolution, whose result is then interleaved."""
+    build, groups, axes = node.build, node.integer("group"), _read_axes(node, x, w)
+    build.same(x.shape[1], w.shape[0], "the channels of the input and of the weights")
+    depth, share = equal_share(build, w.shape[0], groups, "channels"), w.shape[1]
+    filters = (groups, *(axis.stride for axis in axes), share)
+    taps, dilations, before, counts = zip(
+        *((axis.taps, axis.dilation, axis.reach - axis.first, axis.count) for axis in axes)
+    )
+
+    def weight(i: Shape) -> Scalar:
+        group, *phases, member = unflatten(i[0], filters)
+        k = [(a.taps - 1 - j) * a.stride + phase for a, j, phase in zip(axes, i[2:], phases)]
+        is_tap = all_of([less(tap, axis.kernel) for tap, axis in zip(k, axes)])
+        return when(is_tap, w[(group * depth + i[1], member, *k)], 0)
+
+    check_shape(arranged := (product(filters), depth, *taps))
+    sizes = (*x.shape[:2], *(axis.count + axis.reach for axis in axes))
+    padded = shifted(build, x, (0, 0, *before), sizes)
+    window = Window(taps, (1,) * len(axes), dilations, before, (0,) * len(axes), counts)
+    sums = correlate(build, padded, build.compute(arranged, weight), window, groups)
+
+    def interleaved(i: Shape) -> Scalar:
+        phases, places, is_met = zip(*(axis.origin(place) for axis, place in zip(axes, i[2:])))
+        group, member = unflatten(i[1], (groups, share))
+        total = sums[(i[0], flatten((group, *phases, member), filters), *places)]
+        return select(all_of(is_met), total, 0)
+
+    shape = (x.shape[0], groups * share, *(axis.output for axis in axes))
+    return add_channel_bias(node, build.compute(shape, interleaved), bias)
+
+
+@operator("Col2Im")
+def col2im(node: Node, columns: Tensor, image_shape: Tensor, block_shape: Tensor) -> Tensor:
+    build = node.build
+    image = build.shape(build.dims(image_shape, "the image's shape"))
+    block = build.shape(build.dims(block_shape, "the block's shape"))
+    window, taps = Window.read(node, image, block), product(block)
+    require_shape(build, columns, (None, None, product(build.shape(window.output))), "the input")
+    channels = equal_share(build, columns.shape[1], taps, "rows")
+
+    def term(i: Shape, k: Shape) -> Scalar:
+        parts = zip(i[2:], window.before, k, window.dilations)
+        starts = [place + before - tap * dilation for place, before, tap, dilation in parts]
+        blocks = [start // stride for start, stride in zip(starts, window.strides)]
+        aligned = [equal(start % stride, 0) for start, stride in zip(starts, window.strides)]
+        element = columns[i[0], i[1] * taps + flatten(k, block), flatten(blocks, window.output)]
+        return when(all_of([*aligned, *map(within, blocks, window.output)]), element, 0)
+
+    return build.reduce(build.shape((columns.shape[0], channels, *image)), block, "add", term)
+
+
+def _read_axes(node: Node, x: Tensor, w: Tensor) -> list[_Phases]:
+    kernel, mode = read_kernel(node, x, w), auto_pad(node)
+    rank, wanted = len(kernel), node.integers("output_shape", ())
+    strides, dilations = (per_axis(node, name, rank, 1) for name in ("strides", "dilations"))
+    pads, extra = per_axis(node, "pads", 2 * rank, 0), per_axis(node, "output_padding", rank, 0)
+    if len(wanted) not in (0, rank, x.rank):
+        raise OccError(f"'output_shape' must be {rank} numbers, not {list(wanted)}")
+    axes = []
+    for axis, (size, stride, dilation) in enumerate(zip(x.shape[2:], strides, dilations)):
+        node.build.size(kernel[axis] - 1, "the kernel's reach")
+        full = (size - 1) * stride + (kernel[axis] - 1) * dilation + 1 + extra[axis]
+        if wanted or mode.startswith("SAME"):
+            output = wanted[axis - rank] if wanted else size * stride
+            cropped = maximum(full - output, 0)
+            before = cropped // 2 if mode == "SAME_UPPER" else cropped - cropped // 2
+        else:
+            before, after = (pads[axis], pads[rank + axis]) if mode == "NOTSET" else (0, 0)
+            output = full - before - after
+        unit, output = math.gcd(stride, dilation), node.build.size(output, "an output dimension")
+        axes.append(_Phases(kernel[axis], unit, stride // unit, dilation // unit, before, output))
+    return axes

@@ -1,0 +1,24 @@
+"""Both pipelines agree with ONNX Runtime, and so with each other, on random graphs.
+
+OCC_TEST_SEEDS=1000:2000 tries more of them. A failure prints its graph as a `Case`.
+"""
+
+import os
+from dataclasses import replace
+
+import pytest
+from codegen.cases import check
+from codegen.machines import MACHINES
+from properties.random_graphs import RandomGraph
+
+SEEDS = range(*map(int, os.environ.get("OCC_TEST_SEEDS", "0:40").split(":")))
+_PER_MODEL = 8
+
+
+@pytest.mark.parametrize("first", SEEDS[::_PER_MODEL])
+def test_random_graphs(first):
+    cases = [RandomGraph(seed).case() for seed in range(first, first + _PER_MODEL)]
+    machines = list(MACHINES.values())
+    machine = machines[first // _PER_MODEL % len(machines)]
+    for pipeline in "plain", "default":
+        check(replace(machine, part=None), cases, pipeline)

@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from occ.driver.source import ONNX_SUFFIXES, Sizes, check_model_file, load_source
+from occ.driver.source import ONNX_SUFFIXES, Choices, check_model_file, load_source
 from occ.frontends.onnx.element_types import type_name
 from occ.frontends.onnx.importer import blame
 from occ.frontends.onnx.interface import declared_shape, input_infos
@@ -41,7 +41,7 @@ def _onnx(path: Path) -> dict[str, Any]:
 
 
 def _mlir(path: Path) -> dict[str, Any]:
-    loaded = load_source(path, None, None, Sizes())
+    loaded = load_source(path, None, None, Choices())
     program = loaded.program
     return {
         "kind": "dump" if loaded.is_resumed else "MLIR model",

@@ -13,7 +13,7 @@ from occ.analysis.reference import run_reference, whole_model
 from occ.driver.compiler import CPUCompiler
 from occ.driver.isolation import run_isolated
 from occ.driver.progress import ignore
-from occ.driver.source import Sizes
+from occ.driver.source import Choices
 from occ.errors import OccError
 
 
@@ -30,7 +30,7 @@ class Trial:
         """How far the compiled model's outputs are from the reference's."""
         return self._differences(outputs, self.path)
 
-    def locate(self, wrong: Difference, compiler: CPUCompiler, sizes: Sizes) -> Divergence | None:
+    def locate(self, wrong: Difference, compiler: CPUCompiler, sizes: Choices) -> Divergence | None:
         def probe(model: onnx.ModelProto) -> Difference | None:
             def work(_: object) -> list[Difference]:
                 compiled = compiler.jit(model, shapes=sizes.shapes, dims=sizes.dims)

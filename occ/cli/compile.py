@@ -39,7 +39,8 @@ from occ.errors import UsageError
 @click.option("--dump-passes", is_flag=True, help="Also write a numbered dump after every pass.")
 @click.option("--stop-after", metavar="STAGE", help="Stop after linalg, vector or llvm.")
 @click.option("--name", metavar="PREFIX", help="Prefix of the C symbols.  [default: output stem]")
-@click.option("--precision", type=click.Choice(["f32", "bf16"]), default="f32", show_default=True)
+@options.precision
+@options.entry
 @click.option(
     "--weights",
     type=click.Choice(["embedded", "external"]),
@@ -67,7 +68,8 @@ def compile_command(
     dump_passes: bool,
     stop_after: str | None,
     name: str | None,
-    precision: str,
+    precision: str | None,
+    entry: str | None,
     weights: str,
     depfile: Path | None,
     verbose: bool,
@@ -82,11 +84,9 @@ def compile_command(
     from occ.cli.progress import showing_progress
     from occ.driver.build import Request, build
     from occ.driver.pipeline import load_pipeline
-    from occ.driver.source import Sizes
+    from occ.driver.source import Choices
     from occ.targets import TargetArch
 
-    if precision != "f32":
-        raise UsageError(f"this release has no {precision} kernels", "--precision f32")
     if no_dumps and (dump_dir or dump_passes):
         raise UsageError("--no-dumps contradicts --dump-dir and --dump-passes")
     if features and target is None:
@@ -99,7 +99,7 @@ def compile_command(
         output,
         list(targets),
         None if pipeline is None else load_pipeline(pipeline),
-        Sizes(shapes, dims),
+        Choices(shapes, dims, entry, precision),
         name=name,
         dumps=not no_dumps,
         dump_dir=dump_dir,

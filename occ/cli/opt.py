@@ -17,6 +17,8 @@ from occ.cli import options
 @options.target
 @options.shape
 @options.dim
+@options.precision
+@options.entry
 @options.verbose
 def opt_command(
     source: Path,
@@ -27,6 +29,8 @@ def opt_command(
     target: str | None,
     shapes: dict[str, tuple[int, ...]],
     dims: dict[str, int],
+    precision: str | None,
+    entry: str | None,
     verbose: bool,
 ) -> None:
     """Run passes or stages, and print the IR.
@@ -35,10 +39,11 @@ def opt_command(
     """
     from occ.cli.progress import showing_progress
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.source import Sizes, decode
+    from occ.driver.source import Choices, decode
 
     compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))
     model = decode(sys.stdin.buffer.read(), Path("<stdin>")) if source == Path("-") else source
     with showing_progress(quiet=not verbose, verbose=verbose) as listener:
-        text = compiler.transform(model, Sizes(shapes, dims), stage, passes, listener)
+        choices = Choices(shapes, dims, entry, precision)
+        text = compiler.transform(model, choices, stage, passes, listener)
     click.echo(text, nl=False)

@@ -81,6 +81,14 @@ pipeline = click.option(
 level = click.option(
     "-O", "level", type=click.Choice(["0", "2"]), help="-O0 is plain loops; -O2 is the default."
 )
+precision = click.option(
+    "--precision",
+    type=click.Choice(["f32", "bf16"]),
+    help="bf16 rounds the operands of matrix products, where that is faster.  [default: f32]",
+)
+entry = click.option(
+    "--entry", metavar="FUNCTION", help="The function of an MLIR file.  [default: main]"
+)
 verbose = click.option(
     "-v",
     "--verbose",

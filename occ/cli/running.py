@@ -39,6 +39,8 @@ _OPTIONS = (
     ),
     options.pipeline,
     options.level,
+    options.precision,
+    options.entry,
     options.verbose,
 )
 
@@ -53,6 +55,8 @@ class Subject:
     threads: int | None
     pipeline: str | None
     level: str | None
+    precision: str | None
+    entry: str | None
     verbose: bool
 
     def open(self) -> tuple[Model, Arrays]:
@@ -61,8 +65,10 @@ class Subject:
         from occ.runtime.library import CPURuntimeExecutor
 
         if is_compiled(self.source):
-            if self.pipeline or self.level:
-                raise UsageError(f"{self.source}: is compiled already, so it takes no pipeline")
+            if self.pipeline or self.level or self.precision or self.entry:
+                raise UsageError(
+                    f"{self.source}: is compiled already, so it takes no compile options"
+                )
             model = CPURuntimeExecutor(self.source, self.threads)
             sizes = symbol_sizes(model.signature, self.shapes, self.dims)
             return model, self.inputs(model.signature, sizes)
@@ -70,7 +76,7 @@ class Subject:
         from occ.cli.progress import showing_progress
         from occ.driver.build import Request, build
         from occ.driver.pipeline import load_pipeline
-        from occ.driver.source import Sizes
+        from occ.driver.source import Choices
         from occ.targets import TargetArch
 
         host, name = TargetArch.detect_host(), options.choose_pipeline(self.pipeline, self.level)
@@ -83,7 +89,7 @@ class Subject:
                 library := Path(folder, f"model{host.library_suffix}"),
                 targets=[host],
                 pipeline=load_pipeline(name) if name else None,
-                sizes=Sizes(self.shapes, self.dims),
+                choices=Choices(self.shapes, self.dims, self.entry, self.precision),
                 dumps=False,
                 time_passes=self.verbose,
             )

@@ -34,7 +34,7 @@ def verify_command(
     from occ.analysis.reference import default_reference
     from occ.analysis.verify import Trial
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.source import ONNX_SUFFIXES, Sizes
+    from occ.driver.source import ONNX_SUFFIXES, Choices
 
     if subject.source.suffix.lower() not in ONNX_SUFFIXES:
         raise UsageError(f"{subject.source}: only an ONNX model has a reference to compare with")
@@ -54,7 +54,7 @@ def verify_command(
     if wrong:
         console.note("looking for the first node that diverges")
         compiler = CPUCompiler(pipeline=options.choose_pipeline(subject.pipeline, subject.level))
-        found = trial.locate(wrong, compiler, Sizes(subject.shapes, subject.dims))
+        found = trial.locate(wrong, compiler, Choices(subject.shapes, subject.dims))
     if as_json:
         console.show_json(
             {

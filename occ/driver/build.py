@@ -15,7 +15,7 @@ from occ.driver.dump_folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
 from occ.driver.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
-from occ.driver.source import Loaded, Sizes, files_read, load_source
+from occ.driver.source import Choices, Loaded, files_read, load_source
 from occ.driver.stages import run_stages
 from occ.driver.staging import check_destination, publish, scratch_for
 from occ.errors import OccError, UsageError
@@ -31,7 +31,7 @@ class Request:
     output: Path | None  # by default a shared library in the current folder, named after the source
     targets: Sequence[TargetArch]  # none for the default; several for a multi-level library
     pipeline: Pipeline | None
-    sizes: Sizes = field(default_factory=Sizes)
+    choices: Choices = field(default_factory=Choices)
     name: str | None = None
     dumps: bool = True
     dump_dir: Path | None = None
@@ -181,7 +181,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
 
 
 def _load(request: Request, target: TargetArch | None) -> Loaded:
-    return load_source(request.source, target, request.pipeline, request.sizes)
+    return load_source(request.source, target, request.pipeline, request.choices)
 
 
 def _lower(request: Request, target: TargetArch, listener: Listener) -> Program:

@@ -15,7 +15,7 @@ from occ.driver.emit import jit
 from occ.driver.isolation import run_isolated
 from occ.driver.pipeline import load_pipeline
 from occ.driver.progress import Listener, ignore, reported
-from occ.driver.source import Sizes, Text, load_source
+from occ.driver.source import Choices, Text, load_source
 from occ.driver.stages import run_stages
 from occ.driver.steps import check_steps, parse_steps, run_steps
 from occ.errors import UsageError
@@ -31,8 +31,13 @@ class CPUCompiler:
     """Without a target or a pipeline, a model gets the host and "default"; a dump keeps its own."""
 
     def __init__(
-        self, target: TargetArch | str | None = None, pipeline: PathLike | None = None
+        self,
+        target: TargetArch | str | None = None,
+        pipeline: PathLike | None = None,
+        *,
+        precision: str | None = None,
     ) -> None:
+        self.precision = precision
         self.target = TargetArch.named(target) if isinstance(target, str) else target
         self.pipeline = None if pipeline is None else load_pipeline(os.fspath(pipeline))
 
@@ -52,7 +57,7 @@ class CPUCompiler:
             Path(output),
             [self.target] if self.target else [],
             self.pipeline,
-            Sizes(shapes or {}, dims or {}),
+            Choices(shapes or {}, dims or {}, precision=self.precision),
             name=name,
             dumps=dump_dir is not None,
             dump_dir=None if dump_dir is None else Path(dump_dir),
@@ -73,15 +78,16 @@ class CPUCompiler:
         target = self.target or host
         if (target.arch, target.os) != (host.arch, host.os):
             raise UsageError(f"code for {target.spelling} cannot run here, on {host.spelling}")
-        sizes = Sizes({**self._shapes_of(source, example_inputs), **(shapes or {})}, dims or {})
-        loaded = load_source(source, target, self.pipeline, sizes)
+        shapes = {**self._shapes_of(source, example_inputs), **(shapes or {})}
+        choices = Choices(shapes, dims or {}, precision=self.precision)
+        loaded = load_source(source, target, self.pipeline, choices)
         run_stages(loaded)
         return jit(loaded.program, threads)
 
     def transform(
         self,
         source: Path | Text,
-        sizes: Sizes,
+        choices: Choices,
         stage: str | None,
         passes: str,
         listener: Listener = ignore,
@@ -91,7 +97,7 @@ class CPUCompiler:
         check_steps(steps, "--passes")
 
         def work(listener: Listener) -> str:
-            loaded = load_source(source, self.target, self.pipeline, sizes)
+            loaded = load_source(source, self.target, self.pipeline, choices)
             if stage:
                 run_stages(loaded, stage, listener, separately=True)
             for step in steps:
@@ -110,7 +116,7 @@ class CPUCompiler:
         if not isinstance(examples, Mapping):
             arrays = examples if isinstance(examples, list | tuple) else [examples]
             inputs = load_source(
-                source, self.target, self.pipeline, Sizes()
+                source, self.target, self.pipeline, Choices()
             ).program.signature.inputs
             if len(arrays) != len(inputs):
                 raise UsageError(f"{len(arrays)} example inputs for a model with {len(inputs)}")

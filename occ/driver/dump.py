@@ -19,7 +19,17 @@ from occ.targets import TargetArch
 
 VERSION = 1
 _VERSION_ATTRIBUTE = re.compile(r"\bocc\.dump_version\s*=\s*(\d+)")
-_KEYS = ("dump_version", "kernels", "pipeline", "plan", "signature", "stage", "target", "weights")
+_KEYS = (
+    "dump_version",
+    "kernels",
+    "pipeline",
+    "plan",
+    "precision",
+    "signature",
+    "stage",
+    "target",
+    "weights",
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,7 @@ def print_dump(
         "kernels": program.kernels,
         "pipeline": {"name": pipeline.name} if pipeline.is_builtin else {"text": pipeline.text},
         "plan": program.plan and asdict(program.plan),
+        "precision": program.precision,
         "signature": asdict(program.signature),
         "stage": _describe(pipeline, position),
         "target": program.target.spelling,
@@ -95,7 +106,15 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
         stored = _weights(record["weights"], path) if "weights" in record else None
         weights = _named(stored, record["weights"].get("names")) if stored else {}
         signature = _signature(record["signature"])
-        program = Program(module, signature, target or recorded, weights, plan, record["kernels"])
+        program = Program(
+            module,
+            signature,
+            target or recorded,
+            weights,
+            plan,
+            record["precision"],
+            record["kernels"],
+        )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise OccError(f"{path}: the module's occ.* attributes are damaged ({error})") from None
     if plan and program.target != recorded:

@@ -20,11 +20,13 @@ _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """The dimensions that the user has fixed."""
+class Choices:
+    """What the user has settled about a model. A dump has settled them all already."""
 
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
+    entry: str | None = None
+    precision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,20 +49,28 @@ class Loaded:
 
 
 def load_source(
-    source: Any, target: TargetArch | None, pipeline: Pipeline | None, sizes: Sizes
+    source: Any, target: TargetArch | None, pipeline: Pipeline | None, choices: Choices
 ) -> Loaded:
     """With no target or pipeline, a dump keeps its own, and a model gets the defaults."""
+    if choices.precision not in (None, "f32", "bf16"):
+        raise UsageError(f"unknown precision '{choices.precision}'", "f32 or bf16")
     if isinstance(source, str | os.PathLike):
         source = _open(Path(source))
     if isinstance(source, Text) and is_dump(source.text):
-        if sizes.shapes or sizes.dims:
+        if choices.shapes or choices.dims:
             raise UsageError(
                 f"{source.path}: a dump's shapes are settled",
                 "give --shape and --dim when compiling the model",
             )
         dump = read_dump(source.text, source.path, target, pipeline)
+        if choices.precision not in (None, dump.program.precision):
+            raise UsageError(
+                f"{source.path}: this dump's precision is {dump.program.precision}",
+                "give --precision when compiling the model",
+            )
         return Loaded(dump.program, dump.pipeline, dump.position, dump.weights, is_resumed=True)
-    program = _import(source, target or TargetArch.detect_host(), sizes)
+    program = _import(source, target or TargetArch.detect_host(), choices)
+    program.precision = choices.precision or "f32"
     return Loaded(program, pipeline or load_pipeline("default"))
 
 
@@ -121,11 +131,15 @@ def _open(path: Path) -> Path | Text:
     return path if path.suffix.lower() in ONNX_SUFFIXES else decode(path.read_bytes(), path)
 
 
-def _import(source: Any, target: TargetArch, sizes: Sizes) -> Program:
+def _import(source: Any, target: TargetArch, choices: Choices) -> Program:
     if isinstance(source, Text):
         from occ.frontends.mlir import MLIRFrontend
 
-        return MLIRFrontend().load(source.text, source.path, target, sizes.shapes, sizes.dims)
+        return MLIRFrontend().load(
+            source.text, source.path, target, choices.shapes, choices.dims, choices.entry
+        )
+    if choices.entry:
+        raise UsageError("--entry picks a function of an MLIR file, and this model is not one")
 
     import onnx
 
@@ -135,4 +149,4 @@ def _import(source: Any, target: TargetArch, sizes: Sizes) -> Program:
         raise UsageError(
             f"cannot compile a {type(source).__name__}", "a path or an onnx.ModelProto"
         )
-    return ONNXFrontend().load(source, target, sizes.shapes, sizes.dims)
+    return ONNXFrontend().load(source, target, choices.shapes, choices.dims)

@@ -133,7 +133,7 @@ def test_a_bad_model_gets_one_message_and_no_output(command, name, data, message
         ("--dim batch=1 --dim batch=2", 2, "two different values"),
         ("--dim bach=1", 2, "'batch'"),
         ("--stop-after vectors", 2, "linalg, vector, llvm"),
-        ("--precision bf16", 2, "no bf16 kernels"),
+        ("--entry main", 2, "picks a function of an MLIR file"),
         ("--name a-b", 2, "not a C identifier"),
         ("--no-dumps --dump-passes", 2, "contradicts"),
         ("-o a.exe", 2, "suffix"),

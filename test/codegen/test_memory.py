@@ -5,7 +5,7 @@ from codegen.cases import Case, check, given, weight
 from codegen.machines import HOST
 
 import occ
-from occ.driver.source import Sizes, load_source
+from occ.driver.source import Choices, load_source
 from occ.driver.stages import run_stages
 
 SHARING = [
@@ -36,7 +36,7 @@ def test_tensors_share_memory_only_when_they_may(pipeline):
 
 
 def plan_of(text, rows):
-    loaded = load_source(case(text, rows).model(), HOST.target, None, Sizes())
+    loaded = load_source(case(text, rows).model(), HOST.target, None, Choices())
     run_stages(loaded, "vector")
     return loaded.program.plan
 

@@ -1,19 +1,21 @@
-"""Measures what this machine can do at best: its rate of FMAs, and how fast it reads."""
+"""Measures what this machine can do at best: its rates of arithmetic, and how fast it reads."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from llvmlite import ir
 
+from occ.codegen.dot import Dot, best_dot
+from occ.ir.semantics import F32, I32
 from occ.runtime.jit import JITExecutor
 from occ.targets import TargetArch
 
-_TRIAL_SECONDS = 0.02
+_TRIAL_SECONDS = 0.01
 _TRIALS = 8
 _BEYOND_CACHES = 512 << 20
 _STREAMS = 4  # one stream for each thread does not keep the memory busy
@@ -23,21 +25,38 @@ Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, int], ir.Value]
 
 
 @dataclass(frozen=True)
+class Bandwidth:
+    bytes: int  # that all the threads together read, over and over
+    gb_per_second: float
+
+
+@dataclass(frozen=True)
 class Roofline:
     threads: int
-    peak_gflops: float
-    memory_gb_per_second: float
-    cache_gb_per_second: float  # from each core's L2
+    peak_gflops: Mapping[str, float]  # for kinds of `counters.ARITHMETIC`
+    bandwidths: Sequence[Bandwidth]  # from within each core's cache to beyond all caches
+
+    def gb_per_second(self, working_set: float) -> float:
+        """An upper bound: the rate of the largest size measured that is no larger."""
+        rates = [level.gb_per_second for level in self.bandwidths if level.bytes <= working_set]
+        return rates[-1] if rates else self.bandwidths[0].gb_per_second
 
 
-def measure_roofline(target: TargetArch, threads: int | None) -> Roofline:
+class _BFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+def measure_roofline(target: TargetArch, threads: int | None, kinds: Collection[str]) -> Roofline:
     threads = usable_threads(threads)
-    return Roofline(
-        threads,
-        peak_gflops(target, threads),
-        read_rate(target, threads, _BEYOND_CACHES // threads),
-        read_rate(target, threads, target.l2_bytes // 4),
-    )
+    peaks = {kind: peak_gflops(target, threads, kind) for kind in dict.fromkeys(["f32", *kinds])}
+    sizes = [target.l2_bytes // 4]
+    while 8 * sizes[-1] * threads <= _BEYOND_CACHES:
+        sizes.append(4 * sizes[-1])
+    sizes.append(max(_BEYOND_CACHES // threads, 2 * sizes[-1]))
+    arrays = [_aligned_zeros(sizes[-1], target.cache_line) for _ in range(threads)]
+    bandwidths = [Bandwidth(size * threads, _read_rate(target, arrays, size)) for size in sizes]
+    return Roofline(threads, peaks, bandwidths)
 
 
 def usable_threads(threads: int | None) -> int:
@@ -47,24 +66,41 @@ def usable_threads(threads: int | None) -> int:
     return min(threads or cores, cores)
 
 
-def peak_gflops(target: TargetArch, threads: int) -> float:
-    """The rate of f32 multiply-adds, two operations each, on vectors of the target's width."""
-    vector, chains = _vector(target), target.vector_registers - 2
+def peak_gflops(target: TargetArch, threads: int, kind: str = "f32") -> float:
+    """The rate of multiply-adds, two operations each, on vectors of the target's width."""
+    vector, chains, steps = _vector(target), target.vector_registers - 2, 1 << 14
+    operations = 2 * vector.count // (2 if kind == "f64" else 1)
 
     def multiply_add(builder: ir.IRBuilder, total: ir.Value, _: ir.Value, __: int) -> ir.Value:
-        data = builder.function.args[0]
-        zero = builder.load(data, typ=vector, align=4)
+        zero = builder.load(builder.function.args[0], typ=vector, align=4)
+        if dot:
+            return _dot_product(builder, dot, total, zero)
         flags = ["contract"] if target.has_fma else []
         return builder.fadd(builder.fmul(total, zero, flags=flags), total, flags=flags)
 
-    steps = 1 << 14
+    dot = best_dot(target, I32 if kind == "int8" else F32) if kind in ("int8", "bf16") else None
+    if dot:
+        operations *= dot.group
+        vector = ir.VectorType(ir.IntType(32), vector.count) if kind == "int8" else vector
     arrays = [np.zeros(vector.count * chains, np.float32) for _ in range(threads)]
     kernel = _loop(vector, chains, steps, multiply_add)
-    return _best_rate(kernel, arrays) * steps * chains * vector.count * 2 / 1e9
+    return _best_rate(kernel, arrays) * steps * chains * operations / 1e9
 
 
-def read_rate(target: TargetArch, threads: int, nbytes: int) -> float:
-    """In GB/s, when each thread reads `nbytes` of its own over and over."""
+def _dot_product(builder: ir.IRBuilder, dot: Dot, total: ir.Value, factor: ir.Value) -> ir.Value:
+    element = _BFloat() if dot.total == F32 else ir.IntType(8 * dot.left.itemsize)
+    narrow = ir.VectorType(element, dot.vector_bytes // dot.left.itemsize)
+    operands = [total] * dot.accumulates + [builder.bitcast(x, narrow) for x in (total, factor)]
+    signature = ir.FunctionType(total.type, [operand.type for operand in operands])
+    function = builder.module.globals.get(dot.intrinsic) or ir.Function(
+        builder.module, signature, dot.intrinsic
+    )
+    result = builder.call(function, operands)
+    return result if dot.accumulates else builder.add(total, result)
+
+
+def _read_rate(target: TargetArch, arrays: Sequence[np.ndarray], nbytes: int) -> float:
+    """In GB/s, when each thread reads the first `nbytes` of its array over and over."""
     vector, chains = _vector(target), 2 * _STREAMS
     steps = nbytes // (4 * vector.count * chains)
 
@@ -74,7 +110,6 @@ def read_rate(target: TargetArch, threads: int, nbytes: int) -> float:
         address = builder.gep(builder.function.args[0], [position], source_etype=vector)
         return builder.fadd(total, builder.load(address, typ=vector, align=4))
 
-    arrays = [_aligned_zeros(nbytes, target.cache_line) for _ in range(threads)]
     kernel = _loop(vector, chains, steps, read)
     return _best_rate(kernel, arrays) * steps * chains * vector.count * 4 / 1e9
 

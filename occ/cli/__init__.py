@@ -13,6 +13,7 @@ from occ.cli.compile import compile_command
 from occ.cli.inspect import inspect_command
 from occ.cli.opt import opt_command
 from occ.cli.pipelines import pipelines_command
+from occ.cli.profile import profile_command
 from occ.cli.run import run_command
 from occ.cli.targets import targets_command
 from occ.cli.verify import verify_command
@@ -26,6 +27,7 @@ from occ.errors import OccError, UsageError
         inspect_command,
         opt_command,
         pipelines_command,
+        profile_command,
         run_command,
         targets_command,
         verify_command,

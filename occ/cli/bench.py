@@ -5,17 +5,22 @@ import click
 from occ.cli import console, options
 from occ.cli.running import Subject, takes_subject
 
-
-@click.command("bench")
-@takes_subject
-@click.option(
+seconds_option = click.option(
     "--seconds",
     type=click.FloatRange(0, 86400),
     default=2.0,
     metavar="S",
     help="How long to measure for.  [default: 2]",
 )
-@click.option("--runs", type=click.IntRange(1), metavar="N", help="Time exactly this many runs.")
+runs_option = click.option(
+    "--runs", type=click.IntRange(1), metavar="N", help="Time exactly this many runs."
+)
+
+
+@click.command("bench")
+@takes_subject
+@seconds_option
+@runs_option
 @click.option(
     "--warmup", type=click.IntRange(1), default=3, metavar="N", help="Untimed runs.  [default: 3]"
 )

@@ -66,9 +66,11 @@ class RandomGraph:
             results = [case.expected(run)[0] for run in range(len(case.runs))]
         except _REFUSALS:
             return None
-        if all(y.size <= _MAX_ELEMENTS and (abs(y) < _MAX_MAGNITUDE).all() for y in results):
-            if len({y.ndim for y in results}) == 1:
-                return tuple(_dimension(sizes) for sizes in zip(*(y.shape for y in results)))
+        is_modest = all(
+            y.size <= _MAX_ELEMENTS and (abs(y) < _MAX_MAGNITUDE).all() for y in results
+        )
+        if is_modest and len({y.ndim for y in results}) == 1:
+            return tuple(_dimension(sizes) for sizes in zip(*(y.shape for y in results)))
         return None
 
     def chance(self, probability):

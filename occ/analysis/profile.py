@@ -1,0 +1,207 @@
+"""Builds a model with counters around its kernels, and sets what they count against a roofline."""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from occ.analysis.roofline import Roofline, measure_roofline
+from occ.codegen.counters import ARITHMETIC, COUNTERS
+from occ.driver import emit
+from occ.driver.isolation import run_isolated
+from occ.driver.pipeline import Pipeline
+from occ.driver.progress import Listener, reported
+from occ.driver.source import Choices, load_source
+from occ.driver.stages import run_stages
+from occ.errors import UsageError
+from occ.runtime.library import CPURuntimeExecutor
+from occ.runtime.model import Model
+from occ.targets import TargetArch
+
+VERSION = 1
+_FEWEST_RUNS = 5
+_LATENCY_SHARE = 0.25  # of the roofline: under it, neither arithmetic nor traffic explains the time
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place where a kernel is called."""
+
+    kernel: str
+    sources: tuple[str, ...]
+    shape: str = ""
+
+
+@dataclass(frozen=True)
+class KernelProfile:
+    """The totals of one run."""
+
+    kernel: str
+    shape: str
+    sources: tuple[str, ...]
+    calls: int
+    time_ms: float
+    share: float
+    flops: int
+    bytes: int
+    intensity: float
+    gflops: float
+    arithmetic: str
+    bound: str
+    roofline_share: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    version: int
+    model: str
+    target: str
+    inputs: Mapping[str, tuple[int, ...]]
+    runs: int
+    run_ms: float
+    kernel_ms: float
+    flops: int
+    roofline: Roofline
+    kernels: Sequence[KernelProfile]
+
+
+@dataclass(frozen=True)
+class CountingModel:
+    """Its last output has a row of `COUNTERS` for each site."""
+
+    name: str
+    model: Model
+    target: TargetArch
+    threads: int | None
+    sites: Sequence[Site]
+
+
+def build_counting(
+    source: Path,
+    pipeline: Pipeline | None,
+    choices: Choices,
+    threads: int | None,
+    listener: Listener,
+) -> CountingModel:
+    """Makes a library, as `occ compile` does, so that its code and weights lie as a user's do."""
+    host = TargetArch.detect_host()
+
+    def work(listener: Listener) -> list[Site]:
+        tempfile.tempdir = folder  # which the parent removes, however this ends
+        with reported(listener, "import"):
+            loaded = load_source(source, host, pipeline, choices)
+        if loaded.program.plan:
+            raise UsageError(
+                f"{source}: is lowered already, so its kernels cannot be given counters",
+                "profile the model, or its step1_linalg.mlir",
+            )
+        loaded.program.sites = sites = []
+        run_stages(loaded, listener=listener)
+        with reported(listener, "codegen"):
+            emit.write_code([loaded.program], library, None, external_weights=False)
+        return [Site(*site) for site in sites]
+
+    with tempfile.TemporaryDirectory(prefix="occ-") as folder:
+        library = Path(folder, f"model{host.library_suffix}")
+        sites = run_isolated(work, listener, str(source))
+        model = CPURuntimeExecutor(library, threads)
+    return CountingModel(source.name, model, host, threads, sites)
+
+
+def profile_model(
+    counting: CountingModel,
+    inputs: Mapping[str, np.ndarray],
+    seconds: float,
+    runs: int | None,
+    each_call: bool,
+) -> Profile:
+    """Each kernel with its calls together, slowest first; or else each call, in running order."""
+    times, counters = _count(counting, inputs, seconds, runs)
+    counting.model.close()  # or its threads would compete with those that measure the machine
+    columns = dict(zip(COUNTERS, np.median(counters, axis=0).T))
+    kinds = [kind for kind in ARITHMETIC if columns[kind].any()]
+    roofline = measure_roofline(counting.target, counting.threads, kinds)
+
+    groups: dict[object, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(columns["calls"]):
+        groups[row if each_call else counting.sites[row].kernel].append(row)
+    columns |= _least_nanoseconds(columns, roofline)
+    total = columns["nanoseconds"].sum()
+    kernels = [
+        _summary(
+            [counting.sites[row] for row in rows],
+            {name: float(column[rows].sum()) for name, column in columns.items()},
+            total,
+        )
+        for rows in groups.values()
+    ]
+    return Profile(
+        VERSION,
+        counting.name,
+        counting.model.target,
+        {name: array.shape for name, array in inputs.items()},
+        len(times),
+        float(np.median(times)) * 1e3,
+        float(total) / 1e6,
+        sum(kernel.flops for kernel in kernels),
+        roofline,
+        kernels if each_call else sorted(kernels, key=lambda kernel: -kernel.time_ms),
+    )
+
+
+def _count(
+    counting: CountingModel, inputs: Mapping[str, np.ndarray], seconds: float, runs: int | None
+) -> tuple[list[float], list[np.ndarray]]:
+    """The time and the counters of each run."""
+    arrays = [inputs[spec.name] for spec in counting.model.signature.inputs]
+    times, counters = [], []
+    deadline = time.perf_counter() + seconds
+    while len(times) < (runs or _FEWEST_RUNS) or (not runs and time.perf_counter() < deadline):
+        start = time.perf_counter()
+        outputs = counting.model(*arrays)
+        times.append(time.perf_counter() - start)
+        counters.append(outputs[-1] if isinstance(outputs, tuple) else outputs)
+    return times, counters
+
+
+def _least_nanoseconds(
+    columns: Mapping[str, np.ndarray], roofline: Roofline
+) -> dict[str, np.ndarray]:
+    """What the arithmetic alone of each site would take, and what its traffic alone would.
+
+    Between two reads of a weight come all the other weights, unless the site is in a loop. Other
+    data has just been written, so it lies in the nearest cache that holds it.
+    """
+    calls, weights = np.maximum(columns["calls"], 1), columns["weight_bytes"]
+    others = columns["bytes"] - weights
+    between_reads = np.where(calls > 1, weights / calls, (weights / calls).sum())
+    rate = np.vectorize(roofline.gb_per_second, otypes=[float])
+    return {
+        "compute": np.sum([columns[k] / peak for k, peak in roofline.peak_gflops.items()], axis=0),
+        "memory": weights / rate(between_reads) + others / rate(others / calls),
+    }
+
+
+def _summary(sites: Sequence[Site], sums: Mapping[str, float], total: float) -> KernelProfile:
+    nanoseconds, flops = max(sums["nanoseconds"], 1), sum(sums[kind] for kind in ARITHMETIC)
+    limit = max(("memory", "compute"), key=lambda name: sums[name])
+    roofline_share = sums[limit] / nanoseconds
+    return KernelProfile(
+        kernel=sites[0].kernel,
+        shape=sites[0].shape,
+        sources=tuple(dict.fromkeys(source for site in sites for source in site.sources)),
+        calls=int(sums["calls"]),
+        time_ms=sums["nanoseconds"] / 1e6,
+        share=sums["nanoseconds"] / max(float(total), 1),
+        flops=int(flops),
+        bytes=int(sums["bytes"]),
+        intensity=flops / max(sums["bytes"], 1),
+        gflops=flops / nanoseconds,
+        arithmetic=max(ARITHMETIC, key=lambda kind: sums[kind]),
+        bound=limit if roofline_share >= _LATENCY_SHARE else "latency",
+        roofline_share=roofline_share,
+    )

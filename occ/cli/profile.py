@@ -1,0 +1,107 @@
+"""`occ profile`"""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from occ.cli import console, options
+from occ.cli.bench import runs_option, seconds_option
+from occ.cli.running import Subject, is_compiled, takes_subject
+from occ.errors import UsageError
+
+if TYPE_CHECKING:
+    from occ.analysis.profile import Profile
+
+_SOURCES_WIDTH = 60
+
+
+@click.command("profile")
+@takes_subject
+@seconds_option
+@runs_option
+@click.option(
+    "--each-call", is_flag=True, help="A row for each call of a kernel, in running order."
+)
+@options.as_json
+@click.option(
+    "--html",
+    "page",
+    type=options.PATH,
+    metavar="FILE",
+    help="Also write a page with a roofline plot and a bar chart.",
+)
+def profile_command(
+    subject: Subject,
+    seconds: float,
+    runs: int | None,
+    each_call: bool,
+    as_json: bool,
+    page: Path | None,
+) -> None:
+    """Show each kernel's time, and how near it comes to this machine's limits.
+
+    MODEL is compiled afresh, with counters that an ordinary build does not have.
+    """
+    from occ.analysis.profile import build_counting, profile_model
+    from occ.analysis.profile_page import render_page
+    from occ.cli.progress import showing_progress
+    from occ.driver.pipeline import load_pipeline
+    from occ.driver.source import Choices
+    from occ.driver.staging import check_destination, replacing
+
+    if is_compiled(subject.source):
+        raise UsageError(
+            f"{subject.source}: is compiled already, and a library has no counters",
+            "profile the model that it was compiled from",
+        )
+    if page:
+        check_destination(page)
+        if page.exists() and subject.source.exists() and page.samefile(subject.source):
+            raise UsageError(f"{page}: the page would overwrite the model")
+    name = options.choose_pipeline(subject.pipeline, subject.level)
+    pipeline = load_pipeline(name) if name else None
+    choices = Choices(subject.shapes, subject.dims, subject.entry, subject.precision)
+    with showing_progress(quiet=False, verbose=subject.verbose) as listener:
+        counting = build_counting(subject.source, pipeline, choices, subject.threads, listener)
+    inputs = subject.inputs(counting.model.signature, {})
+    subject.run(counting.model, inputs)
+    profile = profile_model(counting, inputs, seconds, runs, each_call)
+    if page:
+        with replacing(page) as scratch:
+            scratch.write_text(render_page(profile), "utf-8", "backslashreplace")
+    if as_json:
+        console.show_json(asdict(profile))
+    else:
+        _show(profile)
+
+
+def _show(profile: Profile) -> None:
+    from occ.analysis.profile_text import COLUMNS, cells, overview
+
+    for label, text in overview(profile).items():
+        console.show(f"{label:10} {text}")
+    console.show("")
+    rows = [[*cells(kernel), _abridged(kernel.sources)] for kernel in profile.kernels]
+    header = [*COLUMNS, "source nodes"]
+    for column, is_number in enumerate(COLUMNS.values()):
+        width = max(len(row[column]) for row in (header, *rows))
+        for row in (header, *rows) if is_number else ():
+            row[column] = row[column].rjust(width)
+    console.show_table(header, rows)
+
+
+def _abridged(sources: tuple[str, ...]) -> str:
+    """Exporters name nodes by path, so the end of a name says the most."""
+    shown = [
+        name if len(name) <= _SOURCES_WIDTH else "..." + name[3 - _SOURCES_WIDTH :]
+        for name in sources[:1]
+    ]
+    for name in sources[1:]:
+        if len(", ".join([*shown, name])) > _SOURCES_WIDTH:
+            return f"{', '.join(shown)} and {len(sources) - len(shown)} more"
+        shown.append(name)
+    return ", ".join(shown)

@@ -14,7 +14,9 @@ from occ.errors import OccError, UsageError
 
 if TYPE_CHECKING:
     from occ.driver.compiler import CPUCompiler
+    from occ.frontends.jax import JAXFrontend
     from occ.frontends.onnx import ONNXFrontend
+    from occ.frontends.pytorch import PyTorchFrontend
     from occ.runtime import CPURuntimeExecutor, JITExecutor
     from occ.runtime.jit import JITModel
     from occ.targets import TargetArch
@@ -23,9 +25,11 @@ __version__ = "0.1.0"
 __all__ = [
     "CPUCompiler",
     "CPURuntimeExecutor",
+    "JAXFrontend",
     "JITExecutor",
     "ONNXFrontend",
     "OccError",
+    "PyTorchFrontend",
     "TargetArch",
     "UsageError",
     "compile",
@@ -37,21 +41,24 @@ _HOMES = {
     "CPURuntimeExecutor": "occ.runtime",
     "JITExecutor": "occ.runtime",
     "ONNXFrontend": "occ.frontends.onnx",
+    "JAXFrontend": "occ.frontends.jax",
+    "PyTorchFrontend": "occ.frontends.pytorch",
     "TargetArch": "occ.targets",
 }
 
 
 def compile(
     source: Any,
-    example_inputs: Mapping[str, Any] | Sequence[Any] | None = None,
+    example_inputs: Any = None,
     *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
     threads: int | None = None,
     pipeline: str | os.PathLike[str] | None = None,
 ) -> JITModel:
-    """Compiles a path or an `onnx.ModelProto` in memory, for this machine.
+    """Compiles a path, an `onnx.ModelProto`, or a PyTorch or JAX program, for this machine.
 
-    `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. `pipeline` is a
+    `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. A function is
+    traced with its examples, and a name in `shapes` makes that dimension symbolic. `pipeline` is a
     name or a file: "default" unless the source is a dump, which records its own.
     """
     from occ.driver.compiler import CPUCompiler

@@ -12,13 +12,15 @@ import numpy as np
 from occ.driver.build import Report, Request, build
 from occ.driver.dump import print_module
 from occ.driver.emit import jit
+from occ.driver.frameworks import framework_of
 from occ.driver.isolation import run_isolated
 from occ.driver.pipeline import load_pipeline
 from occ.driver.progress import Listener, ignore, reported
-from occ.driver.source import Choices, Text, load_source
+from occ.driver.source import Choices, Text, load_source, needs_framework
 from occ.driver.stages import run_stages
 from occ.driver.steps import check_steps, parse_steps, run_steps
 from occ.errors import UsageError
+from occ.frontends.imported import ImportedProgram
 from occ.targets import TargetArch
 
 if TYPE_CHECKING:
@@ -45,19 +47,24 @@ class CPUCompiler:
         self,
         source: Any,
         output: PathLike,
+        example_inputs: Any = None,
         *,
-        shapes: Mapping[str, Sequence[int]] | None = None,
+        shapes: Mapping[str, Sequence[int | str]] | None = None,
         dims: Mapping[str, int] | None = None,
         name: str | None = None,
         dump_dir: PathLike | None = None,
     ) -> Report:
         """Writes `output` and its header as `occ compile` does, and dumps if given a folder."""
+        choices = self._choices(source, example_inputs, shapes, dims)
+        if needs_framework(source, example_inputs):
+            # Before the build forks, which the frameworks' thread pools do not survive.
+            source = load_source(source, self.target, self.pipeline, choices).program
         request = Request(
             source,
             Path(output),
             [self.target] if self.target else [],
             self.pipeline,
-            Choices(shapes or {}, dims or {}, precision=self.precision),
+            choices,
             name=name,
             dumps=dump_dir is not None,
             dump_dir=None if dump_dir is None else Path(dump_dir),
@@ -67,9 +74,9 @@ class CPUCompiler:
     def jit(
         self,
         source: Any,
-        example_inputs: Mapping[str, Any] | Sequence[Any] | None = None,
+        example_inputs: Any = None,
         *,
-        shapes: Mapping[str, Sequence[int]] | None = None,
+        shapes: Mapping[str, Sequence[int | str]] | None = None,
         dims: Mapping[str, int] | None = None,
         threads: int | None = None,
     ) -> JITModel:
@@ -78,11 +85,13 @@ class CPUCompiler:
         target = self.target or host
         if (target.arch, target.os) != (host.arch, host.os):
             raise UsageError(f"code for {target.spelling} cannot run here, on {host.spelling}")
-        shapes = {**self._shapes_of(source, example_inputs), **(shapes or {})}
-        choices = Choices(shapes, dims or {}, precision=self.precision)
+        choices = self._choices(source, example_inputs, shapes, dims)
         loaded = load_source(source, target, self.pipeline, choices)
         run_stages(loaded)
-        return jit(loaded.program, threads)
+        model = jit(loaded.program, threads)
+        if isinstance(loaded.program, ImportedProgram):
+            model.nest_as(loaded.program.trees)
+        return model
 
     def transform(
         self,
@@ -109,6 +118,21 @@ class CPUCompiler:
         return run_isolated(
             work, listener, str(source.path if isinstance(source, Text) else source)
         )
+
+    def _choices(
+        self,
+        source: Any,
+        examples: Any,
+        shapes: Mapping[str, Sequence[int | str]] | None,
+        dims: Mapping[str, int] | None,
+    ) -> Choices:
+        """A function is traced with its examples. For any other model they only give shapes."""
+        if framework_of(source, examples):
+            return Choices(shapes or {}, dims or {}, precision=self.precision, examples=examples)
+        if any(isinstance(size, str) for shape in (shapes or {}).values() for size in shape):
+            raise UsageError("only a function that is being traced takes names in its shapes")
+        shapes = {**self._shapes_of(source, examples), **(shapes or {})}
+        return Choices(shapes, dims or {}, precision=self.precision)
 
     def _shapes_of(self, source: Any, examples: Any) -> dict[str, Sequence[int]]:
         if examples is None:

@@ -11,8 +11,10 @@ from occ.driver.pipeline import Position
 from occ.driver.progress import Dumped, Listener
 from occ.driver.source import Loaded
 from occ.driver.weights_file import WeightsFile, write_weights
+from occ.frontends.imported import ImportedProgram
 
 FAILED = "failed"  # the sub-folder that keeps the dumps of a compile that broke down
+_INPUT_HEADING = "// The model as occ read it, without its bulk weights.\n"
 _FILE_NAME = re.compile(r"(?:step(\d+)|pass(\d+)\.(\d+))_[\w-]+\.(mlir|weights)")
 
 
@@ -33,6 +35,10 @@ class DumpWriter:
             shutil.copyfile(weights.path, self.folder / weights.path.name)
 
     def after_import(self) -> None:
+        if isinstance(self.program, ImportedProgram) and self.program.input_text:
+            # No `Dumped` event: a compile cannot resume from this one.
+            text = _INPUT_HEADING + self.program.input_text().removeprefix(_INPUT_HEADING)
+            (self.folder / "step0_input.mlir").write_text(text, "utf-8")
         if self.every_pass:
             self.write("pass1.00_import.mlir", Position())
 
@@ -72,4 +78,5 @@ def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         if path.suffix == ".weights":
             return file.read(len(weights_file.MAGIC)) == weights_file.MAGIC
-        return any(is_dump(line.decode("latin-1")) for line in file)
+        lines = (line.decode("latin-1") for line in file)
+        return any(line == _INPUT_HEADING or is_dump(line) for line in lines)

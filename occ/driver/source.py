@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from occ.driver.dump import is_dump, read_dump
+from occ.driver.frameworks import framework_of
 from occ.driver.pipeline import Pipeline, Position, load_pipeline
 from occ.driver.weights_file import WeightsFile
 from occ.errors import OccError, UsageError
@@ -15,7 +16,10 @@ from occ.ir.program import Program
 from occ.targets import TargetArch
 
 ONNX_SUFFIXES = (".onnx", ".onnxtxt")
-_SUFFIXES = (*ONNX_SUFFIXES, ".mlir")
+_MLIR_SUFFIXES = (".mlir", ".mlirbc")
+_EXPORTED_SUFFIX = ".pt2"
+_SUFFIXES = (*ONNX_SUFFIXES, *_MLIR_SUFFIXES, _EXPORTED_SUFFIX)
+_BYTECODE_MAGIC = b"ML\xefR"
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 
 
@@ -23,17 +27,18 @@ _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 class Choices:
     """What the user has settled about a model. A dump has settled them all already."""
 
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
     entry: str | None = None
     precision: str | None = None
+    examples: Any = None  # the arguments to trace a Python function with
 
 
 @dataclass(frozen=True)
 class Text:
-    """MLIR that has been read already. `path` is for messages."""
+    """MLIR that has been read already, which is bytecode if it is bytes. `path` is for messages."""
 
-    text: str
+    text: str | bytes
     path: Path
 
 
@@ -56,7 +61,7 @@ def load_source(
         raise UsageError(f"unknown precision '{choices.precision}'", "f32 or bf16")
     if isinstance(source, str | os.PathLike):
         source = _open(Path(source))
-    if isinstance(source, Text) and is_dump(source.text):
+    if isinstance(source, Text) and isinstance(source.text, str) and is_dump(source.text):
         if choices.shapes or choices.dims:
             raise UsageError(
                 f"{source.path}: a dump's shapes are settled",
@@ -74,6 +79,12 @@ def load_source(
     return Loaded(program, pipeline or load_pipeline("default"))
 
 
+def needs_framework(source: Any, examples: Any) -> bool:
+    """Whether importing `source` runs PyTorch or JAX."""
+    is_path = isinstance(source, str | os.PathLike)
+    return _is_exported(Path(source)) if is_path else framework_of(source, examples) is not None
+
+
 def check_model_file(path: Path) -> None:
     """Refuses the files that people mistake for a model."""
     if path.is_dir():
@@ -88,10 +99,11 @@ def check_model_file(path: Path) -> None:
         raise OccError(f"{path}: the file is empty")
     if start.startswith(b"version https://git-lfs"):
         raise OccError(f"{path}: is a Git LFS pointer, not the model itself", "git lfs pull")
-    if path.suffix.lower() in _PICKLE_SUFFIXES or start.startswith((b"PK\3\4", b"\x80")):
+    is_archive = start.startswith(b"PK\3\4") and not _is_exported(path)
+    if path.suffix.lower() in _PICKLE_SUFFIXES or is_archive or start.startswith(b"\x80"):
         raise OccError(
             f"{path}: looks like a pickle or a checkpoint, which occ does not open",
-            "export the model with torch.onnx.export",
+            "load it in Python, and save a .pt2 with torch.export.save, or use torch.onnx.export",
         )
     if path.suffix.lower() not in _SUFFIXES:
         raise OccError(f"{path}: occ reads {', '.join(_SUFFIXES)} files, told apart by suffix")
@@ -119,6 +131,8 @@ def _external_locations(message: Any) -> Iterator[str]:
 
 
 def decode(data: bytes, path: Path) -> Text:
+    if data.startswith(_BYTECODE_MAGIC):
+        return Text(data, path)
     try:
         return Text(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), path)
     except UnicodeDecodeError as error:
@@ -128,10 +142,16 @@ def decode(data: bytes, path: Path) -> Text:
 
 def _open(path: Path) -> Path | Text:
     check_model_file(path)
-    return path if path.suffix.lower() in ONNX_SUFFIXES else decode(path.read_bytes(), path)
+    return decode(path.read_bytes(), path) if path.suffix.lower() in _MLIR_SUFFIXES else path
+
+
+def _is_exported(path: Path) -> bool:
+    return path.suffix.lower() == _EXPORTED_SUFFIX
 
 
 def _import(source: Any, target: TargetArch, choices: Choices) -> Program:
+    if isinstance(source, Program):
+        return source
     if isinstance(source, Text):
         from occ.frontends.mlir import MLIRFrontend
 
@@ -140,6 +160,17 @@ def _import(source: Any, target: TargetArch, choices: Choices) -> Program:
         )
     if choices.entry:
         raise UsageError("--entry picks a function of an MLIR file, and this model is not one")
+    framework = framework_of(source, choices.examples)
+    if framework == "torch" or (isinstance(source, Path) and _is_exported(source)):
+        from occ.frontends.pytorch import PyTorchFrontend
+
+        return PyTorchFrontend().load(
+            source, target, choices.shapes, choices.dims, choices.examples
+        )
+    if framework == "jax":
+        from occ.frontends.jax import JAXFrontend
+
+        return JAXFrontend().load(source, target, choices.shapes, choices.dims, choices.examples)
 
     import onnx
 
@@ -147,6 +178,7 @@ def _import(source: Any, target: TargetArch, choices: Choices) -> Program:
 
     if not isinstance(source, Path | onnx.ModelProto):
         raise UsageError(
-            f"cannot compile a {type(source).__name__}", "a path or an onnx.ModelProto"
+            f"cannot compile a {type(source).__name__}",
+            "a path, an onnx.ModelProto, a PyTorch module or a JAX function",
         )
     return ONNXFrontend().load(source, target, choices.shapes, choices.dims)

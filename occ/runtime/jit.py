@@ -21,6 +21,7 @@ from occ.runtime.context import Api
 from occ.runtime.element_types import weight_bytes
 from occ.runtime.metadata import Metadata
 from occ.runtime.model import Model
+from occ.signature_trees import Trees
 from occ.targets import TargetArch
 
 _C_TYPES: dict[str, Any] = {
@@ -90,6 +91,9 @@ class JITModel(Model, JITExecutor):
         text = ctypes.string_at(code.function(f"{JIT_NAME}_signature")())
         api = Api(code.engine.get_function_address, JIT_NAME, code)
         super().__init__(api, Metadata.of(json.loads(text)), threads)
+
+    def nest_as(self, trees: Trees | None) -> None:
+        self._trees = trees
 
     def close(self) -> None:
         super().close()

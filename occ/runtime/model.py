@@ -10,6 +10,8 @@ from occ.errors import OccError, UsageError
 from occ.runtime.context import Api, Context
 from occ.runtime.element_types import numpy_dtype
 from occ.runtime.metadata import Metadata
+from occ.runtime.tensors import as_array, is_tensor
+from occ.signature_trees import Trees
 
 MAX_THREADS = 1024
 
@@ -20,6 +22,8 @@ class Model:
     Threads may share one: each run that finds every context busy makes another, with its own
     memory and its own `threads` workers.
     """
+
+    _trees: Trees | None = None
 
     def __init__(self, api: Api, metadata: Metadata, threads: int | None) -> None:
         self.signature, self.target = metadata.signature, metadata.target
@@ -43,14 +47,25 @@ class Model:
             raise self._wrong_names(inputs)
         return dict(zip(self._output_names, self._run(values)))
 
-    def __call__(self, *inputs: Any) -> Any:
-        """Takes the inputs in order, and returns one array or a tuple of them."""
-        if len(inputs) != len(self._input_names):
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Takes the inputs in order or by name, and returns one array or a tuple of them.
+
+        A model compiled from a Python function nests its arguments and results as that does.
+        """
+        names, trees = self._input_names, self._trees
+        is_flat = not named and len(inputs) == len(names)
+        if trees:
+            is_flat = is_flat and all(map(is_tensor, inputs))
+            return trees.unflatten(self._run(inputs if is_flat else trees.flatten(inputs, named)))
+        if is_flat:
+            results = self._run(inputs)
+        elif len(inputs) + len(named) == len(names):
+            results = list(self.run(dict(zip(names, inputs)) | named).values())
+        else:
             raise OccError(
-                f"the model takes {len(self._input_names)} input(s) "
-                f"({_listed(self._input_names)}), but was given {len(inputs)}"
+                f"the model takes {len(names)} input(s) "
+                f"({_listed(names)}), but was given {len(inputs) + len(named)}"
             )
-        results = self._run(inputs)
         return results[0] if len(results) == 1 else tuple(results)
 
     def close(self) -> None:
@@ -99,7 +114,7 @@ def _dense(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
     if type(value) is np.ndarray and value.dtype == dtype and value.flags.carray:
         return value
     try:
-        array = np.asarray(value)
+        array = as_array(value)
         # Python's own numbers have no width to get wrong, though a float is still no integer.
         if type(value) in (list, tuple, int, float) and (
             array.dtype.kind in "iub" or (array.dtype.kind == "f" and dtype.kind not in "iub")

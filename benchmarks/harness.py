@@ -1,9 +1,12 @@
 """What the benchmarks share: compiling, timing engines side by side, and printing tables."""
 
 import argparse
+import math
 import multiprocessing
 import os
+import resource
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -50,12 +53,15 @@ class Result:
         """Rounds are compared one with one, since a machine's speed drifts between them."""
         return float(np.median(other.seconds / self.seconds))
 
-    def error_from(self, other: "Result") -> float:
-        """The largest deviation, over the largest magnitude in the other's output."""
+    def checked_against(self, other: "Result", limit: float) -> float:
+        """The error: the largest deviation, over the largest magnitude in the other's output."""
         from occ.analysis.compare import compare
 
         pairs = zip(self.outputs, other.outputs, strict=True)
-        return max(compare("", got, want, None).error for got, want in pairs)
+        errors = [compare("", got, want, None).error for got, want in pairs]
+        if not (error := float(np.max(errors))) <= limit:
+            raise Failure(f"the error is {error:.0e}, and the limit {limit:.0e}")
+        return error
 
 
 class Table:
@@ -112,14 +118,16 @@ def cost_of(*command: str | Path) -> Cost:
 
 
 def _cost_of(command: Sequence[str | Path]) -> Cost:
-    import resource
-
     start = time.perf_counter()
     finished = subprocess.run(command, capture_output=True, text=True)
     seconds = time.perf_counter() - start
     if finished.returncode:
         raise Failure(" ".join(finished.stderr.split())[:300] or f"status {finished.returncode}")
-    return Cost(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * _RSS_UNIT)
+    return Cost(seconds, peak_bytes(resource.RUSAGE_CHILDREN))
+
+
+def peak_bytes(who: int) -> int:
+    return resource.getrusage(who).ru_maxrss * _RSS_UNIT
 
 
 def compile_model(model: Path, library: Path, fixed: Arrays, *flags: str) -> Cost:
@@ -151,16 +159,26 @@ class Worker:
 
     def turn(self, seconds: float = _TURN_SECONDS) -> np.ndarray:
         """The time of each run in about that many seconds."""
-        self._signal(signal.SIGCONT)
+        self.resume()
         self._pipe.send(seconds)
         return self._reply()
+
+    def keep_busy(self) -> None:
+        """From now on it runs the model whenever it is not paused."""
+        self._pipe.send(math.inf)
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
 
     def _reply(self) -> Any:
         try:
             reply = self._pipe.recv()
         except (EOFError, ConnectionError):
             raise Failure(f"{self._name} could not run the model") from None
-        self._signal(signal.SIGSTOP)
+        self.pause()
         return reply
 
     def _signal(self, number: int) -> None:
@@ -187,6 +205,21 @@ def race(engines: Sequence[Engine], inputs: Arrays, rounds: int) -> list[Result]
         workers = [Worker(engine, inputs, stack) for engine in engines]
         times = np.array([[np.median(worker.turn()) for worker in workers] for _ in range(rounds)])
     return [Result(worker.outputs, column) for worker, column in zip(workers, times.T)]
+
+
+def machine() -> str:
+    return in_fresh_process(_machine)  # or LLVM's size would count towards every child's peak
+
+
+def _machine() -> str:
+    from occ.targets import TargetArch
+
+    return TargetArch.detect_host().name
+
+
+def summarise(speedups: Sequence[float]) -> None:
+    if speedups:
+        print(f"\nGeomean {statistics.geometric_mean(speedups):.2f}, worst {min(speedups):.2f}.")
 
 
 def megabytes(count: float) -> str:

@@ -1,6 +1,5 @@
 """Times single matrix products (MxKxN) and convolutions against ONNX Runtime."""
 
-import statistics
 import sys
 
 import onnx
@@ -42,14 +41,12 @@ def main() -> int:
             harness.compile_model(source, library, {}, "--no-dumps", "--target", options.target)
             engines = [Engine(OCC, library, threads), Engine(ONNX_RUNTIME, source, threads)]
             ours, theirs = harness.race(engines, inputs, options.rounds)
-            if (error := ours.error_from(theirs)) > _LARGEST_ERROR:
-                raise harness.Failure(f"the error is {error:.0e}")
+            ours.checked_against(theirs, _LARGEST_ERROR)
             speedups.append(ours.speedup_over(theirs))
             rate = case.flops / ours.milliseconds / 1e6
             times = (f"{result.milliseconds:.3f}" for result in (ours, theirs))
             table.add(case.name, *times, f"{speedups[-1]:.2f}", f"{rate:.0f}", f"{rate / peak:.0%}")
-    if speedups:
-        print(f"\nGeomean {statistics.geometric_mean(speedups):.2f}, worst {min(speedups):.2f}.")
+    harness.summarise(speedups)
     return table.failed
 
 

@@ -99,11 +99,11 @@ def build_counting(
                 f"{source}: is lowered already, so its kernels cannot be given counters",
                 "profile the model, or its step1_linalg.mlir",
             )
-        loaded.program.sites = sites = []
+        loaded.program.sites = []
         run_stages(loaded, listener=listener)
         with reported(listener, "codegen"):
             emit.write_code([loaded.program], library, None, external_weights=False)
-        return [Site(*site) for site in sites]
+        return [Site(*site) for site in loaded.program.sites]
 
     with tempfile.TemporaryDirectory(prefix="occ-") as folder:
         library = Path(folder, f"model{host.library_suffix}")
@@ -119,38 +119,44 @@ def profile_model(
     runs: int | None,
     each_call: bool,
 ) -> Profile:
-    """Each kernel with its calls together, slowest first; or else each call, in running order."""
     times, counters = _count(counting, inputs, seconds, runs)
     counting.model.close()  # or its threads would compete with those that measure the machine
-    columns = dict(zip(COUNTERS, np.median(counters, axis=0).T))
-    kinds = [kind for kind in ARITHMETIC if columns[kind].any()]
+    typical = np.median(counters, axis=0)
+    kinds = [kind for kind in ARITHMETIC if typical[:, COUNTERS.index(kind)].any()]
     roofline = measure_roofline(counting.target, counting.threads, kinds)
+    kernels = judge(counting.sites, typical, roofline, each_call)
+    return Profile(
+        version=VERSION,
+        model=counting.name,
+        target=counting.model.target,
+        inputs={name: array.shape for name, array in inputs.items()},
+        runs=len(times),
+        run_ms=float(np.median(times)) * 1e3,
+        kernel_ms=sum(kernel.time_ms for kernel in kernels),
+        flops=sum(kernel.flops for kernel in kernels),
+        roofline=roofline,
+        kernels=kernels,
+    )
 
-    groups: dict[object, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(columns["calls"]):
-        groups[row if each_call else counting.sites[row].kernel].append(row)
+
+def judge(
+    sites: Sequence[Site], counters: np.ndarray, roofline: Roofline, each_call: bool
+) -> list[KernelProfile]:
+    """Each kernel with its calls together, slowest first; or else each call, in running order."""
+    columns = dict(zip(COUNTERS, counters.T))
     columns |= _least_nanoseconds(columns, roofline)
-    total = columns["nanoseconds"].sum()
+    groups: dict[int | str, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(columns["calls"]).tolist():
+        groups[row if each_call else sites[row].kernel].append(row)
     kernels = [
         _summary(
-            [counting.sites[row] for row in rows],
+            [sites[row] for row in rows],
             {name: float(column[rows].sum()) for name, column in columns.items()},
-            total,
+            float(columns["nanoseconds"].sum()),
         )
         for rows in groups.values()
     ]
-    return Profile(
-        VERSION,
-        counting.name,
-        counting.model.target,
-        {name: array.shape for name, array in inputs.items()},
-        len(times),
-        float(np.median(times)) * 1e3,
-        float(total) / 1e6,
-        sum(kernel.flops for kernel in kernels),
-        roofline,
-        kernels if each_call else sorted(kernels, key=lambda kernel: -kernel.time_ms),
-    )
+    return kernels if each_call else sorted(kernels, key=lambda kernel: -kernel.time_ms)
 
 
 def _count(
@@ -158,7 +164,8 @@ def _count(
 ) -> tuple[list[float], list[np.ndarray]]:
     """The time and the counters of each run."""
     arrays = [inputs[spec.name] for spec in counting.model.signature.inputs]
-    times, counters = [], []
+    times: list[float] = []
+    counters = []
     deadline = time.perf_counter() + seconds
     while len(times) < (runs or _FEWEST_RUNS) or (not runs and time.perf_counter() < deadline):
         start = time.perf_counter()
@@ -196,7 +203,7 @@ def _summary(sites: Sequence[Site], sums: Mapping[str, float], total: float) -> 
         sources=tuple(dict.fromkeys(source for site in sites for source in site.sources)),
         calls=int(sums["calls"]),
         time_ms=sums["nanoseconds"] / 1e6,
-        share=sums["nanoseconds"] / max(float(total), 1),
+        share=sums["nanoseconds"] / max(total, 1),
         flops=int(flops),
         bytes=int(sums["bytes"]),
         intensity=flops / max(sums["bytes"], 1),

@@ -12,9 +12,9 @@ from occ.analysis.profile import KernelProfile, Profile
 from occ.analysis.profile_text import COLUMNS, cells, overview
 
 _WIDTH, _HEIGHT = 960, 480
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 24, 16, 48
-_LABELLED_POINTS = 6
-_BARS = 30
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 48, 16, 48
+_LABELLED_POINTS = 10
+_BARS = 20
 _BOUNDS = ("compute", "memory", "latency")
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --faint: #777f89 }
@@ -125,12 +125,10 @@ def _roofline_plot(profile: Profile, slowest: Sequence[KernelProfile]) -> Elemen
         parts.append(_line(start, end, "roof"))
         parts.append(_tag("text", f"{name} {slope:.0f} GB/s", x=16, y=-6, transform=turn))
     for kind, peak in roofline.peak_gflops.items():
-        height = y.at(peak)
-        parts.append(
-            _line((x.at(max(peak / slopes["cache"], x.ticks[0])), height), (x.end, height), "roof")
-        )
+        height, ridge = y.at(peak), x.at(max(peak / slopes["cache"], x.ticks[0]))
+        parts.append(_line((ridge, height), (x.end, height), "roof"))
         label = f"{kind} peak {peak:.0f} GFLOP/s"
-        parts.append(_tag("text", label, x=x.end - 4, y=height - 6, text_anchor="end"))
+        parts.append(_tag("text", label, x=ridge + 4, y=height - 6))
     parts += _points(kernels, x, y)
     return _tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label="Roofline")
 
@@ -154,16 +152,17 @@ def _grid(x: _Axis, y: _Axis) -> Iterable[Element]:
 
 def _points(kernels: Sequence[KernelProfile], x: _Axis, y: _Axis) -> list[Element]:
     """The slowest kernels are named, where a name has room."""
-    circles, labels, taken = [], [], list[tuple[float, float]]()
+    circles, labels = [], []
+    taken = [(x.at(kernel.intensity), y.at(kernel.gflops) + 4) for kernel in kernels]
     for number, kernel in enumerate(kernels):
         across, down = x.at(kernel.intensity), y.at(kernel.gflops)
         radius = max(2.5, 32 * math.sqrt(kernel.share))
         hint = _tag("title", _hint(kernel))
         circles.append(_tag("circle", hint, cx=across, cy=down, r=radius, class_=kernel.bound))
         below = down + radius + 13
-        has_room = all(abs(across - a) > 90 or abs(below - b) > 14 for a, b in taken)
+        has_room = all(abs(across - a) > 48 or abs(below - b) > 11 for a, b in taken)
         if number < _LABELLED_POINTS and has_room:
-            taken.append((across, below))
+            taken += [(across - 40, below), (across + 40, below)]
             labels.append(_tag("text", kernel.kernel, x=across, y=below, text_anchor="middle"))
     return circles + labels
 

@@ -9,9 +9,11 @@ from typing import Any
 
 from occ.errors import UsageError
 from occ.targets import tables
-from occ.targets.host import host_spelling
+from occ.targets.gpus import DEFAULT_GPUS, GPU, GPUS
+from occ.targets.host import host_arch, host_spelling
 
 _LIBRARY_SUFFIXES = {"linux": ".so", "macos": ".dylib"}
+_BASELINES = {"x86_64": "x86-64", "aarch64": "aarch64"}
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,24 @@ class TargetArch:
     l1_bytes: int
     l2_bytes: int  # for each core
     cache_line: int
+    gpu: GPU | None = None  # runs the kernels, while the CPU runs the code around them
 
     @staticmethod
     def named(name: str) -> "TargetArch":
-        """The target spelt `CPU[:OS][:+FEATURE][:-FEATURE]...`, where CPU may be `host`."""
+        """The target spelt `CPU[:OS][:GPU][:+FEATURE][:-FEATURE]...`, where CPU may be `host`.
+
+        `gpu` stands for any Linux machine of this architecture, with the default GPU.
+        """
         cpu, *modifiers = (part.strip() for part in name.lower().split(":"))
+        if cpu == "gpu" or cpu in GPUS:
+            modifiers.insert(0, DEFAULT_GPUS["HIP"] if cpu == "gpu" else cpu)
+            cpu = _BASELINES[host_arch()]
         target = TargetArch.detect_host() if cpu == "host" else _describe(cpu)
         for modifier in modifiers:
             if modifier in _LIBRARY_SUFFIXES:
                 target = replace(target, os=modifier)
+            elif modifier in GPUS:
+                target = target.with_gpu(modifier)
             elif modifier.startswith(("+", "-")):
                 target = target.with_features(modifier)
             else:
@@ -71,13 +82,19 @@ class TargetArch:
         unit: dict[str, Any] = tables.vector_unit(self.name, present)
         return replace(self, features=present, **unit)
 
+    def with_gpu(self, name: str) -> "TargetArch":
+        if name.lower() not in GPUS:
+            raise UsageError(f"unknown GPU '{name}'", ", ".join(GPUS))
+        return replace(self, gpu=GPUS[name.lower()])
+
     @property
     def spelling(self) -> str:
         """What `named` turns back into this target, on any machine."""
         stock = _describe(self.name).features
         added = [f"+{feature}" for feature in sorted(self.features - stock)]
         removed = [f"-{feature}" for feature in sorted(stock - self.features)]
-        return ":".join([self.name, self.os, *added, *removed])
+        gpu = [self.gpu.name] if self.gpu else []
+        return ":".join([self.name, self.os, *gpu, *added, *removed])
 
     @property
     def multiplies_by_lane(self) -> bool:
@@ -95,7 +112,7 @@ class TargetArch:
 
 def _describe(cpu: str) -> TargetArch:
     if cpu not in tables.cpus():
-        raise _unknown("target", cpu, ["host", *tables.cpus()], "occ targets")
+        raise _unknown("target", cpu, ["host", "gpu", *tables.cpus()], "occ targets")
     entry = tables.cpus()[cpu]
     arch, caches = entry["arch"], entry["caches"]
     features = tables.with_implied(arch, entry["features"])

@@ -1,0 +1,75 @@
+"""What the driver does differently for a GPU program, in AIR or in the gpu dialect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from occ.driver.pipeline import Pipeline, Position, load_pipeline
+from occ.errors import UsageError
+from occ.frontends.air.tokens import has_gpu_operations
+from occ.ir.program import Program
+from occ.targets import TargetArch
+
+if TYPE_CHECKING:
+    from occ.driver.dump import Dump
+
+MARK = "occ.gpu_program"  # on the module; holds the stem that its dumps are named after
+_PIPELINES = ("air", "air-cpu")
+_SHARED_STAGES = Position(2)  # up to here the two pipelines are the same, whatever the target
+
+
+def has_gpu_code(text: str | bytes) -> bool:
+    return isinstance(text, str) and has_gpu_operations(text)
+
+
+def is_gpu_program(program: Program) -> bool:
+    return MARK in getattr(getattr(program.code, "operation", None), "attributes", ())
+
+
+def load(
+    text: str,
+    path: Path,
+    target: TargetArch,
+    shapes: Mapping[str, Sequence[int]],
+    dims: Mapping[str, int],
+    entry: str | None,
+) -> Program:
+    from occ.frontends.air import frontend
+    from occ.ir.mlir import ir
+
+    program = frontend.load(text, path, target, shapes, dims, entry)
+    stem = path.stem.encode(errors="replace").decode()
+    program.module.operation.attributes[MARK] = ir.StringAttr.get(stem, program.module.context)
+    return program
+
+
+def pipeline_for(target: TargetArch) -> Pipeline:
+    return load_pipeline("air" if target.gpu else "air-cpu")
+
+
+def resumed_pipeline(dump: Dump, path: Path) -> Pipeline:
+    """An early dump may go on to a CPU or to any GPU, whichever it was made for."""
+    if not is_gpu_program(dump.program):
+        refuse_gpu(dump.program.target)
+    elif dump.pipeline.name in _PIPELINES and dump.position <= _SHARED_STAGES:
+        return pipeline_for(dump.program.target)
+    return dump.pipeline
+
+
+def dump_prefix(program: Program, path: Path) -> str:
+    """aircc names its dumps after the input."""
+    if not is_gpu_program(program):
+        return ""
+    stem = getattr(program.module.operation.attributes[MARK], "value", path.stem)
+    return re.sub(r"[/\0]", "_", f"{stem}_")
+
+
+def refuse_gpu(target: TargetArch) -> None:
+    if target.gpu:
+        raise UsageError(
+            f"{target.gpu.name} runs programs in the air or gpu dialect, and this is neither",
+            "a CPU as the --target",
+        )

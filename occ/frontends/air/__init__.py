@@ -1,0 +1,1 @@
+"""Reads programs for GPUs: the AIR dialect, and MLIR's own gpu dialect."""

@@ -30,7 +30,8 @@ def branch(
     """A branch that cannot succeed, for these shapes, is an error only when it is taken."""
     if isinstance(condition := build.known(condition), Const):
         return then() if condition.value else otherwise()
-    graphs, results, failures = [Graph(), Graph()], [], []
+    graphs, results = [Graph(), Graph()], []
+    failures: list[Graph] = []
     for graph, side, taken in zip(graphs, (then, otherwise), (condition, ~condition)):
         try:
             with build.inside(graph):

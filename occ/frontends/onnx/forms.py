@@ -78,6 +78,10 @@ class ListedForm(Form):
     type: ElementType
     patterns: tuple[Pattern, ...]
 
+    @property
+    def count(self) -> int:
+        return len(self.patterns)
+
     def parts(self) -> list[Part]:
         return [(self.type.held, pattern) for pattern in self.patterns]
 
@@ -155,7 +159,7 @@ def form_of(value: AnyValue) -> Form:
     if isinstance(value, Packed):
         return PackedForm(value.type, value.pattern)
     assert isinstance(value, Maybe)
-    return MaybeForm(value.element_name, value.element and form_of(value.element))
+    return MaybeForm(value.element_name, form_of(value.element) if value.element else None)
 
 
 def check_same_type(a: AnyValue, b: AnyValue, what: str) -> None:
@@ -174,9 +178,8 @@ def common_form(a: Form, b: Form, what: str) -> Form:
     if isinstance(a, TensorForm) and isinstance(b, TensorForm):
         return TensorForm(a.type, common_pattern(a.pattern, b.pattern, what) or ())
     assert isinstance(a, ListedForm | PackedForm) and isinstance(b, ListedForm | PackedForm)
-    if isinstance(a, ListedForm) and isinstance(b, ListedForm):
-        if len(a.patterns) == len(b.patterns):
-            pairs = zip(a.patterns, b.patterns)
-            return ListedForm(a.type, tuple(item_pattern(*pair) or () for pair in pairs))
+    if isinstance(a, ListedForm) and isinstance(b, ListedForm) and a.count == b.count:
+        pairs = zip(a.patterns, b.patterns)
+        return ListedForm(a.type, tuple(item_pattern(*pair) or () for pair in pairs))
     groups = (x.patterns if isinstance(x, ListedForm) else [x.pattern] for x in (a, b))
     return PackedForm(a.type, reduce(item_pattern, (p for g in groups for p in g), None))

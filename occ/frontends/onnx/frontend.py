@@ -11,7 +11,7 @@ from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.importer import Importer, blame
 from occ.frontends.onnx.interface import input_specs
 from occ.frontends.onnx.limits import MAX_NODES
-from occ.frontends.onnx.model_file import read_model
+from occ.frontends.onnx.model_file import ModelFile, read_model
 from occ.frontends.onnx.structure import opsets_of
 from occ.frontends.onnx.support import NEWEST_OPSET, expanded_size, unsupported_operators
 from occ.frontends.onnx.tensor_reader import check_shape
@@ -33,14 +33,22 @@ class ONNXFrontend:
         """Translates a model. `shapes` fixes whole inputs, and `dims` named dimensions."""
         with blame(source_name(source)):
             file = read_model(source if isinstance(source, onnx.ModelProto) else Path(source))
-            _check_support(file.model)
-            graph, importer = file.model.graph, Importer(file)
-            builder = importer.builder
-            inputs = input_specs(graph, shapes or {}, dims or {})
-            arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
-            results = importer.import_main_graph(arguments)
-            outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
-        return Program(builder.graph, Signature(inputs, outputs), target)
+            return translate(file, target, shapes or {}, dims or {})
+
+
+def translate(
+    file: ModelFile,
+    target: TargetArch,
+    shapes: Mapping[str, Sequence[int]],
+    dims: Mapping[str, int],
+) -> Program:
+    _check_support(file.model)
+    graph, importer = file.model.graph, Importer(file)
+    builder, inputs = importer.builder, input_specs(graph, shapes, dims)
+    arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
+    results = importer.import_main_graph(arguments)
+    outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
+    return Program(builder.graph, Signature(inputs, outputs), target)
 
 
 def source_name(source: str | Path | onnx.ModelProto) -> str:

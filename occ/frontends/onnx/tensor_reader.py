@@ -10,7 +10,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType, element_type
-from occ.frontends.onnx.limits import MAX_ELEMENTS, MAX_RANK, MAX_SPARSE_BYTES
+from occ.frontends.onnx.limits import MAX_DENSE_BYTES, MAX_ELEMENTS, MAX_RANK
 from occ.frontends.onnx.model_file import map_file
 from occ.ir.index import Dim
 from occ.ir.weights import Weight
@@ -110,8 +110,8 @@ class TensorReader:
         shape = tuple(proto.dims)
         values, type = self.read(proto.values, name)
         indices = self.read(proto.indices, name)[0].load()
-        if math.prod(shape) * type.held.itemsize > MAX_SPARSE_BYTES:
-            raise OccError(f"once dense, it is past the limit of {MAX_SPARSE_BYTES:,} bytes")
+        if math.prod(shape) * type.held.itemsize > MAX_DENSE_BYTES:
+            raise OccError(f"once dense, it is past the limit of {MAX_DENSE_BYTES:,} bytes")
         dense = np.zeros(shape, type.held)
         try:
             places = (indices,) if indices.ndim == 1 else tuple(indices.T)

@@ -4,6 +4,18 @@ import numpy as np
 from frontends.onnx.harness import assert_close, check, node_model, run, run_reference, side_by_side
 
 
+def one_of(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def several(rng, count, least, most):
+    return rng.integers(least, most + 1, count).tolist()
+
+
+def normal(rng, *shape, dtype=np.float32):
+    return rng.standard_normal(shape).astype(dtype)
+
+
 def shape_of(rng, least_rank=1, most_rank=3, least=1, most=5):
     return tuple(rng.integers(least, most + 1, rng.integers(least_rank, most_rank + 1)).tolist())
 
@@ -32,8 +44,11 @@ class Cases:
         self.free.append(node_model(op_type, *inputs, opset=self.opset, **node))
         self.expected += expected or run_reference(*self.fixed[-1], self.reference)
 
+    def merged(self):
+        return _merged(self.fixed)
+
     def check(self, symbolic=True, **tolerances):
-        fixed, free = _merged(self.fixed), _merged(self.free)
+        fixed, free = self.merged(), _merged(self.free)
         check(*fixed, self.expected, symbolic=symbolic, **tolerances)
         if free[0] != fixed[0]:
             assert_close(run(*free), self.expected, note="run-time operands", **tolerances)

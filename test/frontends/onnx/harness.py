@@ -1,5 +1,6 @@
 """Builds small ONNX models, and compares what occ makes of them with a reference."""
 
+import os
 import re
 
 import numpy as np
@@ -13,6 +14,7 @@ from onnx.reference import ReferenceEvaluator
 import occ
 from occ.errors import OccError
 
+FULL = os.environ.get("OCC_FULL_SUITE") == "1"
 DEFAULT_OPSET = 21
 _MAX_LIST = 8  # a short integer vector may be a shape or axes, whose length must be static
 

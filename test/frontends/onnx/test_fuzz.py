@@ -5,8 +5,8 @@ import random
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import assert_close, run
-from frontends.onnx.test_node_suite import FULL, all_cases
+from frontends.onnx.harness import FULL, assert_close, run
+from frontends.onnx.test_node_suite import all_cases
 
 import occ
 from occ.runtime.element_types import numpy_dtype

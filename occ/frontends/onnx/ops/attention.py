@@ -1,4 +1,4 @@
-"""Attention, as two contractions around a softmax. Its relatives are expanded from their schemas."""
+"""Attention, as two contractions around a softmax. Its relatives expand from their schemas."""
 
 from collections.abc import Callable
 

@@ -122,7 +122,7 @@ def split_to_sequence(node: Node, x: Tensor, split: Tensor | None = None) -> Any
         longer = _inserted(items, items.count, finished(part))
         return _TRUE, [longer, build.native(build.full((), end))]
 
-    initial = [Listed.of(build, type, ()), build.native(build.full((), 0))]
+    initial: Values = [Listed.of(build, type, ()), build.native(build.full((), 0))]
     items, covered = repeat(build, initial, step, count, _TRUE)
     end = tensor_of(covered, "")[()]
     build.check(equal(end, whole), "the parts add up to {}, but the axis has {}", end, whole)

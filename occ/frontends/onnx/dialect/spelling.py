@@ -1,0 +1,94 @@
+"""How onnx-mlir names ONNX's operators and types."""
+
+import re
+from functools import cache
+
+import onnx
+from onnx import TensorProto
+
+from occ.frontends.onnx.schemas import find_schema
+from occ.frontends.onnx.support import NEWEST_OPSET
+
+OPSETS = "occ.opsets"  # on the module: the opset of each domain, for names with no version
+NODE_NAME, NAME, DIMENSION_NAMES = "onnx_node_name", "onnx.name", "onnx.dim_params"
+CUSTOM, CUSTOM_NAME, CUSTOM_DOMAIN = "onnx.Custom", "function_name", "domain_name"
+
+# An operator's graph attributes, in the order of the operation's regions.
+REGIONS = {"If": ("then_branch", "else_branch")}
+BODY = ("body",)
+# Operators with a name of their own where they have one output.
+SINGLE_OUTPUT = {
+    "MaxPool": "MaxPoolSingleOut",
+    "BatchNormalization": "BatchNormalizationInferenceMode",
+}
+
+ELEMENTS: dict[int, str] = {
+    TensorProto.BOOL: "i1",
+    **{getattr(TensorProto, f"INT{bits}"): f"i{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{getattr(TensorProto, f"UINT{bits}"): f"ui{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    TensorProto.FLOAT16: "f16",
+    TensorProto.BFLOAT16: "bf16",
+    TensorProto.FLOAT: "f32",
+    TensorProto.DOUBLE: "f64",
+    TensorProto.FLOAT8E4M3FN: "f8E4M3FN",
+    TensorProto.FLOAT8E4M3FNUZ: "f8E4M3FNUZ",
+    TensorProto.FLOAT8E5M2: "f8E5M2",
+    TensorProto.FLOAT8E5M2FNUZ: "f8E5M2FNUZ",
+    TensorProto.FLOAT8E8M0: "f8E8M0FNU",
+    TensorProto.FLOAT6E2M3: "f6E2M3FN",
+    TensorProto.FLOAT6E3M2: "f6E3M2FN",
+    TensorProto.FLOAT4E2M1: "f4E2M1FN",
+    TensorProto.COMPLEX64: "complex<f32>",
+    TensorProto.COMPLEX128: "complex<f64>",
+    TensorProto.STRING: "!onnx.String",
+}
+
+_LOCATION = r"(?=[ \t]*(?:loc\(.*)?(?://.*)?$)"
+_CONSTANT = re.compile(
+    rf"= onnx\.Constant (\{{.*\}} )?((?:dense|sparse)\w*<.*> )?: (tensor<[^ \n]*>){_LOCATION}", re.M
+)
+_TERMINATOR = re.compile(
+    rf"^([ \t]*)(onnx\.(?:Return|Yield))\b(?: (%.*?) : (.*?))?{_LOCATION}", re.M
+)
+
+
+def generic_form(text: str) -> str:
+    """Rewrites the three operations that onnx-mlir prints in a form of its own, line for line."""
+
+    def constant(match: re.Match[str]) -> str:
+        attributes, value, type = match.groups("")
+        listed = [attributes.strip()[1:-1], value and f"value = {value}: {type}"]
+        return f'= "onnx.Constant"() {{{", ".join(filter(None, listed))}}} : () -> {type}'
+
+    def terminator(match: re.Match[str]) -> str:
+        indent, name, operands, types = match.groups("")
+        return f'{indent}"{name}"({operands}) : ({types}) -> ()'
+
+    return _TERMINATOR.sub(terminator, _CONSTANT.sub(constant, text))
+
+
+@cache
+def versioned_name(operator: str, opset: int) -> str:
+    """A version whose attributes the newest has dropped or redefined is named, as in SqueezeV11."""
+    own, newest = (find_schema("", operator, version) for version in (opset, NEWEST_OPSET))
+    if own is None or newest is None:
+        return operator
+    old, new = ([formal.name for formal in s.definition.inputs] for s in (own, newest))
+    is_current = (len(old) == len(new) or old == new[: len(old)]) and all(
+        name in newest.attributes and _default(declared) == _default(newest.attributes[name])
+        for name, declared in own.attributes.items()
+    )
+    return operator if is_current else f"{operator}V{own.version}"
+
+
+def operator_of(name: str) -> tuple[str, int | None]:
+    """The operator behind an operation's name, and its version if the name gives one."""
+    name = name.removeprefix("onnx.")
+    if versioned := re.fullmatch(r"(\w+)V(\d{1,2})", name):
+        return versioned[1], int(versioned[2])
+    aliases = {alias: operator for operator, alias in SINGLE_OUTPUT.items()}
+    return aliases.get(name, name), None
+
+
+def _default(declared: onnx.defs.OpSchema.Attribute) -> bytes:
+    return declared.default_value.SerializeToString()

@@ -85,6 +85,9 @@ class Exported:
 
 _MINILM, _CLASSES = "Xenova/all-MiniLM-L6-v2", {"num_labels": 1000}
 _B0 = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "image_size": 224, "hidden_dim": 1280}
+_PLAIN_ATTENTION = {
+    "attn_implementation": "eager"
+}  # for those whose fused attention fails to export
 _SMALL_DECODER = {
     "hidden_size": 576,
     "intermediate_size": 1536,
@@ -108,9 +111,9 @@ REFERENCE: dict[str, Recipe] = {
 OTHERS: dict[str, Recipe] = {
     "convnext": Exported("ConvNextForImageClassification", picture(), settings=_CLASSES),
     "llama": Exported("LlamaForCausalLM", words(64), settings=_SMALL_DECODER),
-    "swin": Exported("SwinForImageClassification", picture(), settings=_CLASSES),
+    "swin": Exported("SwinForImageClassification", picture(), None, _CLASSES | _PLAIN_ATTENTION),
     "regnet": Exported("RegNetForImageClassification", picture(), settings=_CLASSES),
-    "t5_encoder": Exported("T5EncoderModel", words(128)),
+    "t5_encoder": Exported("T5EncoderModel", words(128), settings=_PLAIN_ATTENTION),
     "wav2vec2": Exported("Wav2Vec2ForCTC", signal("input_values", 32000)),
     "efficientnet": Exported("EfficientNetForImageClassification", picture(), None, _B0 | _CLASSES),
     "segformer": Exported("SegformerForSemanticSegmentation", picture(512)),

@@ -14,14 +14,21 @@ from occ.runtime import binary, read_signature
 from occ.runtime.element_types import numpy_dtype
 
 ARM_LIBC = "/usr/aarch64-linux-gnu"
+# Where qemu models the very CPU, an instruction that it lacks faults.
+QEMU_CPUS = {
+    "cortex-a72": "cortex-a72",
+    "neoverse-n1": "neoverse-n1",
+    "neoverse-v1": "max,sve256=on",
+}
 
 
-def run_under_qemu(library, inputs, cpu="max,sve256=on"):
+def run_under_qemu(library, inputs):
     """`library` has the prefix `model`, and its header is beside it."""
     qemu, program = tool("qemu-aarch64"), library.with_name("run_library")
     source, folder = Path(__file__).with_name("run_library.c"), library.parent
     flags = f"-I{folder}", f"-Wl,-rpath,{folder}"
-    run("aarch64-linux-gnu-gcc", *flags, source, library, "-o", program)
+    if not program.exists():
+        run("aarch64-linux-gnu-gcc", *flags, source, library, "-o", program)
 
     signature, request = read_signature(library), b""
     for spec in signature["inputs"]:
@@ -30,6 +37,7 @@ def run_under_qemu(library, inputs, cpu="max,sve256=on"):
         request += array.tobytes()
     dtypes = [numpy_dtype(spec["dtype"]) for spec in signature["outputs"]]
     request += np.int64([dtype.itemsize for dtype in dtypes]).tobytes()
+    cpu = QEMU_CPUS.get(signature["target"], "max,sve128=on")
     command = [qemu, "-L", ARM_LIBC, "-cpu", cpu, program]
     reply = io.BytesIO(subprocess.check_output(command, input=request))
 

@@ -39,6 +39,7 @@ def test_inner_loops_spill_nothing_and_keep_the_fma_pipes_busy(tmp_path, name, c
     loops = [match[0] for match in LOOP.finditer(assembly) if "\tfmla" in match[0]]
     peak = fmas_per_cycle("".join(f"\tfmla {fma.format(n)}\n" for n in range(24)), cpu)
     assert loops
+    assert all(("\tfmla\tz" in loop) == (cpu == "neoverse-v1") for loop in loops), "SVE"
     for loop in loops:
         assert "Spill" not in loop and "Reload" not in loop
         assert fmas_per_cycle(loop, cpu) >= 0.9 * peak

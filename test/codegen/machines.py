@@ -1,8 +1,7 @@
 """The targets that kernels are tested for, and how the code for each is run.
 
-LLVM legalises vectors of any width, so the tiles of AVX-512 and NEON run on any host. By default
-the host takes every case and the others a share. OCC_TEST_MACHINES lists machines that take every
-case instead: those below, or ARM64 Linux targets such as neoverse-n1, which run under qemu.
+The host takes every case and the others a share. ARM64 code runs under qemu, and takes every case
+if OCC_FULL_SUITE is set. OCC_TEST_MACHINES=haswell,neoverse-v1 gives every case to just those.
 """
 
 import ctypes
@@ -16,6 +15,7 @@ import numpy as np
 import onnx
 import pytest
 from backend.emulators import run_under_qemu
+from backend.handmade import tool
 
 import occ
 from occ.runtime.context import Context
@@ -40,13 +40,17 @@ def guarded(array):
 class Machine:
     target: TargetArch
     part: slice | None = None
+    precision: str | None = None
 
     def share(self, cases):
         return cases[self.part or slice(None)] or cases[-1:]
 
+    def compiler(self, pipeline):
+        return occ.CPUCompiler(self.target, pipeline, precision=self.precision)
+
     def compile(self, model, pipeline="default"):
         """A function from feeds to outputs, which checks that threads change none of the bits."""
-        compiled = occ.CPUCompiler(self.target, pipeline).jit(model, threads=1)
+        compiled = self.compiler(pipeline).jit(model, threads=1)
 
         def run(feeds):
             feeds = {spec.name: guarded(feeds[spec.name]) for spec in compiled.signature.inputs}
@@ -62,41 +66,57 @@ class Machine:
 
 class EmulatedMachine(Machine):
     def compile(self, model, pipeline="default"):
+        tool("qemu-aarch64")
         folder = tempfile.TemporaryDirectory()
         onnx.save(model, source := Path(folder.name, "model.onnx"))
-        occ.CPUCompiler(self.target, pipeline).compile(source, source.with_suffix(".so"))
+        self.compiler(pipeline).compile(source, source.with_suffix(".so"))
         return lambda feeds: run_under_qemu(Path(folder.name, "model.so"), feeds)
 
 
+def machine_for(cpu):
+    """Skips the test if this machine can neither run nor emulate the CPU."""
+    if (machine := _runnable(cpu)) is None:
+        pytest.skip(f"this machine cannot run code for {cpu}")
+    return machine
+
+
+def _runnable(cpu):
+    target, host = TargetArch.named(f"{cpu}:{HOST.target.os}"), HOST.target
+    if (
+        target.arch == host.arch
+        and target.features <= host.features
+        and "sve" not in target.features
+    ):
+        return Machine(target)
+    return EmulatedMachine(replace(target, os="linux")) if target.arch == "aarch64" else None
+
+
 def _with_tiles_of(cpu, **changes):
+    """LLVM legalises vectors of any width, so a CPU's tiles run where its instructions cannot."""
     fields = "vector_bytes", "vector_registers", "tile_rows", "tile_vectors"
     tiles = {field: getattr(TargetArch.named(cpu), field) for field in fields}
-    return replace(HOST.target, **tiles, **changes)
+    machine = _runnable(cpu) or Machine(replace(HOST.target, **tiles))
+    return Machine(replace(machine.target, **changes))
 
 
 HOST = Machine(TargetArch.detect_host())
 _OTHERS = {
-    "avx512-tiles": _with_tiles_of("x86-64-v4"),
-    "neon-tiles": _with_tiles_of("apple-m1"),
     "tiny-caches": _with_tiles_of("haswell", l1_bytes=2048, l2_bytes=16384),
+    "neoverse-n1": _runnable("neoverse-n1"),
+    "neoverse-v1": _runnable("neoverse-v1"),
+    "no-fma": _runnable("x86-64-v2"),
+    "avx512-tiles": None if HOST.target.vector_bytes == 64 else _with_tiles_of("x86-64-v4"),
 }
-if HOST.target.arch == "x86_64":
-    _OTHERS["no-fma"] = TargetArch.named(f"x86-64-v2:{HOST.target.os}")
 _SHARES = 7
 
-
-def _named(name):
-    if name == "host":
-        return HOST
-    return Machine(_OTHERS[name]) if name in _OTHERS else EmulatedMachine(TargetArch.named(name))
-
-
 if _names := os.environ.get("OCC_TEST_MACHINES"):
-    MACHINES = {name: _named(name) for name in _names.split(",")}
+    MACHINES = {name: _OTHERS.get(name) or _runnable(name) for name in _names.split(",")}
 else:
+    _whole = ("neoverse-n1", "neoverse-v1") if os.environ.get("OCC_FULL_SUITE") else ()
     MACHINES = {"host": HOST} | {
-        name: Machine(target, slice(k, None, _SHARES))
-        for k, (name, target) in enumerate(_OTHERS.items())
+        name: machine if name in _whole else replace(machine, part=slice(k, None, _SHARES))
+        for k, (name, machine) in enumerate(_OTHERS.items())
+        if machine
     }
 
 on_each_machine = pytest.mark.parametrize("machine", MACHINES.values(), ids=list(MACHINES))

@@ -1,24 +1,34 @@
-"""From the text of a .mlir file to a program."""
+"""From the text or bytecode of an MLIR file to a program."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from occ.errors import OccError
-from occ.frontends.mlir import buffers, interface, parsing
-from occ.ir.graph import Graph
+from occ.frontends.imported import ImportedProgram
+from occ.frontends.mlir import buffers, dialects, interface, parsing
+from occ.ir.graph import Check, Graph
 from occ.ir.index import Symbol
 from occ.ir.linalg.entry import read_function
-from occ.ir.mlir import Module, ir
+from occ.ir.mlir import Module, Operation, ir
 from occ.ir.program import Program
+from occ.ir.scalar import as_index, is_op
 from occ.signature import Signature, TensorSpec
 from occ.targets import TargetArch
+
+# Builds the graph for inputs of those sizes.
+GraphReader = Callable[[list[TensorSpec]], Graph]
+
+_TOSA_TO_LINALG = (
+    "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg),"
+    "tosa-to-scf,tosa-to-tensor,tosa-to-arith{include-apply-rescale},canonicalize"
+)
 
 
 class MLIRFrontend:
     def load(
         self,
-        text: str,
+        text: str | bytes,
         path: Path,
         target: TargetArch,
         shapes: Mapping[str, Sequence[int]] | None = None,
@@ -27,26 +37,65 @@ class MLIRFrontend:
     ) -> Program:
         """`path` is for messages. The entry is `main` by default, or the only public function."""
         module = parsing.parse(text, path)
-        with module.context, ir.Location.unknown():
-            function = parsing.find_entry(module, path, entry)
-            parsing.check_supported(module, function, path)
+        with module.context, ir.Location.unknown(), parsing.diagnosing(path):
+            function, family = parsing.find_entry(module, path, entry), dialects.family_of(module)
+            if family == "torch":
+                from occ.frontends.pytorch.dialect import load_function as load_torch
+
+                return load_torch(module, function, path, target, shapes, dims)
+            if family == "onnx":
+                from occ.frontends.onnx.dialect import load_function as load_onnx
+
+                return load_onnx(function, path, target, shapes, dims)
+            shown = parsing.without_weights(module) if family else None
             inputs, outputs = interface.describe(function, path)
             inputs = interface.fix_sizes(inputs, shapes or {}, dims or {}, path)
-            type_ = function.attributes["function_type"].value
-            if any(isinstance(t, ir.MemRefType) for t in (*type_.inputs, *type_.results)):
-                function, written = buffers.wrap(module, function)
-                outputs += [inputs[position] for position in written]
-                _check_layouts(module, path)
-            name = function.attributes["sym_name"].value
+            read: GraphReader
+            if family == "stablehlo":
+                from occ.frontends.stablehlo import read_entry
+
+                read = partial(read_entry, module, function, origin=str(path))
+            else:
+                if family == "tosa":
+                    function = _lower_tosa(module, function, path)
+                read, outputs = _upstream_reader(module, function, inputs, outputs, path)
             if not outputs:
                 raise OccError(f"{path}: the entry returns nothing and writes to no argument")
-            parsing.simplify(module, function, path)
-        graph, inputs = _read(module, name, inputs, outputs, path)
-        outputs = [
-            replace(spec, shape=tuple(d if isinstance(d, int) else str(d) for d in tensor.shape))
-            for spec, tensor in zip(outputs, graph.outputs)
-        ]
-        return Program(graph, Signature(tuple(inputs), tuple(outputs)), target)
+            graph, inputs = _read_settled(read, inputs)
+        signature = Signature(tuple(inputs), interface.with_shapes(outputs, graph.outputs))
+        return ImportedProgram(
+            graph, signature, target, input_text=(lambda: shown) if shown else None
+        )
+
+
+def _lower_tosa(module: Module, function: Operation, path: Path) -> Operation:
+    name = function.attributes["sym_name"].value
+    parsing.run_passes(module, _TOSA_TO_LINALG, path)
+    return parsing.find_entry(module, path, name)
+
+
+def _upstream_reader(
+    module: Module,
+    function: Operation,
+    inputs: list[TensorSpec],
+    outputs: list[TensorSpec],
+    path: Path,
+) -> tuple[GraphReader, list[TensorSpec]]:
+    """Also gives the outputs, which gain the memrefs that the function writes."""
+    parsing.check_supported(module, function, path)
+    type_ = function.attributes["function_type"].value
+    if any(isinstance(t, ir.MemRefType) for t in (*type_.inputs, *type_.results)):
+        function, written = buffers.wrap(module, function)
+        outputs = [*outputs, *(inputs[position] for position in written)]
+        _check_layouts(module, path)
+    name = function.attributes["sym_name"].value
+    parsing.simplify(module, function, path)
+
+    def read(inputs: list[TensorSpec]) -> Graph:
+        signature = Signature(tuple(inputs), tuple(outputs))
+        return read_function(module, name, signature, {}, str(path)).place.graph
+
+    return read, outputs
 
 
 def _check_layouts(module: Module, path: Path) -> None:
@@ -58,24 +107,27 @@ def _check_layouts(module: Module, path: Path) -> None:
         ) from None
 
 
-def _read(
-    module: Module, name: str, inputs: list[TensorSpec], outputs: list[TensorSpec], path: Path
-) -> tuple[Graph, list[TensorSpec]]:
+def _read_settled(read: GraphReader, inputs: list[TensorSpec]) -> tuple[Graph, list[TensorSpec]]:
     """Input sizes that every run needs to be equal get one name, which the runtime then checks."""
     while True:
-        signature = Signature(tuple(inputs), tuple(outputs))
-        place = read_function(module, name, signature, {}, str(path)).place
-        order = {symbol: position for position, symbol in enumerate(signature.symbols)}
-        classes: dict[object, list[str]] = {}
-        for old, new in place.equal.items():
-            if isinstance(old, Symbol) and old.name in order:
-                members = [new.name] if isinstance(new, Symbol) and new.name in order else []
-                classes.setdefault(new, members).append(old.name)
-        merged = {
-            member: value if isinstance(value, int) else min(members, key=order.__getitem__)
-            for value, members in classes.items()
-            for member in members
-        }
-        if (settled := interface.substituted(inputs, merged)) == inputs:
-            return place.graph, inputs
+        graph = read(inputs)
+        settled = interface.substituted(inputs, _equal_sizes(graph, inputs))
+        if settled == inputs:
+            return graph, inputs
         inputs = settled
+
+
+def _equal_sizes(graph: Graph, inputs: list[TensorSpec]) -> dict[str, int | str]:
+    """For each symbolic size, the number or else the first name that checks find it equal to."""
+    names = Signature(tuple(inputs), ()).symbols
+    same: dict[str, int | str] = {name: name for name in names}
+    for node in graph.nodes:
+        if not (isinstance(node, Check) and is_op(node.condition, "eq")):
+            continue
+        sizes = [as_index(x) for x in node.condition.args if x.dtype.kind == "i"]
+        sides = {same.get(d.name) if isinstance(d, Symbol) else d for d in sizes}
+        numbers = [side for side in sides if isinstance(side, int) and side >= 0]
+        ordered: list[int | str] = [*numbers, *(name for name in names if name in sides)]
+        if len(ordered) == 2 and len(numbers) < 2:
+            same = {name: ordered[0] if old == ordered[1] else old for name, old in same.items()}
+    return same

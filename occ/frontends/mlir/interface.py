@@ -9,6 +9,7 @@ from occ.ir.linalg import marks
 from occ.ir.linalg.locations import line_and_column
 from occ.ir.linalg.types import element_of, onnx_number
 from occ.ir.mlir import Operation, Type, ir
+from occ.ir.scalar import Tensor
 from occ.signature import TensorSpec
 
 _NAME_ATTRIBUTES = (marks.NAME, "onnx.name", "ml_program.identifier", "iree.abi.name")
@@ -92,3 +93,11 @@ def substituted(specs: Sequence[TensorSpec], dims: Mapping[str, int | str]) -> l
         replace(spec, shape=tuple(dims.get(d, d) if isinstance(d, str) else d for d in spec.shape))
         for spec in specs
     ]
+
+
+def with_shapes(specs: Sequence[TensorSpec], tensors: Sequence[Tensor]) -> tuple[TensorSpec, ...]:
+    """The outputs, with the shapes that the graph has worked out."""
+    return tuple(
+        replace(spec, shape=tuple(d if isinstance(d, int) else str(d) for d in tensor.shape))
+        for spec, tensor in zip(specs, tensors, strict=True)
+    )

@@ -1,9 +1,12 @@
 """Parses a file, refuses what cannot be compiled, and finds the entry function."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from occ.errors import OccError
+from occ.frontends.mlir import dialects
 from occ.frontends.mlir.buffers import may_write
 from occ.ir import mlir
 from occ.ir.linalg import marks
@@ -20,13 +23,37 @@ MAX_NESTING = 200  # the parser recurses, and would overflow the stack
 _BRACKET = re.compile(r'"(?:[^"\\\n]+|\\.)*+"|//.*|([(\[{])|([)\]}])')
 _UNKNOWN_DIALECT = re.compile(r"[Dd]ialect [`'\"](\w+)['\"] not found|unregistered dialect")
 _DIALECT_HINT = "lower it to linalg, tensor, arith, math, scf, affine, memref or vector first"
+_PORTABLE_PRODUCER = b"StableHLO_v"
+_MAX_SHOWN = 16  # elements of a constant
 _STATE = "a compiled model keeps no state between runs"
 
 
-def parse(text: str, path: Path) -> Module:
-    _check_nesting(text, path)
+def parse(source: str | bytes, path: Path) -> Module:
+    """`source` is text, or bytecode."""
+    if isinstance(source, str):
+        _check_nesting(source, path)
+    source, context = dialects.prepared(source)
+    if isinstance(source, bytes) and _PORTABLE_PRODUCER in source[:32]:
+        return _deserialize(source, context, path)
+    with diagnosing(path):
+        return Module.parse(source, context)
+
+
+def without_weights(module: Module) -> str:
+    return module.operation.get_asm(
+        large_elements_limit=_MAX_SHOWN, large_resource_limit=0, assume_verified=True
+    )
+
+
+def run_passes(module: Module, passes: str, path: Path) -> None:
+    with diagnosing(path):
+        PassManager.parse(f"builtin.module({passes})", module.context).run(module.operation)
+
+
+@contextmanager
+def diagnosing(path: Path) -> Iterator[None]:
     try:
-        return Module.parse(text, mlir.new_context())
+        yield
     except ir.MLIRError as error:
         raise diagnosed(error, path) from None
 
@@ -58,13 +85,13 @@ def find_entry(module: Module, path: Path, wanted: str | None) -> Operation:
     listed = ", ".join(f"@{other}" for other in public or defined)
     raise OccError(
         f"{path}: there is no @{name}, and the functions are {listed}",
-        None if wanted else "name the entry @main, or leave only one function public",
+        None if wanted else "--entry NAME",
     )
 
 
 def check_supported(module: Module, entry: Operation, path: Path) -> None:
     """Looks only at what the entry can reach."""
-    symbols, pending, seen = ir.SymbolTable(module.operation), [entry], set()
+    symbols, pending, seen = ir.SymbolTable(module.operation), [entry], set[str]()
     while pending:
         for op in mlir.walk(function := pending.pop()):
             if refusal := _refusal(op, symbols):
@@ -82,16 +109,30 @@ def simplify(module: Module, entry: Operation, path: Path) -> None:
     for function in functions:
         visibility = "public" if function == entry else "private"
         function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
-    try:
-        PassManager.parse("builtin.module(symbol-dce,inline,canonicalize,cse)").run(
-            module.operation
-        )
-    except ir.MLIRError as error:
-        raise diagnosed(error, path) from None
+    run_passes(module, "symbol-dce,inline,canonicalize,cse", path)
+
+
+def _deserialize(artifact: bytes, context: ir.Context, path: Path) -> Module:
+    from occ.ir.stablehlo import deserialize
+
+    causes: list[str] = []
+
+    def note(diagnostic: ir.Diagnostic) -> bool:
+        causes.append(diagnostic.message)
+        return True
+
+    with context.attach_diagnostic_handler(note):
+        try:
+            return deserialize(artifact, context)
+        except ValueError:
+            cause = next(iter(causes), "it is damaged").splitlines()[0]
+    raise OccError(f"{path}: the StableHLO artifact cannot be read: {cause}")
 
 
 def _refusal(op: Operation, symbols: ir.SymbolTable) -> tuple[str, str | None] | None:
-    if (dialect := op.name.partition(".")[0]) not in DIALECTS:
+    if (dialect := op.name.partition(".")[0]) == "tosa":
+        return f"{op.name} is not supported, with these types and attributes", None
+    if dialect not in DIALECTS:
         return f"occ does not read the dialect '{dialect}'", _DIALECT_HINT
     if op.name == "vector.print":
         return "vector.print: a compiled model cannot print", "return the value"

@@ -97,7 +97,7 @@ def _round_away(x: Scalar) -> Scalar:
 def _integer_power(x: Scalar, n: Scalar) -> Scalar:
     n = signed(n)
     if isinstance(n, Const) and abs(int(n.value)) <= _MAX_UNROLLED_POWER:
-        power = reduce(operator.mul, [x] * abs(int(n.value)), const(1, x.dtype))
+        power: Scalar = reduce(operator.mul, [x] * abs(int(n.value)), const(1, x.dtype))
         return 1 / power if n.value < 0 else power
     # A large exponent may not keep its parity as a float.
     power = apply("powf", abs(x), cast(n, x.dtype))

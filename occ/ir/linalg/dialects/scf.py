@@ -42,7 +42,7 @@ def _read_choice(reader: Reader, op: Operation) -> list[Scalar]:
     for region, guard in zip(op.regions, (condition, ~condition)):
         with reader.inside(guards=(*reader.place.guards, guard)):
             sides.append(reader.read_block(region.blocks[0]) if len(region.blocks) else [])
-    return [when(condition, *alike(a, b)) for a, b in zip(*sides)]  # type: ignore[arg-type]
+    return [when(condition, *alike(a, b)) for a, b in zip(*sides)]
 
 
 def _tensors(reader: Reader, items: Sequence[Item], like: Sequence[Tensor] | None) -> list[Tensor]:

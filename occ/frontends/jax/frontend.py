@@ -1,0 +1,56 @@
+"""From a JAX function and example arguments to a program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from occ.frontends.imported import ImportedProgram, require
+from occ.frontends.mlir import interface, parsing
+from occ.signature import Signature
+from occ.signature_trees import Trees
+from occ.targets import TargetArch
+
+
+class JAXFrontend:
+    def load(
+        self,
+        source: Any,
+        target: TargetArch,
+        shapes: Mapping[str, Sequence[int | str]] | None = None,
+        dims: Mapping[str, int] | None = None,
+        example_inputs: Any = None,
+    ) -> ImportedProgram:
+        """`source` is a function, or a `jax.export.Exported`, which needs no examples."""
+        require("jax", "JAX")
+        from occ.frontends.jax import arguments, tracing
+        from occ.frontends.stablehlo import read_entry
+
+        call = arguments.Call.of(source, example_inputs)
+        examples = call.examples_with(shapes or {})
+        traced, origin = tracing.trace(call, examples), Path(call.name)
+        module = parsing.parse(traced.text, origin)
+        function = parsing.find_entry(module, origin, "main")
+        with module.context:
+            inputs, outputs = interface.describe(function, origin)
+        # A random key is an array with one more axis, which has a fixed size.
+        inputs = [
+            replace(spec, name=name, shape=(*_sizes(x.shape), *spec.shape[len(x.shape) :]))
+            for spec, name, x in zip(inputs[len(traced.weights) :], call.input_names, examples)
+        ]
+        inputs = interface.fix_sizes(inputs, {}, dims or {}, origin)
+        graph = read_entry(module, function, inputs, call.name, traced.weights)
+        names = arguments.output_names(traced.results)
+        outputs = [replace(spec, name=name) for spec, name in zip(outputs, names)]
+        return ImportedProgram(
+            graph,
+            Signature(tuple(inputs), interface.with_shapes(outputs, graph.outputs)),
+            target,
+            input_text=partial(parsing.without_weights, module),
+            trees=Trees(call.flatten, traced.results.unflatten),
+        )
+
+
+def _sizes(shape: Sequence[Any]) -> list[int | str]:
+    return [size if isinstance(size, int) else str(size) for size in shape]

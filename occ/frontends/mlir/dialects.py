@@ -1,0 +1,69 @@
+"""Tells which framework's dialect a file is in, and readies the text and the parser for it."""
+
+import re
+
+from occ.ir import mlir
+from occ.ir.mlir import Module, ir
+
+_FAMILIES = {"stablehlo": "stablehlo", "chlo": "stablehlo", "tosa": "tosa"}
+_FAMILIES |= {"torch": "torch", "onnx": "onnx"}
+
+_MHLO_OPERATION = re.compile(r'(?:^|=)[ \t]*"?mhlo\.\w+\b(?!"?\s*[=,}])', re.MULTILINE)
+_MHLO_PREFIX = re.compile(r"(?<![\w@.%])mhlo(?=<|\.\w+\b(?!\"?\s*[=}]))")
+# MHLO has a tensor for each of these, where StableHLO has an array.
+_MHLO_LIST = re.compile(
+    r"\b(base_dilations|broadcast_dimensions|broadcast_sizes|dimensions|edge_padding_high"
+    r"|edge_padding_low|fft_length|interior_padding|known_expanding_dimensions"
+    r"|known_nonexpanding_dimensions|lhs_dilation|limit_indices|permutation|rhs_dilation"
+    r"|slice_sizes|start_indices|strides|window_dilations|window_dimensions|window_reversal"
+    r"|window_strides)\s*=\s*dense<\[?([^\]>]*)\]?>\s*:\s*tensor<(\d{1,2})x(i64|i1)>"
+)
+_ONNX_OPERATION = re.compile(r"\bonnx\.[A-Z]")
+
+
+def prepared(source: str | bytes) -> tuple[str | bytes, ir.Context]:
+    """A mention of a dialect is enough to load it. The operations decide how the file is read."""
+    context = mlir.new_context()
+
+    def mentions(name: str) -> bool:
+        return name in source if isinstance(source, str) else name.encode() in source
+
+    if mentions("hlo"):
+        from occ.ir import stablehlo
+
+        stablehlo.register(context)
+    if mentions("torch"):
+        from occ.ir import torch_dialect
+
+        torch_dialect.register(context)
+    if isinstance(source, bytes):
+        context.allow_unregistered_dialects = mentions("onnx")
+        return source, context
+    if _ONNX_OPERATION.search(source):
+        from occ.frontends.onnx.dialect import generic_form
+
+        context.allow_unregistered_dialects, source = True, generic_form(source)
+    if mentions("mhlo.") and _MHLO_OPERATION.search(source):
+        source = _as_stablehlo(source)
+    return source, context
+
+
+def family_of(module: Module) -> str | None:
+    """One of stablehlo, tosa, torch and onnx, or None for upstream's own dialects alone."""
+    for op in mlir.walk(module.operation):
+        if family := _FAMILIES.get(op.name.partition(".")[0]):
+            return family
+        if op.name == "func.func" and "!torch." in str(op.attributes["function_type"]):
+            return "torch"
+    return None
+
+
+def _as_stablehlo(text: str) -> str:
+    """Lines keep their numbers."""
+
+    def array(found: re.Match[str]) -> str:
+        name, listed, count, type_ = found.groups()
+        items = [listed] * int(count) if "," not in listed else [listed]
+        return f"{name} = array<{type_}{': ' * bool(items)}{', '.join(items)}>"
+
+    return _MHLO_LIST.sub(array, _MHLO_PREFIX.sub("stablehlo", text))

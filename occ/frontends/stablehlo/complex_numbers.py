@@ -1,0 +1,124 @@
+"""Operations on complex numbers, in terms of their parts."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from occ.errors import OccError
+from occ.frontends.stablehlo.op import Op
+from occ.frontends.stablehlo.registry import LOWERINGS
+from occ.frontends.stablehlo.values import Complex, Value, flattened, is_complex, parts
+from occ.ir import mlir
+from occ.ir.index import Shape
+from occ.ir.scalar import Scalar, Tensor, apply, cast, const, equal, select
+
+Pair = tuple[Scalar, Scalar]
+
+
+def _multiply(a: Pair, b: Pair) -> Pair:
+    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
+def _divide(a: Pair, b: Pair) -> Pair:
+    """The divisor is scaled first, so that its square does not overflow."""
+    scale = apply("max", abs(b[0]), abs(b[1]))
+    c, d = b[0] / scale, b[1] / scale
+    real, imag = _multiply(a, (c, -d))
+    norm = b[0] * c + b[1] * d
+    return real / norm, imag / norm
+
+
+def _modulus(z: Pair) -> Scalar:
+    large, small = (apply(op, abs(z[0]), abs(z[1])) for op in ("max", "min"))
+    ratio = select(equal(large, small), 1, small / large)
+    return large * apply("sqrt", 1 + ratio * ratio)
+
+
+def _exponential(z: Pair) -> Pair:
+    size = apply("exp", z[0])
+    return size * apply("cos", z[1]), select(equal(z[1], 0), z[1], size * apply("sin", z[1]))
+
+
+def _logarithm(z: Pair) -> Pair:
+    return apply("log", _modulus(z)), apply("atan2", z[1], z[0])
+
+
+def _square_root(z: Pair) -> Pair:
+    large = apply("sqrt", (_modulus(z) + abs(z[0])) * 0.5)
+    small = select(equal(large, 0), 0, abs(z[1]) / (2 * large))
+    is_left = z[0] < 0
+    return select(is_left, small, large), apply("copysign", select(is_left, large, small), z[1])
+
+
+def _power(a: Pair, b: Pair) -> Pair:
+    real, imag = _exponential(_multiply(b, _logarithm(a)))
+    is_zero = equal(a[0], 0) & equal(a[1], 0)
+    at_zero = select(b[0] > 0, 0, select(equal(b[0], 0), const(1, real.dtype), math.nan))
+    return select(is_zero, at_zero, real), select(is_zero, 0, imag)
+
+
+# Each takes pairs, in which a real operand has an imaginary part of zero.
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "abs": _modulus,
+    "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
+    "complex": lambda a, b: (a[0], b[0]),
+    "convert": lambda z: z,
+    "divide": _divide,
+    "exponential": _exponential,
+    "imag": lambda z: z[1],
+    "log": _logarithm,
+    "multiply": _multiply,
+    "negate": lambda z: (-z[0], -z[1]),
+    "power": _power,
+    "real": lambda z: z[0],
+    "select": lambda c, a, b: (select(c[0], a[0], b[0]), select(c[0], a[1], b[1])),
+    "sqrt": _square_root,
+    "subtract": lambda a, b: (a[0] - b[0], a[1] - b[1]),
+}
+
+
+def lower_complex(op: Op, operands: Sequence[Value]) -> Any:
+    if op.name == "compare" and (direction := op.choice("comparison_direction")) in ("EQ", "NE"):
+        return _elementwise(op, partial(_compare, direction), operands)
+    if op.name in _FORMULAS:
+        return _elementwise(op, _FORMULAS[op.name], operands)
+    lowering = LOWERINGS.get(op.name)
+    if lowering and lowering.on_complex == "whole":
+        return lowering.function(op, *operands)
+    if lowering and lowering.on_complex == "product":
+        return _product(op, lowering.function, *operands)
+    is_linear = all(inner.name.endswith((".add", ".return")) for inner in mlir.walk(op.mlir))
+    if lowering and lowering.on_complex == "parts" and is_linear and len(op.mlir.results) == 1:
+        real, imag = (lowering.function(op, *(parts(x)[k] for x in operands)) for k in (0, -1))
+        return Complex(*(x[0] if isinstance(x, Sequence) else x for x in (real, imag)))
+    raise OccError("it is not supported on complex numbers")
+
+
+def _compare(direction: str, a: Pair, b: Pair) -> Scalar:
+    is_same = equal(a[0], b[0]) & equal(a[1], b[1])
+    return is_same if direction == "EQ" else ~is_same
+
+
+def _elementwise(op: Op, formula: Callable[..., Any], operands: Sequence[Value]) -> Value:
+    shape = op.importer.common_shape(*flattened(operands))
+
+    def pair(x: Value, i: Shape) -> Pair:
+        real, *imag = (op.importer.element(part, i) for part in parts(x))
+        return real, imag[0] if imag else const(0, real.dtype)
+
+    def element(part: int, i: Shape) -> Scalar:
+        result = formula(*(pair(x, i) for x in operands))
+        return cast(result[part] if isinstance(result, tuple) else result, op.type.held)
+
+    real = op.build.compute(shape, partial(element, 0))
+    if not is_complex(op.mlir.results[0].type):
+        return op.converted(real)
+    return Complex(real, op.build.compute(shape, partial(element, 1)))
+
+
+def _product(op: Op, function: Callable[..., Tensor], a: Value, b: Value, *rest: Value) -> Complex:
+    if not (isinstance(a, Complex) and isinstance(b, Complex)):
+        raise OccError("only one of its operands is complex")
+    rr, ri, ir, ii = (function(op, x, y, *rest) for x in parts(a) for y in parts(b))
+    return Complex(op.build.map(Scalar.__sub__, rr, ii), op.build.map(Scalar.__add__, ri, ir))

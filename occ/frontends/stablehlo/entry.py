@@ -1,0 +1,111 @@
+"""Reads an entry function: its inputs, its body and its outputs."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Sequence
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.stablehlo import ops
+from occ.frontends.stablehlo.importer import CALLEES, MAX_DEPTH, Importer
+from occ.frontends.stablehlo.names import is_known, name_of, place_of, shown_name
+from occ.frontends.stablehlo.ops.constants import add_weight
+from occ.frontends.stablehlo.values import Complex, Value, element_type, is_complex
+from occ.ir import index, mlir
+from occ.ir.graph import Graph
+from occ.ir.mlir import Module, Operation, PassManager, Type, ir
+from occ.ir.scalar import bitcast, cast
+from occ.ir.semantics import F32, U32, U64
+from occ.ir.weights import Weight
+from occ.signature import TensorSpec
+
+_MAX_LISTED = 10
+
+for _family in pkgutil.iter_modules(ops.__path__):
+    importlib.import_module(f"{ops.__name__}.{_family.name}")
+
+
+def read_entry(
+    module: Module,
+    function: Operation,
+    inputs: Sequence[TensorSpec],
+    origin: str,
+    weights: Sequence[Weight] = (),
+) -> Graph:
+    """The function's arguments are `weights`, and then `inputs`. The module may be changed."""
+    with module.context, ir.Location.unknown():
+        _expand(module)
+        importer = Importer(module, origin)
+        _refuse_unknown(importer, function)
+        build, type_ = importer.build, function.attributes["function_type"].value
+        types = list(type_.inputs)
+        given = [_input(build, spec, t) for spec, t in zip(inputs, types[len(weights) :])]
+        held = [add_weight(build, weight, t) for weight, t in zip(weights, types)]
+        body = importer.function_body(function.attributes["sym_name"].value)
+        results = importer.run(body, [*held, *given])
+        for value, result_type in zip(results, type_.results):
+            _output(build, value, result_type)
+    return build.graph
+
+
+def _expand(module: Module) -> None:
+    """Leaves quantised types, and the CHLO operations that have no lowering, to upstream passes."""
+    passes = set()
+    for op in mlir.walk(module.operation):
+        if op.name.startswith("chlo.") and not is_known(name_of(op)):
+            passes.add("chlo-legalize-to-stablehlo")
+        if op.name in ("stablehlo.uniform_quantize", "stablehlo.uniform_dequantize"):
+            passes |= {"stablehlo-legalize-quant-to-math", "chlo-legalize-to-stablehlo"}
+    if passes:
+        listed = ",".join(sorted(passes, reverse=True))
+        PassManager.parse(f"builtin.module(func.func({listed}))").run(module.operation)
+
+
+def _refuse_unknown(importer: Importer, function: Operation) -> None:
+    places: dict[str, str] = {}
+    for stack in _reachable(importer, function, (), set()):
+        if not is_known(name_of(stack[-1])):
+            places.setdefault(shown_name(stack[-1]), place_of(stack, importer.origin))
+    lines = [f"{place}: {name} is not supported" for name, place in places.items()]
+    if lines:
+        more = [f"and {len(lines) - _MAX_LISTED} more"] * (len(lines) > _MAX_LISTED)
+        raise OccError("\n".join(lines[:_MAX_LISTED] + more))
+
+
+def _reachable(
+    importer: Importer, function: Operation, callers: tuple[Operation, ...], seen: set[str]
+) -> Iterator[tuple[Operation, ...]]:
+    """Each operation that the function may run, after the calls that lead to it."""
+    for op in mlir.walk(function):
+        if op.name.endswith(".return"):
+            continue
+        yield (stack := (*callers, op))
+        if (key := CALLEES.get(name_of(op))) and len(stack) < MAX_DEPTH:
+            symbols, name = importer.constants.symbols, op.attributes[key].value
+            if name not in seen and name in symbols:
+                seen.add(name)
+                yield from _reachable(importer, symbols[name].operation, stack, seen)
+
+
+def _input(build: Builder, spec: TensorSpec, type_: Type) -> Value:
+    shape = tuple(index.symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape)
+    if is_complex(type_):
+        both = build.input(U64, shape)
+        real = build.map(lambda bits: bitcast(cast(bits, U32), F32), both)
+        return Complex(real, build.map(lambda bits: bitcast(cast(bits >> 32, U32), F32), both))
+    element = element_type(type_)
+    stored = build.input(element.stored, shape)
+    return build.map(element.decode, stored) if element.encoding else stored
+
+
+def _output(build: Builder, value: Value, type_: Type) -> None:
+    if isinstance(value, Complex):
+        stored = build.map(
+            lambda a, b: cast(bitcast(a, U32), U64) | cast(bitcast(b, U32), U64) << 32,
+            value.real,
+            value.imag,
+        )
+    else:
+        element = element_type(type_)
+        stored = build.map(element.encode, value) if element.encoding else value
+    build.graph.outputs.append(stored)

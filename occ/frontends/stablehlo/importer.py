@@ -1,0 +1,161 @@
+"""Walks a function's operations, and hands each to its lowering."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.stablehlo.complex_numbers import lower_complex
+from occ.frontends.stablehlo.names import place_of, shown_name, source_name
+from occ.frontends.stablehlo.op import Op, convert
+from occ.frontends.stablehlo.registry import LOWERINGS, PAYLOADS
+from occ.frontends.stablehlo.sizes import SizeArithmetic
+from occ.frontends.stablehlo.values import Complex, Value, is_complex
+from occ.ir import mlir
+from occ.ir.index import Shape
+from occ.ir.linalg.constants import Constants
+from occ.ir.mlir import Block, Module, Operation, Type, ir
+from occ.ir.scalar import Scalar, Tensor
+
+MAX_DEPTH = 64  # of calls and regions within each other
+CALLEES = {"func.call": "callee", "composite": "decomposition"}
+_KEEP_AN_ELEMENT = ("broadcast_in_dim", "reshape")
+
+
+class PlacedError(OccError):
+    """Its message names the operation already."""
+
+
+class Importer:
+    """`origin` names the file or the function in messages."""
+
+    def __init__(self, module: Module, origin: str) -> None:
+        self.build, self.origin = Builder(), origin
+        self.constants = Constants(module, {}, origin)
+        self.sizes = SizeArithmetic()
+        self.uniform: dict[Tensor, Scalar] = {}  # the tensors whose elements are all one number
+        self.values: dict[mlir.Value, Any] = {}
+        self._stack: list[Operation] = []
+
+    def run(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
+        """Returns the terminator's operands."""
+        *ops, terminator = block.operations
+        self.values.update(zip(block.arguments, arguments))
+        for op in ops:
+            self.lower(op.operation)
+        return [self.values[value] for value in terminator.operands]
+
+    def lower(self, operation: Operation) -> None:
+        op, operands = Op(self, operation), [self.values[value] for value in operation.operands]
+        with self._at(operation):
+            if any(is_complex(value.type) for value in (*operation.operands, *operation.results)):
+                results = lower_complex(op, operands)
+            elif op.name in LOWERINGS:
+                results = LOWERINGS[op.name].function(op, *operands)
+            else:
+                results = self.elementwise(op, *operands)
+            listed = results if isinstance(results, Sequence) else [results]
+            for value, result in zip(operation.results, listed, strict=True):
+                self.values[value] = self._conformed(result, value.type)
+
+    def elementwise(self, op: Op, *operands: Tensor) -> Tensor:
+        """Operands of rank 0 are broadcast."""
+        shape = self.common_shape(*operands)
+        if not shape:
+            size = self.sizes.result(op, [op.item(x) for x in operands])
+            if size is not None:
+                return self.build.full((), size)
+
+        def element(i: Shape) -> Scalar:
+            return _payload(op, [self.element(x, i) for x in operands])
+
+        return self.build.compute(shape, element)
+
+    def common_shape(self, *operands: Tensor) -> Shape:
+        columns = zip(*(x.shape for x in operands if x.rank))
+        return tuple(
+            reduce(lambda a, b: self.build.same(a, b, "the operands' sizes"), c) for c in columns
+        )
+
+    def element(self, x: Tensor, i: Shape) -> Scalar:
+        if x in self.uniform:
+            return self.uniform[x]
+        return x[i] if x.rank else self.build.known(x[()])
+
+    def fill(self, shape: Shape, value: Scalar) -> Tensor:
+        result = self.build.full(shape, value)
+        self.uniform[result] = value
+        return result
+
+    def evaluate(self, block: Block, *arguments: Scalar) -> list[Scalar]:
+        """What a block on tensors of rank 0 returns. It may read values from around it."""
+        own: dict[mlir.Value, Scalar] = dict(zip(block.arguments, arguments, strict=True))
+
+        def scalar(value: mlir.Value) -> Scalar:
+            if isinstance(value.type, ir.ShapedType) and value.type.rank:
+                raise OccError("its region must work on single numbers")
+            return own[value] if value in own else self.element(self.values[value], ())
+
+        *ops, terminator = (Op(self, child.operation) for child in block.operations)
+        for op in ops:
+            operands = list(map(scalar, op.mlir.operands))
+            if op.name in CALLEES:
+                with self._at(op.mlir):
+                    results = self.evaluate(op.callee(op.attribute(CALLEES[op.name])), *operands)
+            elif op.name in PAYLOADS or op.name in _KEEP_AN_ELEMENT:
+                results = [_payload(op, operands)] if op.name in PAYLOADS else operands
+            elif not operands:
+                self.lower(op.mlir)
+                continue
+            else:
+                raise OccError(f"its region holds {op.mlir.name}, which is not elementwise")
+            own.update(zip(op.mlir.results, results))
+        return list(map(scalar, terminator.mlir.operands))
+
+    def function_body(self, name: str) -> Block:
+        symbols = self.constants.symbols
+        if name not in symbols or not len(blocks := symbols[name].regions[0].blocks):
+            raise OccError(f"@{name} is declared but not defined")
+        if len(blocks) > 1:
+            raise OccError(f"@{name} has several blocks")
+        return blocks[0]
+
+    @contextmanager
+    def _at(self, operation: Operation) -> Iterator[None]:
+        outer = self.build.sources
+        self._stack.append(operation)
+        try:
+            if len(self._stack) > MAX_DEPTH:
+                raise OccError(f"calls and regions recurse, or nest more than {MAX_DEPTH} deep")
+            self.build.sources = (source_name(self._stack),)
+            yield
+        except PlacedError:
+            raise
+        except OccError as error:
+            place = f"{place_of(self._stack, self.origin)}: {shown_name(operation)}"
+            raise PlacedError(f"{place}: {error.message}", error.hint) from None
+        finally:
+            self._stack.pop()
+            self.build.sources = outer
+
+    def _conformed(self, value: Any, type_: Type) -> Any:
+        """The value with the sizes that its type spells out."""
+        if isinstance(value, Complex):
+            return Complex(self._conformed(value.real, type_), self._conformed(value.imag, type_))
+        if not isinstance(type_, ir.RankedTensorType):
+            return value
+        if type_.rank != value.rank:
+            raise OccError(f"its result has rank {value.rank}, and cannot be a {type_}")
+        shape = tuple(
+            dim if size < 0 or dim == size else self.build.same(size, dim, "the result's sizes")
+            for dim, size in zip(value.shape, type_.shape)
+        )
+        return value if shape == value.shape else self.build.compute(shape, lambda i: value[i])
+
+
+def _payload(op: Op, operands: Sequence[Scalar]) -> Scalar:
+    result = PAYLOADS[op.name](op, *operands)
+    is_exact = op.name in ("abs", "bitcast_convert", "clamp", "maximum", "minimum", "select")
+    return result if is_exact else convert(result, op.type)

@@ -1,0 +1,105 @@
+"""An operation as its lowering sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.stablehlo.names import name_of
+from occ.frontends.stablehlo.values import element_type
+from occ.ir.index import Dim, Shape
+from occ.ir.mlir import Block, Operation, ir
+from occ.ir.scalar import Scalar, Tensor, apply, cast
+
+if TYPE_CHECKING:
+    from occ.frontends.stablehlo.importer import Importer
+
+ScalarFunction = Callable[..., list[Scalar]]
+
+
+@dataclass(frozen=True)
+class Op:
+    importer: Importer
+    mlir: Operation
+
+    @property
+    def build(self) -> Builder:
+        return self.importer.build
+
+    @cached_property
+    def name(self) -> str:
+        return name_of(self.mlir)
+
+    @cached_property
+    def type(self) -> ElementType:
+        """Of the first result's elements."""
+        return element_type(self.mlir.results[0].type)
+
+    @property
+    def declared_shape(self) -> tuple[int, ...]:
+        """Of the first result, for an operation that the dialect requires to have a static one."""
+        return tuple(self.mlir.results[0].type.shape)
+
+    def attribute(self, name: str) -> Any:
+        """Also one that a composite or a custom call holds for the operation it stands for."""
+        own = self.mlir.attributes
+        nested = (own[key] for key in ("composite_attributes", "mhlo.attributes") if key in own)
+        return next((table[name] for table in (own, *nested) if name in table), None)
+
+    def number(self, name: str, default: Any = None) -> Any:
+        found = self.attribute(name)
+        return default if found is None else found.value
+
+    def integers(self, name: str, default: Sequence[int] = ()) -> tuple[int, ...]:
+        """A table comes row by row."""
+        found = self.attribute(name)
+        if isinstance(found, ir.DenseElementsAttr):
+            return tuple(np.array(found).ravel().tolist()) or tuple(default)
+        return tuple(() if found is None else found) or tuple(default)
+
+    def choice(self, name: str) -> str:
+        """The case of an enumeration, such as LT, or "" if none is given."""
+        found = self.attribute(name)
+        return "" if found is None else str(found).replace("<", " ").rstrip(">").split()[-1]
+
+    def block(self, region: int = 0) -> Block:
+        return self.mlir.regions[region].blocks[0]
+
+    def callee(self, symbol: ir.Attribute) -> Block:
+        return self.importer.function_body(symbol.value)
+
+    def scalar_function(self, block: Block | None = None) -> ScalarFunction:
+        """A region on tensors of rank 0, such as a comparator, as a function on payloads."""
+        return partial(self.importer.evaluate, self.block() if block is None else block)
+
+    def item(self, x: Tensor) -> Scalar:
+        return self.build.known(x[()])
+
+    def dims(self, x: Tensor) -> Shape:
+        """The elements of a short list or table of integers, which may be negative."""
+        return self.build.dims(self.build.reshape(x, (x.size,)), "a list of sizes")
+
+    def shape(self, dims: Sequence[Dim]) -> Shape:
+        """Sizes that have been worked out, once a check has found that none is negative."""
+        self.build.shape(dims)
+        return tuple(dims)
+
+    def require_at_most(self, size: Dim, limit: Dim, what: str) -> None:
+        self.build.check(apply("le", size, limit), f"{what} is {{}}, past {{}}", size, limit)
+
+    def converted(self, x: Tensor) -> Tensor:
+        """`x` in the type of the result."""
+        if x.dtype == self.type.held and not self.type.encoding:
+            return x
+        return self.build.compute(x.shape, lambda i: convert(x[i], self.type))
+
+
+def convert(x: Scalar, type_: ElementType) -> Scalar:
+    """A float that is too large for an integer saturates, as it does in XLA."""
+    return type_.convert(x) if type_.encoding else cast(x, type_.held)

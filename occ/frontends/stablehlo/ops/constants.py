@@ -1,0 +1,118 @@
+"""Constants, weights, and the tensors that count or measure."""
+
+import re
+
+import numpy as np
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.stablehlo.op import Op, convert
+from occ.frontends.stablehlo.registry import lowering
+from occ.frontends.stablehlo.values import Complex, Value, element_type, is_complex
+from occ.ir.linalg.values import Unsupported
+from occ.ir.mlir import Type, ir
+from occ.ir.scalar import Tensor, const, from_index
+from occ.ir.weights import Weight
+
+_DENSE = re.compile(r'dense<(?:"0x([0-9A-F]*)"|([^>]*))>')
+_NUMBER = re.compile(r"[^\s,\[\]()]+")
+
+
+def add_weight(build: Builder, weight: Weight, type_: Type) -> Value:
+    """The weight's elements have the bits of the type's, and are widened when they are read."""
+    dtype, held = _numpy_dtype(type_), element_type(type_).held
+
+    def part(name: str) -> Tensor:
+        def load() -> np.ndarray:
+            return getattr(weight.load().view(dtype), name).astype(held, copy=False)
+
+        return build.constant(Weight(weight.name, held, weight.shape, load))
+
+    if is_complex(type_):
+        return Complex(part("real"), part("imag"))
+    return build.constant(weight) if weight.dtype == dtype == held else part("real")
+
+
+@lowering("constant", "arith.constant", on_complex="whole")
+def constant(op: Op) -> Value:
+    type_ = op.mlir.result.type
+    if not isinstance(type_, ir.ShapedType):
+        return op.build.full((), op.number("value"), op.type.held)
+    shape = tuple(type_.shape)
+    if is_complex(type_) or op.type.encoding:
+        if (array := _printed_elements(op)) is not None:
+            weight = Weight.of("constant", np.broadcast_to(array, shape).copy())
+            return add_weight(op.build, weight, type_)
+    elif isinstance(value := op.attribute("value"), ir.DenseElementsAttr) and value.is_splat:
+        number = value.get_splat_value().value
+        return op.importer.fill(shape, const(number, op.type.held))
+    try:
+        weight = op.importer.constants.of_attribute("constant", op.attribute("value"), type_)
+    except Unsupported:
+        raise OccError("its value must be dense, or a dense_resource") from None
+    return add_weight(op.build, weight, type_)
+
+
+@lowering("ml_program.global_load", "ml_program.global_load_const")
+def global_load(op: Op) -> Value:
+    constants, name, type_ = op.importer.constants, op.number("global"), op.mlir.result.type
+    if "is_mutable" in constants.symbols[name].attributes:
+        raise OccError(f"@{name} is mutable, and a compiled model keeps no state")
+    try:
+        return add_weight(op.build, constants.of_global(name, type_), type_)
+    except Unsupported:
+        raise OccError(f"@{name} cannot be read as a {type_}") from None
+
+
+@lowering("iota", "dynamic_iota", on_complex="whole")
+def iota(op: Op, sizes: Tensor | None = None) -> Value:
+    shape = op.declared_shape if sizes is None else op.shape(op.dims(sizes))
+    axis = op.number("iota_dimension")
+    counts = op.build.compute(shape, lambda i: convert(from_index(i[axis]), op.type))
+    if is_complex(op.mlir.result.type):
+        return Complex(counts, op.build.full(shape, 0, counts.dtype))
+    return counts
+
+
+@lowering("get_dimension_size", "tensor.dim", on_complex="whole")
+def dimension_size(op: Op, x: Value, axis: Tensor | None = None) -> Tensor:
+    shape = (x.real if isinstance(x, Complex) else x).shape
+    position = op.number("dimension") if axis is None else op.dims(axis)[0]
+    if position not in range(len(shape)):
+        raise OccError(f"there is no dimension {position}")
+    return op.build.full((), shape[position], op.type.held)
+
+
+@lowering("shape.shape_of")
+def shape_of(op: Op, x: Tensor) -> Tensor:
+    return op.build.vector(x.shape)
+
+
+@lowering("tensor.from_elements")
+def from_elements(op: Op, *elements: Tensor) -> Tensor:
+    return op.build.reshape(op.build.vector(list(map(op.item, elements))), op.declared_shape)
+
+
+def _numpy_dtype(type_: Type) -> np.dtype:
+    part = element_type(type_).numpy
+    return np.dtype(f"c{2 * part.itemsize}") if is_complex(type_) else part
+
+
+def _printed_elements(op: Op) -> np.ndarray | None:
+    """The bindings give no buffer of narrow or complex elements, but they print them."""
+    text = op.mlir.get_asm(use_local_scope=True, assume_verified=True)
+    if (dense := _DENSE.search(text)) is None:
+        return None
+    part = op.type.numpy
+
+    def number(token: str) -> np.ndarray:
+        if token.startswith("0x"):
+            return np.array(int(token, 16), f"u{part.itemsize}").view(part)
+        return np.array(float(token)).astype(part)
+
+    if dense[1] is not None:
+        flat = np.frombuffer(bytes.fromhex(dense[1]), part)
+    else:
+        flat = np.array(list(map(number, _NUMBER.findall(dense[2]))), part)
+    flat = flat.view(_numpy_dtype(op.mlir.result.type))
+    return flat.reshape(() if flat.size == 1 else op.declared_shape)

@@ -1,0 +1,155 @@
+"""Matrix products and convolutions, spelt as the ONNX frontend spells them."""
+
+from collections.abc import Sequence
+
+from occ.errors import OccError
+from occ.frontends.onnx.ops.convolution import correlate
+from occ.frontends.onnx.ops.matmul import matrix_product, widened_product
+from occ.frontends.onnx.ops.operands import equal_share
+from occ.frontends.onnx.ops.windows import Window
+from occ.frontends.stablehlo.op import Op
+from occ.frontends.stablehlo.ops.shapes import dilated, flipped, padded
+from occ.frontends.stablehlo.registry import lowering
+from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
+from occ.ir.scalar import Scalar, Tensor, all_of, cast, less, when
+from occ.ir.stablehlo import ConvDimensionNumbers, DotDimensionNumbers
+
+
+@lowering("dot", on_complex="product")
+def dot(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    return op.converted(matrix_product(op.build, *_factors(op, a, b)))
+
+
+@lowering("dot_general", on_complex="product")
+def dot_general(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    numbers, (a, b) = DotDimensionNumbers(op.attribute("dot_dimension_numbers")), _factors(op, a, b)
+    a_batch, a_summed = numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions
+    b_batch, b_summed = numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions
+    a_own = [axis for axis in range(a.rank) if axis not in a_batch + a_summed]
+    b_own = [axis for axis in range(b.rank) if axis not in b_batch + b_summed]
+
+    def shared(left: Sequence[int], right: Sequence[int]) -> list[Dim]:
+        return [op.build.same(a.shape[p], b.shape[q], "its sizes") for p, q in zip(left, right)]
+
+    def term(i: Shape, k: Shape) -> Scalar:
+        left = dict(zip(a_summed + a_batch + a_own, k + i))
+        right = dict(zip(b_summed + b_batch, k + i)) | dict(zip(b_own, i[len(i) - len(b_own) :]))
+        return widened_product(
+            a[[left[axis] for axis in range(a.rank)]], b[[right[axis] for axis in range(b.rank)]]
+        )
+
+    shape = shared(a_batch, b_batch) + [a.shape[p] for p in a_own] + [b.shape[q] for q in b_own]
+    return op.converted(op.build.reduce(shape, shared(a_summed, b_summed), "add", term))
+
+
+@lowering("convolution", "dynamic_conv", on_complex="product")
+def convolution(op: Op, x: Tensor, w: Tensor, given: Tensor | None = None) -> Tensor:
+    """Goes by way of ONNX's order of axes. The transposes fold into subscripts."""
+    build, n = op.build, ConvDimensionNumbers(op.attribute("dimension_numbers"))
+    x, w = _factors(op, x, w)
+    x_order = (n.input_batch_dimension, n.input_feature_dimension, *n.input_spatial_dimensions)
+    w_order = (n.kernel_output_feature_dimension, n.kernel_input_feature_dimension)
+    y_order = (n.output_batch_dimension, n.output_feature_dimension, *n.output_spatial_dimensions)
+    x, w = build.transpose(x, x_order), build.transpose(w, (*w_order, *n.kernel_spatial_dimensions))
+    w = flipped(op, w, [2 + a for a, flips in enumerate(op.integers("window_reversal")) if flips])
+    x, groups = _grouped(op, x)
+    equal_share(build, w.shape[0], groups, "filters")
+    build.same(x.shape[1], w.shape[1] * groups, "the channels of the input and of the kernel")
+
+    ones = (1,) * (x.rank - 2)
+    pads = op.integers("padding", (0,) * 2 * len(ones)) if given is None else op.dims(given)
+    strides, spread = op.integers("window_strides", ones), op.integers("lhs_dilation", ones)
+    window = window_over(
+        x.shape[2:], w.shape[2:], strides, spread, op.integers("rhs_dilation", ones), pads
+    )
+    if spread != ones and strides == window.dilations == ones:
+        y = _transposed(op, x, w, window, spread, groups)
+    else:
+        x = padded(op, x, 0, (0, 0, *window.before), (0, 0, *window.after), (1, 1, *spread))
+        y = correlate(build, x, w, window, groups)
+    return op.converted(build.transpose(y, [y_order.index(axis) for axis in range(y.rank)]))
+
+
+def window_over(
+    sizes: Shape,
+    kernel: Shape,
+    strides: tuple[int, ...],
+    spread: Sequence[Dim],
+    dilations: tuple[int, ...],
+    pads: Sequence[Dim],
+) -> Window:
+    """The input is spread out first. `pads` has the two ends of each axis side by side."""
+    before, after = tuple(pads[::2]), tuple(pads[1::2])
+    output = tuple(
+        maximum((a + dilated(size, step) + b - dilated(taps, dilation)) // stride + 1, 0)
+        for a, size, step, b, taps, dilation, stride in zip(
+            before, sizes, spread, after, kernel, dilations, strides, strict=True
+        )
+    )
+    return Window(kernel, strides, dilations, before, after, output)
+
+
+def _factors(op: Op, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The operands in the result's type. Narrow integers stay so, to be summed as int32."""
+    dtype = op.type.held
+    if all(x.dtype.itemsize < 4 for x in (a, b)) and dtype.kind != "f" and dtype.itemsize <= 4:
+        return a, b
+    a, b = (x if x.dtype == dtype else op.build.map(lambda v: cast(v, dtype), x) for x in (a, b))
+    return a, b
+
+
+def _grouped(op: Op, x: Tensor) -> tuple[Tensor, int]:
+    """Groups of the batch become groups of channels."""
+    groups, batch_groups = op.number("feature_group_count"), op.number("batch_group_count")
+    if batch_groups == 1:
+        return x, groups
+    if groups != 1:
+        raise OccError("it has groups of both the batch and the features")
+    batch, rest = equal_share(op.build, x.shape[0], batch_groups, "batch"), x.shape[2:]
+    split = op.build.reshape(x, (batch_groups, batch, *x.shape[1:]))
+    moved = op.build.transpose(split, (1, 0, *range(2, split.rank)))
+    return op.build.reshape(moved, (batch, batch_groups * x.shape[1], *rest)), batch_groups
+
+
+def _transposed(
+    op: Op, x: Tensor, w: Tensor, window: Window, spread: Sequence[int], groups: int
+) -> Tensor:
+    """Skips the zeros between the inputs. Each phase of the output gets filters of its own.
+
+    An output o lies at q*step - phase in the spread input, and sums x[q + j] * w[j*step + phase].
+    """
+    build, share = op.build, w.shape[0] // groups
+    filters = (groups, *spread, share)
+    taps = tuple(map(ceildiv, window.kernel, spread))
+    firsts = [ceildiv(-before, step) for before, step in zip(window.before, spread)]
+    counts = tuple(
+        maximum(ceildiv(size - 1 - before, step) - first + 1, 0)
+        for size, before, step, first in zip(window.output, window.before, spread, firsts)
+    )
+
+    def weight(i: Shape) -> Scalar:
+        group, *phases, member = unflatten(i[0], filters)
+        k = [j * step + phase for j, step, phase in zip(i[2:], spread, phases)]
+        return when(
+            all_of(list(map(less, k, window.kernel))), w[(group * share + member, i[1], *k)], 0
+        )
+
+    before = tuple(-first for first in firsts)
+    after = tuple(n + t - 1 - a - size for n, t, a, size in zip(counts, taps, before, x.shape[2:]))
+    sums = correlate(
+        build,
+        padded(op, x, 0, (0, 0, *before), (0, 0, *after), (1,) * x.rank),
+        build.compute((product(filters), w.shape[1], *taps), weight),
+        Window(taps, window.strides, window.dilations, before, after, counts),
+        groups,
+    )
+
+    def interleaved(i: Shape) -> Scalar:
+        places = window.source(i[2:])
+        steps = list(map(ceildiv, places, spread))
+        phases = [q * step - place for q, step, place in zip(steps, spread, places)]
+        group, member = unflatten(i[1], (groups, share))
+        channel = flatten((group, *phases, member), filters)
+        return sums[(i[0], channel, *(q - first for q, first in zip(steps, firsts)))]
+
+    return build.compute((x.shape[0], w.shape[0], *window.output), interleaved)

@@ -14,6 +14,8 @@ _MAX_ROWS = 8  # each may need a general register for its address
 MAX_VECTORS = 8
 _MIN_TILES_PER_PANEL = 16  # repays the fetch of a panel even if the rows then outgrow the cache
 _BUSY_ACCUMULATORS = 8  # two FMA pipes, four cycles deep
+# A deeper contraction may be summed in slices, whose partial totals lie in the result's buffer.
+MAX_UNSLICED_DEPTH = 1024
 
 
 def tile_rows(target: TargetArch, vectors: int) -> int:
@@ -62,3 +64,13 @@ def choose_blocking(
     blocks = index.ceildiv(tiles, per_block)
     blocks = index.maximum(blocks, index.minimum(tiles, -(-wanted // 2 // estimate(panels))))
     return Blocking(blocks, panels, streams=True)
+
+
+def slice_length(target: TargetArch, steps: int, panel_bytes: int) -> int:
+    """How many steps of the outermost reduction loop to sum at a time.
+
+    The cache has to hold the slice of a panel in use, the next one, and a block of rows.
+    """
+    fewest = -(-panel_bytes // (target.l2_bytes // 6))
+    even = (count for count in range(fewest, 2 * fewest) if steps % count == 0)
+    return -(-steps // next(even, fewest))

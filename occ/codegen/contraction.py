@@ -1,16 +1,17 @@
 """Contractions: matrix products and convolutions, as tasks of register tiles."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from occ.codegen import blocking
 from occ.codegen.code import Code
-from occ.codegen.contraction_tile import ContractionTile
+from occ.codegen.contraction_tile import ContractionTile, Stream
 from occ.codegen.dot import Dot, dot_for
 from occ.codegen.nest import Nest
 from occ.codegen.tile import lane_strides
 from occ.ir import index
 from occ.ir.index import Binary, Dim, Expr
-from occ.ir.patterns import Contraction, extents
+from occ.ir.patterns import Contraction, estimate, extents
 from occ.ir.rewrite import Rewriter
 
 
@@ -29,45 +30,101 @@ def dot_of(code: Code, nest: Nest, found: Contraction) -> Dot | None:
     return dot if is_grouped and is_interleaved else None
 
 
+@dataclass(frozen=True)
+class _Tiling:
+    rows: int
+    width: int
+    dot: Dot | None
+
+
 def emit_contraction(code: Code, nest: Nest, found: Contraction) -> None:
     assert nest.reduction
-    dtype, height, columns = nest.reduction.term.dtype, found.height, found.column.extent
+    dtype, outermost = nest.reduction.term.dtype, nest.reduction.axes[0].extent
     lanes = code.lanes(dtype)
     packed = _panel_width(found, lanes)
-    width = packed or blocking.tile_width(code.target, dtype, height, columns)
+    width = packed or blocking.tile_width(code.target, dtype, found.height, found.column.extent)
     rows = blocking.tile_rows(code.target, width // lanes)
-    tiles, panels = index.ceildiv(height, rows), index.ceildiv(columns, width)
-    batch, dot = extents(found.batch), dot_of(code, nest, found)
+    tiling = _Tiling(rows, width, dot_of(code, nest, found))
+    length = _slice_length(code, nest, found, tiling)
+    left_bytes = estimate(found.height * nest.depth) * found.left.loads[0].dtype.itemsize
+    if length is None or left_bytes <= code.target.l2_bytes // 2:
+        _emit_tasks(code, nest, found, tiling, length)
+        return
+    # Only a slice of the rows stays in the cache, so it meets every panel before the next does.
+    with code.loop(index.ceildiv(outermost, length)) as part:
+        _emit_tasks(code, *_sliced(code, nest, found, part.index, length), tiling, None)
+
+
+def _slice_length(code: Code, nest: Nest, found: Contraction, tiling: _Tiling) -> int | None:
+    assert nest.reduction
+    depth, steps = nest.depth, nest.reduction.axes[0].extent
+    if code.in_task or isinstance(depth, Expr) or depth <= blocking.MAX_UNSLICED_DEPTH:
+        return None
+    if nest.target.dtype != nest.reduction.term.dtype or estimate(found.height) <= tiling.rows:
+        return None
+    panel_bytes = depth * tiling.width * found.right.loads[0].dtype.itemsize
+    length = blocking.slice_length(code.target, estimate(steps), panel_bytes)
+    return None if length == steps else length
+
+
+def _sliced(
+    code: Code, nest: Nest, found: Contraction, number: Dim, length: int
+) -> tuple[Nest, Contraction]:
+    nest = nest.sliced(code, number, length)
+    assert nest.reduction
+    left, right = sorted(nest.reduction.term.args, key=lambda x: found.column in x.leaves)
+    return nest, replace(found, left=left, right=right)
+
+
+def _emit_tasks(
+    code: Code, nest: Nest, found: Contraction, tiling: _Tiling, slice_length: int | None
+) -> None:
+    """With a `slice_length`, a task takes all its tiles through one slice of a panel at a time."""
+    assert nest.reduction
+    rows, width, height, batch = tiling.rows, tiling.width, found.height, extents(found.batch)
+    tiles, panels = index.ceildiv(height, rows), index.ceildiv(found.column.extent, width)
     plan = blocking.Blocking(1, 1, streams=False)
     if not code.in_task:
         row_bytes, column_bytes = (
-            nest.depth * x.loads[0].dtype.itemsize for x in (found.left, found.right)
+            _planned(nest.depth) * x.loads[0].dtype.itemsize for x in (found.left, found.right)
         )
         plan = blocking.choose_blocking(
             code.target, index.product(batch), tiles, panels, rows * row_bytes, width * column_bytes
         )
     shape = (*batch, plan.blocks, plan.groups)
     points = index.ceildiv(height, plan.blocks) * index.ceildiv(panels, plan.groups) * width
+    outermost = nest.reduction.axes[0]
+    slices = index.ceildiv(outermost.extent, slice_length) if slice_length else 1
 
     with code.tasks(index.product(shape), nest.work(code, points)) as task:
         *position, block, group = code.unflatten(task, shape)
         at_batch = Rewriter(zip(found.batch, position))
+        nest = nest.rewritten(at_batch)
+        found = replace(found, left=at_batch(found.left), right=at_batch(found.right), batch=())
         first_tile, tile_count = _share(code, block, tiles, plan.blocks)
         first_panel, panel_count = _share(code, group, panels, plan.groups)
-        with code.loop(panel_count) as panel, code.loop(tile_count) as turn:
-            emitter = ContractionTile(
-                code,
-                nest.rewritten(at_batch),
-                Contraction(
-                    at_batch(found.left), at_batch(found.right), found.column, found.rows, ()
-                ),
-                dot,
-                width,
-                panel=code.let(first_panel + panel.index, panels),
-                turn=(turn.index, index.ceildiv(tiles, plan.blocks)) if plan.streams else None,
-            )
-            number = code.let(first_tile + turn.index, tiles)
-            _at_row_tile(code, number, height, rows, emitter.emit)
+        with code.loops([panel_count, slices]) as (step, part):
+            panel = code.let(first_panel + step, panels)
+            upcoming = [(found.column, (panel + 1) * width)]
+            if slice_length:
+                upcoming = [(found.column, panel * width), (outermost, (part + 1) * slice_length)]
+            origin = dict[Dim, Dim].fromkeys(nest.reduction.axes, 0) | dict(upcoming)
+            ahead = Rewriter(origin.items()).dim(found.right.loads[0].offset)
+            if slice_length:
+                nest, found = _sliced(code, nest, found, part, slice_length)
+            with code.loop(tile_count) as turn:
+                stream = Stream(ahead, turn.index, index.ceildiv(tiles, plan.blocks))
+                emitter = ContractionTile(
+                    code, nest, found, tiling.dot, width, panel, stream if plan.streams else None
+                )
+                number = code.let(first_tile + turn.index, tiles)
+                _at_row_tile(code, number, height, rows, emitter.emit)
+
+
+def _planned(depth: Dim) -> Dim:
+    """Uneven slices are planned for as whole ones."""
+    is_bounded = isinstance(depth, Expr) and isinstance(depth.bounds[1], int)
+    return depth.bounds[1] if is_bounded else depth
 
 
 def _panel_width(found: Contraction, lanes: int) -> int | None:

@@ -21,7 +21,7 @@ from occ.codegen.tile import Bindings, Point
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value, ir
-from occ.ir.patterns import Contraction, cost, extents, padding_of
+from occ.ir.patterns import Contraction, cost, extents, has_branch, padding_of
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor
 
@@ -32,6 +32,15 @@ _MAX_INLINE_TAIL = 10  # a costlier tail runs in a loop over the tile's rows
 Factors = list[tuple[Scalar, Scalar, Lanes]]
 
 
+@dataclass(frozen=True)
+class Stream:
+    """Panels that come from memory, one after another."""
+
+    ahead: Dim  # the offset of the next one
+    turn: Dim  # the position of this tile among those that use the present one
+    turns: Dim
+
+
 @dataclass
 class ContractionTile:
     code: Code
@@ -40,7 +49,7 @@ class ContractionTile:
     dot: Dot | None  # if set, it does the innermost reduction loop
     width: int
     panel: Dim
-    turn: tuple[Dim, Dim] | None  # where panels stream in: which of how many tiles on this one
+    stream: Stream | None
 
     def emit(self, first_row: Dim, rows: int, is_rare: bool) -> None:
         code, columns = self.code, self.contraction.column.extent
@@ -53,7 +62,7 @@ class ContractionTile:
             )
 
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
-            is_compact = is_rare or active != self.width or cost(self.nest.value) > _MAX_INLINE_TAIL
+            is_compact = is_rare or active != self.width or self._has_long_tail
             if is_compact and rows > 1:
                 self._finish_in_loop(first_row, rows, start, active, sums)
                 return
@@ -75,6 +84,10 @@ class ContractionTile:
     def _reduction(self) -> Reduction:
         assert self.nest.reduction
         return self.nest.reduction
+
+    @cached_property
+    def _has_long_tail(self) -> bool:
+        return cost(self.nest.value) > _MAX_INLINE_TAIL or has_branch(self.nest.value)
 
     @cached_property
     def _loops(self) -> Sequence[Var]:
@@ -196,15 +209,13 @@ class ContractionTile:
 
     def _prefetch_panel(self, position: Sequence[Dim], shape: Sequence[Dim]) -> None:
         """Spreads the fetch of the next panel evenly over the tiles that use this one."""
-        right, column = self.contraction.right.loads[0], self.contraction.column
+        right, stream = self.contraction.right.loads[0], self.stream
         per_step = self.width * (self.dot.group if self.dot else 1)
-        if self.turn is None or index.coefficient(right.offset, self._loops[-1]) != per_step:
+        if stream is None or index.coefficient(right.offset, self._loops[-1]) != per_step:
             return
-        number, turns = self.turn
-        share = index.ceildiv(self._unroll * per_step, turns)
-        origin = [(axis, 0) for axis in self._reduction.axes]
-        start = Rewriter([*origin, (column, (self.panel + 1) * self.width)]).dim(right.offset)
-        start += index.flatten([number, *position], [turns, *shape]) * share
+        share = index.ceildiv(self._unroll * per_step, stream.turns)
+        start = index.flatten([stream.turn, *position], [stream.turns, *shape]) * share
+        start += stream.ahead
         line = self.code.target.cache_line // right.dtype.itemsize
         for offset in range(0, share if isinstance(share, int) else 1, line):
             payload.prefetch(self.code, self.code.values[right.tensor], start + offset, locality=2)
@@ -212,7 +223,7 @@ class ContractionTile:
     def _prefetch_tail(self, first_row: Dim, rows: int, start: Dim) -> None:
         """A column of tiles strides through the result too widely for the hardware to follow."""
         code, found = self.code, self.contraction
-        if self.turn is None or not found.rows:
+        if self.stream is None or not found.rows:
             return
         for load in (self.nest.target, *self.nest.value.loads):
             is_strided = load.leaves.issuperset((found.rows[-1], found.column))

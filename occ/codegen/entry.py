@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from occ.codegen import payload, runtime_calls
 from occ.codegen.code import Code, buffer_type
-from occ.codegen.counters import add_counters, counted
+from occ.codegen.counters import add_counters, counted, shape_of
 from occ.codegen.functions import KernelFunctions
 from occ.codegen.memory import Layout, plan_memory
 from occ.codegen.runtime_calls import call_runtime, pointer_type
@@ -35,7 +35,7 @@ from occ.ir.mlir import Module, Value, ir
 from occ.ir.names import UniqueNames
 from occ.ir.patterns import is_reshape
 from occ.ir.program import Program
-from occ.ir.scalar import Scalar, Tensor
+from occ.ir.scalar import Scalar, Tensor, less
 from occ.ir.semantics import I64
 from occ.signature import MemoryPlan
 
@@ -52,7 +52,8 @@ def lower_program(program: Program, vectorize: bool) -> None:
         entry = Entry(program, module, layout, vectorize)
         entry.counters = counters
         with entry.function("occ_main", public=True):
-            entry.emit_nodes(graph.nodes)
+            entry.emit_once(graph.nodes[: layout.prologue])
+            entry.emit_nodes(graph.nodes[layout.prologue :])
     program.code, program.kernels = module, entry.kernels.count
     program.weights = {
         name: replace(w, name=name) for name, w in zip(entry.weight_names, layout.weights)
@@ -111,6 +112,22 @@ class Entry:
             with self.function(name := self.names.take("steps")):
                 self.emit_nodes(steps[start : start + _STEPS_PER_FUNCTION])
             mlir.call(name, [self.context])
+
+    def emit_once(self, nodes: Sequence[Node]) -> None:
+        """Only a context's first run takes these steps. Its table of sizes starts as zeros."""
+        if all(map(self._is_free, nodes)):
+            return
+        done = index.symbol("%prologue_done")
+        self.sizes[done] = len(self.sizes)
+
+        def emit_prologue() -> None:
+            sites, self._sites = self._sites, None  # a profile is of warmed-up runs
+            self.emit_nodes(nodes)
+            self._sites = sites
+            self.set_size(done, self.code.index(1))
+
+        with self.code.scope():
+            self.code.branch(self._evaluate(less(done, 1)), emit_prologue)
 
     def size(self, x: Dim) -> Value:
         """The present value of an expression in symbols."""
@@ -227,7 +244,7 @@ class Entry:
         else:
             with counted(self, len(self._sites), node):
                 call = mlir.call(name, arguments)
-            self._sites.append((name, node.sources))
+            self._sites.append((name, node.sources, shape_of(node)))
         if node.sources:
             call.attributes["occ.sources"] = ir.ArrayAttr.get(
                 [*map(ir.StringAttr.get, node.sources)]

@@ -91,7 +91,7 @@ def _with_tails(stages: Sequence[Compute]) -> list[tuple[Compute, Compute | None
 def _emit_fused(
     code: Code, stages: Sequence[Compute], steps: Sequence[tuple[Compute, Compute | None]]
 ) -> None:
-    """A task takes one row through every step, or a block of rows if contractions are among them."""
+    """A task takes one row through every step, or a block of rows if there are contractions."""
     shared = dict(zip((stage.result for stage in stages), shared_axes(stages)))
     last = stages[-1].result
     outer = [last.shape[axis] for axis in shared[last]]
@@ -138,7 +138,7 @@ def _emit_fused(
             with code.scope():
                 emit_nest(code, nest.rewritten(Rewriter(zip(axes, position), localised)))
 
-        # Between the contractions, a row goes through all the steps while it is in the nearest cache.
+        # Between contractions, a row goes through all the steps while it is in the nearest cache.
         for is_product, run in groupby(zip(steps, nests), lambda x: bool(contraction_of(x[0][0]))):
             if is_product:
                 for (stage, _), nest in run:
@@ -171,7 +171,8 @@ def _scratch(
         needed = {t for step in steps[number + 1 :] for s in step if s for t in s.reads()}
         for tensor in stage.reads() if not stage.reduction else ():
             old = scratch.get(tensor)
-            if old and tensor not in needed and (old.dtype, old.shape) == (result.dtype, shape):
-                if all(x.indices == stage.axes for x in stage.loads if x.tensor is tensor):
-                    scratch[result] = old
+            fits = old and (old.dtype, old.shape) == (result.dtype, shape)
+            is_aligned = all(x.indices == stage.axes for x in stage.loads if x.tensor is tensor)
+            if fits and is_aligned and tensor not in needed:
+                scratch[result] = scratch[tensor]
     return scratch

@@ -1,12 +1,19 @@
 """Maps: one vector of the result at a time, along its innermost axis."""
 
+from itertools import pairwise
+
 from occ.codegen import tile
 from occ.codegen.code import TASK_WORK, Code
-from occ.codegen.nest import Nest
+from occ.codegen.nest import Nest, normalised
 from occ.codegen.payload import Lanes
+from occ.codegen.transposing import emit_transposing_map, find_crossing
 from occ.ir import index
 from occ.ir.index import Dim, Expr
-from occ.ir.patterns import estimate, extents, has_branch
+from occ.ir.patterns import conjuncts, estimate, extents, has_branch
+from occ.ir.scalar import as_index, is_op, walk
+from occ.ir.semantics import I64
+
+_MAX_PARTS = 16
 
 
 def emit_map(code: Code, nest: Nest) -> None:
@@ -15,8 +22,17 @@ def emit_map(code: Code, nest: Nest) -> None:
         return
     *outer, inner = nest.axes
     lanes = Lanes(code.lanes(nest.target.dtype))
+    if len(ends := _part_ends(nest, lanes.count // 2)) > 2:
+        for start, end in pairwise(ends):
+            step = code.new_var(end - start)
+            with code.scope():
+                emit_map(code, normalised(code, nest.respanned([inner], [step], [start + step])))
+        return
     if not isinstance(inner.extent, Expr) and 2 * inner.extent <= lanes.count:
         _emit_short_rows(code, nest, inner.extent)
+        return
+    if crossing := find_crossing(code, nest):
+        emit_transposing_map(code, nest, crossing)
         return
     factors = [n for n in (4, 2) if n * lanes.count <= estimate(inner.extent)]
     wide = lanes if has_branch(nest.value) else tile.widened(code, nest, inner, lanes, factors)
@@ -52,6 +68,24 @@ def emit_map(code: Code, nest: Nest) -> None:
             emit_span(row, part * span, code.new_symbol(size))
         else:
             tile.at_strip(code, part, inner.extent, span, lambda at, n: emit_span(row, at, n))
+
+
+def _part_ends(nest: Nest, shortest: int) -> list[int]:
+    """Where a row changes its source, as in a concatenation: a loop for each part needs no mask."""
+    inner = nest.axes[-1]
+    if isinstance(inner.extent, Expr):
+        return []
+    tests = [test for x in walk(nest.value) if is_op(x, "when") for test in conjuncts(x.args[0])]
+    ends = {0, inner.extent}
+    for test in tests:
+        if is_op(test, "lt", "le") and test.leaves == {inner} and test.args[0].dtype == I64:
+            # The test holds where this is negative.
+            excess = as_index(test.args[0]) - as_index(test.args[1]) - is_op(test, "le")
+            if isinstance(end := inner - excess, int) or isinstance(end := excess + inner + 1, int):
+                ends.add(min(max(end, 0), inner.extent))
+    ordered = sorted(ends)
+    is_worthwhile = all(end - start >= shortest for start, end in pairwise(ordered))
+    return ordered if is_worthwhile and len(ordered) <= _MAX_PARTS else []
 
 
 def _emit_short_rows(code: Code, nest: Nest, length: int) -> None:

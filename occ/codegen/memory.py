@@ -5,12 +5,14 @@ largest size yet seen, so that neither kind allocates in a warmed-up run.
 """
 
 import bisect
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal
 
-from occ.ir.graph import Compute, Constant, Graph, Kernel, Loop, Node, Update
-from occ.ir.index import Expr, leaves, loop_vars
-from occ.ir.patterns import can_be_tail, is_reshape
+from occ.codegen.blocking import MAX_UNSLICED_DEPTH
+from occ.ir.graph import Compute, Constant, Graph, Kernel, Loop, Node, Producer, Update
+from occ.ir.index import Expr, leaves, loop_vars, product
+from occ.ir.patterns import can_be_tail, invariants, is_reshape
 from occ.ir.scalar import Tensor
 from occ.ir.weights import Weight, aligned
 
@@ -28,6 +30,7 @@ class Storage:
 class Layout:
     places: dict[Tensor, Storage] = field(default_factory=dict)
     weights: list[Weight] = field(default_factory=list)
+    prologue: int = 0  # so many of the first nodes give the same results in every run
     arena_bytes: int = 0
     slots: int = 0
 
@@ -43,8 +46,28 @@ def plan_memory(graph: Graph) -> Layout:
     places.update({t: Storage("input", i) for i, t in enumerate(graph.inputs)})
     places.update({t: Storage("output", i, returned=t) for i, t in enumerate(graph.outputs)})
     _return_in_place(graph, places)
+    prologue = _hoist_invariants(graph, places)
+    read_later = {tensor for node in graph.nodes[len(prologue) :] for tensor in node.reads()}
+    planner.lasting = read_later.intersection(node.results[0] for node in prologue)
+    planner.layout.prologue = len(prologue)
     planner.plan(graph)
     return planner.layout
+
+
+def _hoist_invariants(graph: Graph, placed: Container[Tensor]) -> list[Node]:
+    """Moves to the front, and returns, the nodes that need to run only once in a context."""
+    once = invariants(graph)
+    first: list[Node] = []
+    rest: list[Node] = []
+    for node in graph.nodes:
+        if once.issuperset((*node.reads(), *node.results)) and isinstance(node, Producer | Kernel):
+            if node.results[0] not in placed:
+                first.append(node)
+                continue
+            once.remove(node.results[0])
+        rest.append(node)
+    graph.nodes = first + rest
+    return first
 
 
 def _computed(graph: Graph) -> set[Tensor]:
@@ -76,6 +99,7 @@ def _own_outputs(graph: Graph, unchanged: tuple[Tensor, ...] = ()) -> None:
 class _Planner:
     def __init__(self) -> None:
         self.layout = Layout()
+        self.lasting: set[Tensor] = set()  # kept from one run to the next
         self._gaps: list[tuple[int, int]] = []  # free ranges of the arena, in order
         self._free_slots: list[int] = []
         self._weights: dict[Weight, Storage] = {}
@@ -94,7 +118,7 @@ class _Planner:
                     replaced = [c for c, new in zip(carried, graph.outputs) if new is result]
                     spare = [t for t in dying if t in own or t in replaced]
                     places[result] = self._place(node, result, spare, result in returned)
-                places[result].holders += 1
+                places[result].holders += 2 if result in self.lasting else 1
                 own[result] = None
             for nested in node.graphs:
                 self.plan(nested, node.outputs if isinstance(node, Loop) else ())
@@ -172,7 +196,12 @@ def _may_overwrite(node: Node, tensor: Tensor) -> bool:
     return (
         not last.reduction
         and (tensor.dtype, tensor.size) == (element.dtype, last.result.size)
-        and (not earlier or (len(earlier) == 1 and can_be_tail(earlier[0], last)))
+        and (not earlier or (len(earlier) == 1 and _keeps_totals_in_registers(earlier[0], last)))
         and all(tensor not in stage.reads() for stage in earlier)
         and all(load.offset == element.offset for load in last.loads if load.tensor is tensor)
     )
+
+
+def _keeps_totals_in_registers(stage: Compute, tail: Compute) -> bool:
+    depth = product(stage.reduction)
+    return can_be_tail(stage, tail) and (isinstance(depth, Expr) or depth <= MAX_UNSLICED_DEPTH)

@@ -10,7 +10,7 @@ from occ.ir.graph import Compute
 from occ.ir.index import Dim, Var
 from occ.ir.patterns import cost, divided_loop, extents, memory_order, varying
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, Scalar, Tensor, walk
+from occ.ir.scalar import Load, Scalar, Tensor, less, walk, when
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,17 @@ class Nest:
             term, total = rewrite(reduction.term), rewrite(reduction.total)
             reduction = Reduction(loops(reduction.axes), term, reduction.combiner, total)
         return Nest(loops(self.axes), target, rewrite(self.value), reduction)
+
+    def sliced(self, code: Code, number: Dim, length: int) -> "Nest":
+        """The nest that sums one slice of the outermost reduction loop onto those before it."""
+        assert self.reduction
+        axis, total = self.reduction.axes[0], self.reduction.total
+        size = index.minimum(length, axis.extent - number * length)
+        step = code.new_var(code.let(size, length + 1))
+        so_far = total + when(less(0, number), self.target, 0)
+        tail = Rewriter(on_load=lambda load: so_far if load is total else load)(self.value)
+        value = when(less((number + 1) * length, axis.extent), so_far, tail)
+        return replace(self, value=value).respanned([axis], [step], [number * length + step])
 
     def respanned(self, old: Sequence[Var], new: Sequence[Dim], values: Iterable[Dim]) -> "Nest":
         """The nest with the adjacent loops `old` taking `values` in terms of the loops `new`."""

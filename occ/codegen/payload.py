@@ -59,10 +59,13 @@ def broadcast(value: Value, count: int) -> Value:
     return mlir.value("vector.broadcast", [value], ir.VectorType.get([count], value.type))
 
 
-def shuffle(vector: Value, lanes: Sequence[int]) -> Value:
+def shuffle(vector: Value, lanes: Sequence[int], other: Value | None = None) -> Value:
+    """The lanes of `other`, if there is one, are numbered after those of `vector`."""
     result = ir.VectorType.get([len(lanes)], vector.type.element_type)
     chosen = ir.DenseI64ArrayAttr.get(list(lanes))
-    return mlir.value("vector.shuffle", [vector, vector], result, mask=chosen)
+    return mlir.value(
+        "vector.shuffle", [vector, vector if other is None else other], result, mask=chosen
+    )
 
 
 def store(code: Code, target: Load, value: Value, lanes: Lanes | None = None) -> None:

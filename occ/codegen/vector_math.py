@@ -66,6 +66,12 @@ def exp(x: Scalar) -> Scalar:
     return _polynomial(r, (1.0, 1.0, *_EXP)) * _power_of_two(half) * _power_of_two(biased - half)
 
 
+def exp_of_nonpositive(x: Scalar) -> Scalar:
+    """Gives 0 for most subnormal results, which would slow down every product that they enter."""
+    biased, r = _reduced(apply("max", x, -88.0), _BIAS)
+    return _polynomial(r, (1.0, 1.0, *_EXP)) * _power_of_two(biased)
+
+
 def tanh(x: Scalar) -> Scalar:
     """t / (t + 2) for t = exp(2|x|) - 1, which does not cancel near 0."""
     size = apply("min", abs(x), 10.0)

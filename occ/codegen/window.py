@@ -27,8 +27,7 @@ def emit_window(code: Code, nest: Nest) -> None:
     length = row.extent if row is not None else 1
     lanes = Lanes(code.lanes(nest.reduction.term.dtype))
     height = _tile_height(length)
-    count = min(_ACCUMULATORS // height, index.ceildiv(estimate(channel.extent), lanes.count))
-    assert isinstance(count, int)
+    count = min(_ACCUMULATORS // height, -(-estimate(channel.extent) // lanes.count))
     width = count * lanes.count
 
     # Tasks come from the outer loops; where they are too few, from the rows and channels as well.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import product
 
 from occ.ir import index
-from occ.ir.graph import Compute, Node
+from occ.ir.graph import Compute, Constant, Graph, Kernel, Node
 from occ.ir.index import Dim, Expr, Shape
-from occ.ir.scalar import Const, Load, Op, Scalar, is_op, walk
+from occ.ir.outline import used_symbols
+from occ.ir.scalar import Const, Load, Op, Scalar, Tensor, is_op, walk
 from occ.ir.semantics import INEXACT
 
 _COSTS = dict.fromkeys(INEXACT, 100) | {
@@ -44,6 +45,16 @@ def is_reshape(node: Node) -> bool:
         and node.body.tensor.size == node.result.size
         and node.body.offset == node.result[node.axes].offset
     )
+
+
+def invariants(graph: Graph) -> set[Tensor]:
+    """The constants, and what the outermost scope computes from them alone."""
+    found = {node.result for node in graph.walk() if isinstance(node, Constant)}
+    for node in graph.nodes:
+        is_pure = isinstance(node, Compute | Kernel) and found.issuperset(node.reads())
+        if is_pure and not used_symbols(node):
+            found.update(node.results)
+    return found
 
 
 def is_sliding(node: Compute, load: Load) -> bool:

@@ -24,8 +24,8 @@ class Program:
     plan: MemoryPlan | None = None
     precision: str = "f32"  # or "bf16", which lets contractions round their operands
     kernels: int = 0  # distinct kernel functions, once lowered
-    # In a profiling build, which adds an output of counters: each row's kernel and source nodes.
-    sites: list[tuple[str, tuple[str, ...]]] | None = None
+    # In a profiling build, which adds an output of counters: each row's kernel, sources and loops.
+    sites: list[tuple[str, tuple[str, ...], str]] | None = None
 
     @property
     def graph(self) -> Graph:

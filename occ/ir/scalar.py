@@ -196,10 +196,19 @@ def cast(x: Operand, dtype: np.dtype) -> Scalar:
         return apply("ne", x, 0)
     if is_op(x, "cast") and (source := x.args[0]).dtype == dtype:
         # A size that passes through int32, as exporters like to have it, is still that size.
-        is_size = isinstance(source, IndexValue) and x.dtype == I32 and not source.loads
+        is_size = x.dtype == I32 and _fits_int32(source)
         if is_size or (dtype.kind == x.dtype.kind and dtype.itemsize < x.dtype.itemsize):
             return source
     return _make("cast", dtype, (x,))
+
+
+def _fits_int32(x: Scalar) -> bool:
+    """Sizes are taken to, so only a large factor, as in a hash, makes a value wrap."""
+    if not isinstance(x, IndexValue) or x.loads:
+        return False
+    low, high = index.bounds(x.indices[0])
+    is_small = all(abs(factor) < 2**16 for _, factor in index.terms(x.indices[0]))
+    return (low >= -(2**31) and high < 2**31) or (is_small and high >= index.MAX_SIZE >> 16)
 
 
 def bitcast(x: Scalar, dtype: np.dtype) -> Scalar:
@@ -288,7 +297,7 @@ def _simplify(op: str, a: Scalar, b: Scalar) -> Scalar | None:
         return None
     if a.dtype == BOOL and op in ("and", "or"):
         return a if bool(b.value) == (op == "and") else b
-    if op in ("mul", "div") and b.value == 1:
+    if (op in ("mul", "div") and b.value == 1) or (op == "max" and b.value == -np.inf):
         return a
     if a.dtype.kind != "f" and op in ("add", "sub", "or", "xor", "shl", "shr") and b.value == 0:
         return a
@@ -300,7 +309,9 @@ def _simplify_dims(op: str, a: Dim, b: Dim) -> Scalar | None:
     """Keeps shape arithmetic in the index algebra, where equal sizes can be recognised."""
     proved = index.is_nonnegative
     if op in ("add", "sub", "mul"):
-        return from_index(a * b if op == "mul" else a + b if op == "add" else a - b)
+        exact = a * b if op == "mul" else a + b if op == "add" else a - b
+        wraps = any(atoms and abs(factor) > index.MAX_SIZE for atoms, factor in index.terms(exact))
+        return None if wraps else from_index(exact)
     if op in ("min", "max"):
         return from_index(index.minimum(a, b) if op == "min" else index.maximum(a, b))
     if op in ("div", "rem") and proved(a) and proved(b - 1):

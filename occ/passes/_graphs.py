@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from occ.ir import index
 from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, merged_sources
-from occ.ir.index import Dim, loop_vars
-from occ.ir.rewrite import Rewriter
+from occ.ir.index import Dim, Var, loop_vars
+from occ.ir.patterns import divided_loop, extents, varying
+from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, walk
 from occ.ir.weights import Weight
 
@@ -53,6 +54,28 @@ def transposed(node: Compute, order: Sequence[int]) -> tuple[Compute, Compute]:
     stored = reindexed(node, shape, lambda axes: [axes[order.index(a)] for a in range(len(order))])
     view = stored.result[[node.axes[axis] for axis in order]]
     return stored, Compute(node.result, view, sources=node.sources)
+
+
+def reading(node: Compute, loads: Mapping[Load, Scalar]) -> Compute:
+    return node.rewritten(Rewriter(on_load=lambda load: loads.get(load, load))) if loads else node
+
+
+def with_reduction(node: Compute, order: Sequence[Var]) -> Compute:
+    axes = loop_vars(extents(order), node.result.rank)
+    return replace(node, body=substitute(node.body, order, axes), reduction=extents(order))
+
+
+def with_split_reduction(node: Compute) -> Compute:
+    """Splits a reduction loop that was flattened from axes which are no longer adjacent."""
+    loops = varying(node.reduction_axes)
+    if not (found := divided_loop(loops, [load.offset for load in node.loads])):
+        return node
+    loop, factor = found
+    first = node.result.rank + len(node.reduction)
+    outer, inner = loop_vars([loop.extent // factor, factor], first)
+    node = replace(node, body=substitute(node.body, [loop], [outer * factor + inner]))
+    others = [axis for axis in loops if axis is not loop]
+    return with_split_reduction(with_reduction(node, [*others, *varying([outer, inner])]))
 
 
 def copy_of(tensor: Tensor) -> Compute:

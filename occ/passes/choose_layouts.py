@@ -11,10 +11,10 @@ from itertools import permutations
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.index import Binary, Dim, Var
-from occ.ir.patterns import estimate, factors_of, is_sliding, varying
+from occ.ir.patterns import estimate, factors_of, invariants, is_sliding, varying
 from occ.ir.program import Program
 from occ.ir.scalar import Load, Scalar, Tensor
-from occ.passes._graphs import constants, drop_unread, inlined, transposed
+from occ.passes._graphs import drop_unread, inlined, transposed
 
 Pairs = list[tuple[int, int]]
 
@@ -124,6 +124,6 @@ def _choose(graph: Graph, weights: Container[Tensor]) -> None:
 
 
 def run(program: Program) -> None:
-    weights = constants(program.graph)
+    weights = invariants(program.graph)
     for graph in program.graph.scopes():
         _choose(graph, weights)

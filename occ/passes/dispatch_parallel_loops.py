@@ -4,6 +4,8 @@ What the body captures travels in a structure on the caller's stack. The buffers
 allocates for itself become views of its thread's scratch memory.
 """
 
+from collections.abc import Iterator
+
 from occ.codegen import runtime_calls
 from occ.codegen.runtime_calls import int64_type, pointer_type
 from occ.ir import arith, mlir
@@ -29,11 +31,20 @@ def _constant(value: Value) -> int | None:
     return owner.attributes["value"].value if is_constant else None
 
 
+def _blocks_in_sequence(block: Block) -> Iterator[Block]:
+    """The block, and the bodies of the `scf.for` loops in it."""
+    yield block
+    for op in block.operations:
+        if op.operation.name == "scf.for":
+            yield from _blocks_in_sequence(op.regions[0].blocks[0])
+
+
 def _captures(loop: Operation, entry: Block) -> dict[Value, list[Operation]]:
     """The function's values that the loop uses, each with its users outside the loop."""
-    outside = [op.operation for op in entry.operations if op.operation != loop]
-    outside += [inner for op in outside for inner in mlir.walk(op)]
-    values = [*entry.arguments, *(result for op in entry.operations for result in op.results)]
+    blocks = list(_blocks_in_sequence(entry))
+    outside = [op.operation for block in blocks for op in block.operations if op.operation != loop]
+    values = [*(a for b in blocks for a in b.arguments), *(r for op in outside for r in op.results)]
+    outside += [inner for op in outside if op.name != "scf.for" for inner in mlir.walk(op)]
     users: dict[Value, list[Operation]] = {value: [] for value in values}
     for op in (*outside, loop):
         for operand in op.operands:
@@ -100,9 +111,10 @@ def _dispatch(loop: Operation, function: Operation, name: str) -> None:
     fields = [v for v in captures if isinstance(v.owner, Block) or v.owner.name != "arith.constant"]
     layout = Type.parse(f"!llvm.struct<({', '.join(str(_llvm_type(v.type)) for v in fields)})>")
 
-    with ir.InsertionPoint(loop):
+    with ir.InsertionPoint.at_block_begin(entry):
         one = mlir.value("llvm.mlir.constant", [], int64_type(), value=mlir.i64_attr(1))
         memory = mlir.value("llvm.alloca", [one], pointer_type(), elem_type=ir.TypeAttr.get(layout))
+    with ir.InsertionPoint(loop):
         packed = mlir.value("llvm.mlir.poison", [], layout)
         for position, value in enumerate(fields):
             field = _converted(value, _llvm_type(value.type))
@@ -154,7 +166,8 @@ def run(program: Program) -> None:
             if function.name != "func.func" or not len(function.regions[0].blocks):
                 continue
             entry = function.regions[0].blocks[0]
-            loops = [op.operation for op in entry.operations if op.operation.name == "scf.parallel"]
+            ops = (op.operation for block in _blocks_in_sequence(entry) for op in block.operations)
+            loops = [op for op in ops if op.name == "scf.parallel"]
             for number, loop in enumerate(x for x in loops if _is_dispatchable(x, entry)):
                 name = f"{function.attributes['sym_name'].value}.task{number or ''}"
                 _dispatch(loop, function, name)

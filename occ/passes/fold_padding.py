@@ -1,4 +1,4 @@
-"""Folds a padding into the convolution or pooling that reads it, when no inner loop must test it."""
+"""Folds a padding into the convolution or pooling that reads it, if no inner loop must test it."""
 
 from collections.abc import Mapping
 

@@ -1,8 +1,10 @@
 """Computes a map inside its users, where that saves a pass over memory and repeats no work."""
 
+from collections.abc import Container
+
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
-from occ.ir.patterns import cost, estimate, has_branch, is_map
+from occ.ir.patterns import cost, estimate, has_branch, invariants, is_map
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
 from occ.passes._graphs import MAX_PAYLOAD, crediting, inlined, payload_size
@@ -45,31 +47,44 @@ def _is_copied(user: Compute, tensor: Tensor) -> bool:
     )
 
 
-def _should_fuse(node: Compute, users: list[Node | None], tails: set[Tensor]) -> bool:
+def _large_operands(node: Compute) -> list[Tensor]:
+    return [tensor for tensor in node.reads() if tensor.size == node.result.size]
+
+
+def _should_fuse(
+    node: Compute, users: list[Node | None], tails: set[Tensor], shared: set[Tensor]
+) -> bool:
     if not all(_reads_once(user, node.result) for user in users):
         return False
+    # A total that has other users is stored in any case, and this map is then not its tail.
+    is_tail = node.result in tails and not shared >= tails.intersection(_large_operands(node))
     if len(users) > 1:
-        large = [t for t in node.reads() if t.size == node.result.size]
-        is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(large) <= 1
-        return is_cheap and node.result not in tails and not has_branch(node.body)
+        is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(_large_operands(node)) <= 1
+        return is_cheap and not is_tail and not has_branch(node.body)
     (user,) = users
     assert isinstance(user, Compute)
+    if node.result in tails and user.reduction:
+        return not is_tail
     if node.result in tails:
         return is_map(user) and user.result in tails and user.result.size == node.result.size
     return not has_branch(node.body) or user.result not in tails
 
 
-def fuse_elementwise(graph: Graph) -> None:
+def _fuse(graph: Graph, weights: Container[Tensor]) -> None:
     """Goes backwards, so that the branches of a diamond have met before its top is looked at."""
     nodes: list[Node | None] = list(graph.nodes)
     tails = _after_reductions(graph)
+    shared = {tensor for tensor, users in graph.users().items() if len(users) > 1}
     readers: dict[Tensor, set[int]] = {tensor: {-1} for tensor in graph.outputs}
     for number, node in reversed(list(enumerate(graph.nodes))):
         homes = [number]
         if isinstance(node, Compute) and not node.reduction and node.result in readers:
             places = sorted(readers[node.result])
             users = [nodes[place] if place >= 0 else None for place in places]
-            if _should_fuse(node, users, tails):
+            # What is the same in every run is computed in the first alone.
+            is_once = node.result in weights and cost(node.body) > 0
+            repeats = any(t not in weights for user in users if user for t in user.results)
+            if not (is_once and repeats) and _should_fuse(node, users, tails, shared):
                 fused = [crediting(inlined(u, {node.result: node}), node) for u in users if u]
                 if all(payload_size(user) <= MAX_PAYLOAD for user in fused):
                     nodes[number], homes = None, places
@@ -81,5 +96,6 @@ def fuse_elementwise(graph: Graph) -> None:
 
 
 def run(program: Program) -> None:
+    weights = invariants(program.graph)
     for graph in program.graph.scopes():
-        fuse_elementwise(graph)
+        _fuse(graph, weights)

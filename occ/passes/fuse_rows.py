@@ -8,10 +8,18 @@ from collections.abc import Container, Sequence
 
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Kernel, Node, merged_sources
-from occ.ir.patterns import contraction_of, estimate, extents, shared_axes, varying
+from occ.ir.patterns import (
+    contraction_of,
+    estimate,
+    extents,
+    invariants,
+    is_sliding,
+    shared_axes,
+    varying,
+)
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
-from occ.passes._graphs import constants, stages_of
+from occ.passes._graphs import stages_of
 from occ.targets import TargetArch
 
 _MAX_STAGES = 16
@@ -39,6 +47,8 @@ def _suits(
             and estimate(size) <= 2 * target.l2_bytes
             and not any(x.tensor in own or x.tensor in weights for x in found.right.loads)
         )
+    if any(is_sliding(stage, load) for load in stage.loads):
+        return False  # neighbouring rows share their reads
     if inner or not stage.reduction:
         return True
     steps = varying(stage.reduction_axes)
@@ -78,6 +88,6 @@ def _fuse(graph: Graph, weights: Container[Tensor], target: TargetArch) -> None:
 
 
 def run(program: Program) -> None:
-    weights = constants(program.graph)
+    weights = invariants(program.graph)
     for graph in program.graph.scopes():
         _fuse(graph, weights, program.target)

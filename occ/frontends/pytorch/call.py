@@ -1,0 +1,90 @@
+"""An operation, as the function that lowers it sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.onnx.importer import Scope
+from occ.frontends.onnx.node import normal_axis
+from occ.frontends.onnx.values import Value
+from occ.ir.scalar import Const, Scalar, Tensor, cast
+
+TRAINING_HINT = "call .eval() on the module first"
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str  # such as "add.Tensor"
+    scope: Scope
+    operand_types: Sequence[ElementType | None]  # of those that are tensors
+    types: Sequence[ElementType | None]  # of the results, likewise
+    wanted: Sequence[bool]  # whether each result is used
+    rank: int  # of the first result
+    length: int | None  # of a result that is a list, if that is unpacked
+
+    @property
+    def build(self) -> Builder:
+        return self.scope.importer.builder
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The graph type that holds the first result."""
+        assert self.types[0]
+        return self.types[0].held
+
+    def tensor(self, x: Any, dtype: np.dtype | None = None) -> Tensor:
+        """A tensor or a number as a tensor of `dtype`, by default the result's."""
+        wanted = self.dtype if dtype is None else dtype
+        if not isinstance(x, Tensor):
+            return self.build.full((), cast(x, wanted), wanted)
+        return x if x.dtype == wanted else self.build.map(lambda x: cast(x, wanted), x)
+
+    def onnx(
+        self, operator: str, *inputs: Tensor | None, outputs: int = 1, **attributes: Any
+    ) -> list[Tensor]:
+        """Applies an operator of the ONNX frontend, so that both give the passes one form."""
+        names = [f"input{k}" if x else "" for k, x in enumerate(inputs)]
+        results = [f"output{k}" for k in range(outputs)]
+        label = self.build.sources[0]
+        graph = helper.make_graph(
+            [helper.make_node(operator, names, results, label, **attributes)],
+            label,
+            [helper.make_empty_tensor_value_info(name) for name in names if name],
+            [helper.make_empty_tensor_value_info(name) for name in results],
+        )
+        arguments = [self.build.native(x) for x in inputs if x]
+        values = replace(self.scope, caller=label).call_graph(graph, arguments)
+        return [value.tensor for value in values if isinstance(value, Value)]
+
+
+def axis_of(x: Tensor, dim: int) -> int:
+    """PyTorch lets a tensor of rank 0 pass for one of rank 1."""
+    return normal_axis(dim, max(x.rank, 1))
+
+
+def axes_of(x: Tensor, dims: int | Sequence[int] | None) -> list[int]:
+    """No dimensions stand for all of them."""
+    listed = [dims] if isinstance(dims, int) else dims or range(x.rank)
+    axes = sorted({axis_of(x, dim) for dim in listed})
+    return axes if x.rank else []
+
+
+def fixed(value: Any, what: str) -> Any:
+    """An operand that a lowering needs as a Python number."""
+    if isinstance(value, Const):
+        return value.value.item()
+    if isinstance(value, Scalar) or not isinstance(value, int | float):
+        raise OccError(f"{what} must be known at compile time")
+    return value
+
+
+def per_axis(values: Any, rank: int) -> list[Any]:
+    """One number stands for the same along every axis."""
+    listed = values if isinstance(values, list) else [values]
+    return listed * rank if len(listed) == 1 else listed

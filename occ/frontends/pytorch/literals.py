@@ -1,0 +1,41 @@
+"""Turns `torch.vtensor.literal` into a weight."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
+from occ.frontends.onnx.values import Value
+from occ.frontends.pytorch.element_types import spelt_type
+from occ.ir.linalg.constants import Constants
+from occ.ir.linalg.values import Unsupported
+from occ.ir.mlir import Operation, ir
+from occ.ir.torch_dialect import TensorType
+from occ.ir.weights import Weight
+
+_RESOURCE = re.compile(r"dense_resource<(\w+)>")
+
+
+def read_literal(
+    build: Builder, op: Operation, constants: Constants, arrays: Mapping[str, np.ndarray]
+) -> Value:
+    """`arrays` holds the resources whose data the module leaves out."""
+    attribute, declared = op.attributes["value"], TensorType.of(op.result.type)
+    if declared is None:
+        raise OccError(f"a constant cannot be a {op.result.type}")
+    type_ = spelt_type(declared.element)
+    is_dense = isinstance(attribute, ir.DenseElementsAttr)
+    if not is_dense and (key := _RESOURCE.match(str(attribute))) and key[1] in arrays:
+        stored = Weight.of(key[1], arrays[key[1]])
+    else:
+        try:
+            stored = constants.of_attribute("constant", attribute, attribute.type)
+        except Unsupported:
+            raise OccError(f"cannot read a constant that is a {attribute.type}") from None
+
+    def load() -> np.ndarray:
+        return np.asarray(stored.load().view(type_.numpy), type_.held, order="C")
+
+    return build.exact(build.constant(Weight(stored.name, type_.held, stored.shape, load)), type_)

@@ -1,0 +1,108 @@
+"""Operations that make a tensor from numbers, copy one, or ask about one."""
+
+from typing import Any
+
+from occ.errors import OccError
+from occ.frontends.pytorch.call import TRAINING_HINT, Call, axis_of
+from occ.frontends.pytorch.numbers import is_float
+from occ.frontends.pytorch.registry import aten
+from occ.ir.index import Dim, ceildiv
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
+from occ.ir.semantics import BOOL, F64, I64
+
+
+def _filled(call: Call, shape: Any, value: Any) -> Tensor:
+    return call.build.broadcast_to(call.tensor(value), call.build.shape(shape))
+
+
+for _name, _value in (("zeros", 0), ("ones", 1), ("empty", 0)):
+    aten(_name)(lambda call, shape, *_, value=_value: _filled(call, shape, value))
+    aten(f"{_name}_like")(lambda call, x, *_, value=_value: _filled(call, x.shape, value))
+    aten(f"new_{_name}")(lambda call, x, shape, *_, value=_value: _filled(call, shape, value))
+
+aten("empty.memory_format", "empty_strided", "empty_permuted")(
+    lambda call, shape, *_: _filled(call, shape, 0)
+)
+aten("zero")(lambda call, x: _filled(call, x.shape, 0))
+aten("full")(lambda call, shape, value, *_: _filled(call, shape, value))
+aten("new_full")(lambda call, x, shape, value, *_: _filled(call, shape, value))
+aten("full_like", "fill.Scalar", "fill.Tensor", "copy")(
+    lambda call, x, value, *_: _filled(call, x.shape, value)
+)
+aten("scalar_tensor", "prim.NumToTensor.Scalar", "tensor.int", "tensor.float", "tensor.bool")(
+    lambda call, value, *_: call.tensor(value)
+)
+
+# The result's type does any conversion. Devices and memory formats mean nothing here.
+aten(
+    *("alias", "clone", "contiguous", "detach", "lift_fresh", "lift_fresh_copy", "type_as"),
+    *("_to_copy", "to.device", "to.dtype", "to.dtype_layout", "to.other", "to.prim_Device"),
+    "prims.convert_element_type",
+)(lambda call, x, *_: x)
+
+aten("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")(
+    lambda call, *_: None
+)
+aten("size.int", "sym_size.int")(lambda call, x, dim: x.shape[axis_of(x, dim)])
+aten("size")(lambda call, x: list(x.shape))
+aten("dim")(lambda call, x: x.rank)
+aten("numel", "sym_numel")(lambda call, x: x.size)
+
+
+@aten("item", "_local_scalar_dense", "Int.Tensor", "Float.Tensor", "Bool.Tensor", "is_nonzero")
+def item(call: Call, x: Tensor) -> Scalar:
+    return call.build.item(x, "the tensor")
+
+
+@aten("_assert_scalar", "_assert_async.msg")
+def assert_true(call: Call, condition: Any, message: str) -> None:
+    value = item(call, condition) if isinstance(condition, Tensor) else condition
+    call.build.check(cast(value, BOOL), message.replace("{}", "{ }"))
+
+
+@aten("arange.start_step")
+def arange(call: Call, start: Any, end: Any, step: Any, *_: Any) -> Tensor:
+    build = call.build
+    build.check(~equal(cast(step, F64), 0), "the step is 0")
+    if any(map(is_float, (start, end, step))) or not isinstance(step, int):
+        span = (cast(end, F64) - cast(start, F64)) / cast(step, F64)
+        count: Dim = build.dim(cast(apply("ceil", span), I64))
+    else:
+        count = ceildiv(end - start, step) if step > 0 else ceildiv(start - end, -step)
+    exact = F64 if any(map(is_float, (start, step))) else I64
+    return build.compute(
+        build.shape([count]), lambda i: cast(start, exact) + cast(i[0], exact) * cast(step, exact)
+    )
+
+
+aten("arange")(lambda call, end, *_: arange(call, 0, end, 1))
+aten("arange.start")(lambda call, start, end, *_: arange(call, start, end, 1))
+aten("prims.iota")(
+    lambda call, count, start, step, *_: arange(call, start, start + count * step, step)
+)
+
+
+@aten("tril", "triu")
+def triangle(call: Call, x: Tensor, diagonal: Dim) -> Tensor:
+    sign = 1 if call.name == "triu" else -1
+    return call.build.compute(
+        x.shape, lambda i: select(apply("le", 0, sign * (i[-1] - i[-2] - diagonal)), x[i], 0)
+    )
+
+
+@aten("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "native_dropout")
+def dropout(call: Call, x: Tensor, chance: float, is_training: bool | None) -> Any:
+    if chance and is_training is not False:
+        raise OccError("dropout is random in training mode", TRAINING_HINT)
+    return (x, call.build.full(x.shape, True, BOOL)) if call.name == "native_dropout" else x
+
+
+@aten(
+    *("rand", "rand_like", "randn", "randn_like", "randint", "randint.low", "randint_like"),
+    *("randperm", "bernoulli", "bernoulli.p", "multinomial", "normal_functional", "uniform"),
+    *("exponential", "rrelu_with_noise_functional"),
+)
+def random(call: Call, *_: Any) -> None:
+    raise OccError(
+        "a compiled model draws no random numbers", f"{TRAINING_HINT}, or pass them as an input"
+    )

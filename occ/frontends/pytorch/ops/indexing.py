@@ -1,0 +1,240 @@
+"""Operations that read or write at positions given by data. Writes happen in order."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from occ.frontends.onnx.builder import broadcast_load, replaced
+from occ.frontends.onnx.ops.cumulative import accumulated
+from occ.frontends.onnx.ops.gather import element_addresses
+from occ.frontends.onnx.ops.operands import require_shape
+from occ.frontends.onnx.ops.selection import nonzero_positions
+from occ.frontends.pytorch.call import Call, axis_of
+from occ.frontends.pytorch.numbers import floor_divide
+from occ.frontends.pytorch.registry import aten
+from occ.ir.index import Dim, Shape, maximum, unflatten
+from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, select, when, within
+from occ.ir.semantics import BOOL, I64, U8, U64, identity
+
+_COMBINERS = {"sum": "add", "add": "add", "mean": "add", "prod": "mul", "multiply": "mul"}
+_COMBINERS |= {"amax": "max", "amin": "min"}
+
+
+def _check_positions(call: Call, positions: Tensor, extent: Dim) -> None:
+    """Only Python's own subscripts may count from the end."""
+    worst = call.build.reduce(
+        (), positions.shape, "max", lambda _, k: cast(cast(positions[k], I64), U64)
+    )[()]
+    fits = (worst < extent) | equal(positions.size, 0)
+    call.build.check(fits, "index {} is out of range for a dimension of {}", worst, extent)
+
+
+def _take(call: Call, x: Tensor, axis: int, positions: Tensor) -> Tensor:
+    _check_positions(call, positions, x.shape[axis])
+    end = axis + positions.rank
+    return call.build.compute(
+        replaced(x.shape, axis, *positions.shape),
+        lambda i: x[(*i[:axis], positions[i[axis:end]], *i[end:])],
+    )
+
+
+aten("embedding")(lambda call, table, positions, *_: _take(call, table, 0, positions))
+
+
+@aten("index_select")
+def index_select(call: Call, x: Tensor, dim: int, positions: Tensor) -> Tensor:
+    return _take(call, x, axis_of(x, dim), call.build.reshape(positions, (positions.size,)))
+
+
+@aten("gather")
+def gather(call: Call, x: Tensor, dim: int, positions: Tensor, *_: Any) -> Tensor:
+    address = element_addresses(call.build, x, positions, axis_of(x, dim))
+    return call.build.compute(positions.shape, lambda i: x[address(i)])
+
+
+def _coordinates(call: Call, mask: Tensor) -> list[Tensor]:
+    """Where the elements that are set lie, along each axis."""
+    offsets, shape = nonzero_positions(call.build, mask), [maximum(n, 1) for n in mask.shape]
+
+    def along(axis: int) -> Tensor:
+        return call.build.compute(
+            offsets.shape, lambda i: cast(unflatten(as_index(offsets[i]), shape)[axis], I64)
+        )
+
+    return list(map(along, range(mask.rank)))
+
+
+def _subscripted(
+    call: Call, x: Tensor, given: Sequence[Tensor | None]
+) -> tuple[Shape, Callable[[Shape], Shape]]:
+    """The shape of `x[given]`, as NumPy has it, and where in `x` each element comes from."""
+    build, listed = call.build, list[Tensor | None]()
+    for each in given:
+        if each and each.dtype in (BOOL, U8):
+            require_shape(build, each, x.shape[len(listed) :][: each.rank], "the mask")
+            listed += _coordinates(call, each)
+        else:
+            listed.append(each)
+    chosen = {axis: each for axis, each in enumerate(listed) if each}
+    resolve = {axis: build.check_indices(each, x.shape[axis]) for axis, each in chosen.items()}
+    common = build.broadcast(*(each.shape for each in chosen.values()))
+    others = [axis for axis in range(x.rank) if axis not in chosen]
+    start = min(chosen) if max(chosen) - min(chosen) < len(chosen) else 0
+    end = start + len(common)
+
+    def address(i: Shape) -> Shape:
+        at = dict(zip(others, (*i[:start], *i[end:])))
+        for axis, each in chosen.items():
+            at[axis] = as_index(resolve[axis](broadcast_load(each, i[start:end], common)))
+        return tuple(at[axis] for axis in range(x.rank))
+
+    sizes = [x.shape[axis] for axis in others]
+    return (*sizes[:start], *common, *sizes[start:]), address
+
+
+@aten("index.Tensor", "index.Tensor_hacked_twin", "_unsafe_index.Tensor")
+def index(call: Call, x: Tensor, given: list[Tensor | None]) -> Tensor:
+    shape, address = _subscripted(call, x, given)
+    return call.build.compute(shape, lambda i: x[address(i)])
+
+
+@aten("index_put", "index_put.hacked_twin", "_unsafe_index_put", "_index_put_impl")
+def index_put(
+    call: Call, x: Tensor, given: list[Tensor | None], values: Tensor, adds: bool, *_: Any
+) -> Tensor:
+    build, values, mask = call.build, call.tensor(values), given[0]
+    if len(given) == 1 and mask and mask.dtype == BOOL and values.size == 1 and not adds:
+        require_shape(build, mask, x.shape[: mask.rank], "the mask")
+        value = build.item(values, "the value")
+        return build.compute(x.shape, lambda i: select(mask[i[: mask.rank]], value, x[i]))
+    shape, address = _subscripted(call, x, given)
+    if values.rank > len(shape):
+        values = build.reshape(values, values.shape[values.rank - len(shape) :])
+    return _written(call, x, build.broadcast_to(values, shape), address, "add" if adds else None)
+
+
+def _written(
+    call: Call, x: Tensor, values: Tensor, address: Callable[[Shape], Shape], combiner: str | None
+) -> Tensor:
+    def step(y: Tensor, i: Shape) -> tuple:
+        target = y[address(i)]
+        return target, apply(combiner, target, values[i]) if combiner else values[i]
+
+    return call.build.update(x, values.shape, step)
+
+
+@aten(
+    "scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce", "scatter_reduce.two"
+)
+def scatter(
+    call: Call,
+    x: Tensor,
+    dim: int,
+    positions: Tensor,
+    source: Any,
+    reduction: str | None = None,
+    includes_own: bool = True,
+) -> Tensor:
+    build, source = call.build, call.tensor(source)
+    address = element_addresses(build, x, positions, axis_of(x, dim))
+    for used, whole in zip(positions.shape, source.shape):
+        build.check(apply("le", used, whole), "it has {} indices for {} values", used, whole)
+    values = build.compute(positions.shape, lambda i: source[i[: source.rank]])
+    if reduction is None:
+        return _written(call, x, values, address, None)
+    combiner, start = _COMBINERS[reduction], x
+    if not includes_own:
+        neutral = build.full(positions.shape, identity(combiner, x.dtype), x.dtype)
+        start = _written(call, x, neutral, address, None)
+    combined = _written(call, start, values, address, combiner)
+    if reduction != "mean":
+        return combined
+    own, ones = build.full(x.shape, int(includes_own)), build.full(positions.shape, 1)
+
+    def mean(total: Scalar, count: Scalar) -> Scalar:
+        divisor = cast(apply("max", count, 1), x.dtype)
+        return total / divisor if x.dtype.kind == "f" else floor_divide(total, divisor)
+
+    return build.map(mean, combined, _written(call, own, ones, address, "add"))
+
+
+aten("scatter_add")(lambda call, *operands: scatter(call, *operands, "sum"))
+
+
+@aten("masked_scatter")
+def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    build, shape = call.build, call.build.broadcast(x.shape, mask.shape)
+    x, mask = (build.broadcast_to(each, shape) for each in (x, mask))
+    old, flags, new = (build.reshape(each, (each.size,)) for each in (x, mask, source))
+    counts = call.tensor(flags, I64)
+    needed = build.reduce_axes(counts, [0], "add")[0]
+    build.check(needed <= new.size, "the mask selects {} of only {} values", needed, new.size)
+    ranks = accumulated(build, counts, 0)
+    flat = build.compute(old.shape, lambda i: when(flags[i], new[ranks[i] - 1], old[i]))
+    return build.reshape(flat, shape)
+
+
+@aten("masked_select")
+def masked_select(call: Call, x: Tensor, mask: Tensor) -> Tensor:
+    shape = call.build.broadcast(x.shape, mask.shape)
+    return index(call, call.build.broadcast_to(x, shape), [call.build.broadcast_to(mask, shape)])
+
+
+@aten("nonzero")
+def nonzero(call: Call, x: Tensor) -> Tensor:
+    return call.build.transpose(call.onnx("NonZero", x)[0], (1, 0))
+
+
+@aten("one_hot")
+def one_hot(call: Call, x: Tensor, classes: Dim) -> Tensor:
+    if classes == -1:
+        classes = call.build.dim(call.build.reduce((), x.shape, "max", lambda _, k: x[k])[()] + 1)
+    shape = call.build.shape((*x.shape, classes))
+    _check_positions(call, x, shape[-1])
+    return call.build.compute(shape, lambda i: equal(x[i[:-1]], i[-1]))
+
+
+@aten("embedding_bag", "embedding_bag.padding_idx", "_embedding_bag", "_embedding_bag_forward_only")
+def embedding_bag(
+    call: Call,
+    table: Tensor,
+    positions: Tensor,
+    offsets: Tensor,
+    _scales_gradient: bool,
+    mode: int,
+    _is_sparse: bool,
+    weights: Tensor | None,
+    has_last_offset: bool,
+    padding: int | None = None,
+) -> tuple[Tensor]:
+    """Modes 0, 1 and 2 are the sum, the mean and the maximum. An empty bag gives zeros."""
+    build, rows, offsets = call.build, _take(call, table, 0, positions), call.tensor(offsets, I64)
+    (count,), (marks,) = positions.shape, offsets.shape
+    bags = build.size(marks - has_last_offset, "the number of bags")
+    _check_positions(call, offsets, count + 1)
+    starts = _written(
+        call,
+        build.full((count + 1,), 0),
+        build.full((marks,), 1),
+        lambda i: (as_index(offsets[i]),),
+        "add",
+    )
+    ranks = accumulated(build, starts, 0)
+    if weights:
+        require_shape(build, weights, (count,), "the weights")
+    combiner = "max" if mode == 2 else "add"
+
+    def gathered(start: Tensor, term: Callable[[Shape], Scalar], combiner: str) -> Tensor:
+        def step(y: Tensor, i: Shape) -> tuple:
+            bag, target = ranks[i[0]] - 1, y[(ranks[i[0]] - 1, *i[1:])]
+            is_padding = equal(cast(positions[i[0]], I64), -1 if padding is None else padding)
+            return target, apply(combiner, target, term(i)), within(bag, bags) & ~is_padding
+
+        return build.update(start, replaced(start.shape, 0, count), step)
+
+    totals = gathered(
+        build.full((bags, table.shape[1]), identity(combiner, rows.dtype), rows.dtype),
+        lambda i: rows[i] * weights[i[0]] if weights else rows[i],
+        combiner,
+    )
+    sizes = gathered(build.full((bags, 1), 0, rows.dtype), lambda _: cast(1, rows.dtype), "add")
+    return (build.map(lambda x, n: select(n > 0, x / n if mode == 1 else x, 0), totals, sizes),)

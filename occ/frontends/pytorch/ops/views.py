@@ -1,0 +1,249 @@
+"""Operations that give the same elements another shape or order, or take a part of them."""
+
+from functools import reduce
+from typing import Any
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import from_end, replaced
+from occ.frontends.onnx.node import normal_axes, normal_axis
+from occ.frontends.onnx.ops.operands import require_shape
+from occ.frontends.onnx.ops.slicing import split_along
+from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed
+from occ.frontends.pytorch.registry import aten
+from occ.ir.index import MAX_SIZE, Dim, Shape, ceildiv, maximum, minimum, product
+from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
+
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+@aten("view", "reshape", "_unsafe_view", "view_copy", "_reshape_alias")
+def reshape(call: Call, x: Tensor, sizes: Any, *_: Any) -> Tensor:
+    build, shape = call.build, list(sizes)
+    known = build.shape([size for size in shape if size != -1])
+    if -1 in shape:
+        # Equal factors cancel first, so that the answer is right even if they are 0.
+        above = list(x.shape)
+        below = [size for size in known if size not in above or above.remove(size)]
+        size, divisor = product(above), product(below)
+        exact = size // divisor if divisor != 0 else 0
+        inferred = exact if exact * divisor == size else size // maximum(divisor, 1)
+        known = (*known[: shape.index(-1)], inferred, *known[shape.index(-1) :])
+    count = product(known)
+    build.check(equal(x.size, count), "cannot reshape {} elements into {}", x.size, count)
+    return build.reshape(x, known)
+
+
+aten("view_as", "reshape_as")(lambda call, x, other: reshape(call, x, other.shape))
+
+
+@aten("flatten.using_ints", "prims.collapse")
+def flatten(call: Call, x: Tensor, first: int, last: int) -> Tensor:
+    start, end = axis_of(x, first), axis_of(x, last) + 1
+    return call.build.reshape(x, (*x.shape[:start], product(x.shape[start:end]), *x.shape[end:]))
+
+
+@aten("unflatten.int")
+def unflatten(call: Call, x: Tensor, dim: int, sizes: list[Dim]) -> Tensor:
+    return reshape(call, x, replaced(x.shape, axis_of(x, dim), *sizes))
+
+
+@aten("unsqueeze")
+def unsqueeze(call: Call, x: Tensor, dim: int) -> Tensor:
+    axis = normal_axis(dim, x.rank + 1)
+    return call.build.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@aten("squeeze", "squeeze.dim", "squeeze.dims", "prims.squeeze")
+def squeeze(call: Call, x: Tensor, dims: Any = None) -> Tensor:
+    """Which axes go was settled when the program was traced, and a size must not change that."""
+    axes = [] if dims == [] else axes_of(x, dims)
+    symbolic = [axis for axis in axes if not isinstance(x.shape[axis], int)]
+    ones = [axis for axis in axes if x.shape[axis] == 1]
+    if x.rank - call.rank == len(ones) + len(symbolic):
+        ones += symbolic
+    for axis in axes:
+        message = "whether a dimension is squeezed must not depend on its size, which is {}"
+        call.build.check(equal(equal(x.shape[axis], 1), axis in ones), message, x.shape[axis])
+    return call.build.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in ones])
+
+
+@aten("permute", "prims.transpose")
+def permute(call: Call, x: Tensor, order: Any) -> Tensor:
+    return call.build.transpose(x, normal_axes(tuple(order), x.rank))
+
+
+@aten("transpose.int", "t")
+def transpose(call: Call, x: Tensor, first: int = 0, second: int = -1) -> Tensor:
+    swap = {axis_of(x, first): axis_of(x, second), axis_of(x, second): axis_of(x, first)}
+    return permute(call, x, [swap.get(axis, axis) for axis in range(x.rank)])
+
+
+@aten("expand", "broadcast_to")
+def expand(call: Call, x: Tensor, sizes: Any, *_: Any) -> Tensor:
+    own = (1,) * (len(sizes) - x.rank) + x.shape
+    shape = [have if want == -1 else want for have, want in zip(own, sizes, strict=True)]
+    return call.build.broadcast_to(x, call.build.shape(shape))
+
+
+aten("expand_as")(lambda call, x, other: expand(call, x, other.shape))
+
+
+@aten("prims.broadcast_in_dim")
+def broadcast_in_dim(call: Call, x: Tensor, shape: list[Dim], axes: list[int]) -> Tensor:
+    sizes = dict(zip(axes, x.shape))
+    return expand(call, call.build.reshape(x, [sizes.get(k, 1) for k in range(len(shape))]), shape)
+
+
+@aten("repeat")
+def repeat(call: Call, x: Tensor, counts: list[Dim]) -> Tensor:
+    x = call.build.reshape(x, (1,) * (len(counts) - x.rank) + x.shape)
+    return call.onnx("Tile", x, call.build.vector(counts))[0]
+
+
+@aten("flip", "prims.rev")
+def flip(call: Call, x: Tensor, dims: list[int]) -> Tensor:
+    axes = axes_of(x, dims) if dims else []
+    return call.build.compute(
+        x.shape, lambda i: x[[x.shape[a] - 1 - k if a in axes else k for a, k in enumerate(i)]]
+    )
+
+
+def _span(call: Call, size: Dim, start: Dim | None, end: Dim | None, step: Dim) -> tuple[Dim, Dim]:
+    """The first subscript and the count of a slice."""
+
+    def position(given: Dim) -> Dim:
+        if isinstance(given, int) and abs(given) >= MAX_SIZE:
+            return size if given > 0 else 0
+        return minimum(maximum(call.build.dim(from_end(from_index(given), size)), 0), size)
+
+    call.build.check(less(0, step), "a step must be positive, not {}", step)
+    first, last = position(start or 0), size if end is None else position(end)
+    return first, maximum(ceildiv(last - first, maximum(step, 1)), 0)
+
+
+@aten("slice.Tensor", "slice_copy.Tensor")
+def slice_(call: Call, x: Tensor, dim: int, start: Any, end: Any, step: Dim) -> Tensor:
+    axis = axis_of(x, dim)
+    first, count = _span(call, x.shape[axis], start, end, step)
+    shape = replaced(x.shape, axis, count)
+    return call.build.compute(shape, lambda i: x[replaced(i, axis, first + i[axis] * step)])
+
+
+@aten("slice_scatter")
+def slice_scatter(
+    call: Call, x: Tensor, part: Tensor, dim: int, start: Any, end: Any, step: Dim
+) -> Tensor:
+    axis, part = axis_of(x, dim), call.tensor(part)
+    first, count = _span(call, x.shape[axis], start, end, step)
+    require_shape(call.build, part, replaced(x.shape, axis, count), "the slice")
+
+    def element(i: Shape) -> Scalar:
+        offset = i[axis] - first
+        inside = within(offset, count * step) & equal(offset % step, 0)
+        return when(inside, part[replaced(i, axis, offset // step)], x[i])
+
+    return call.build.compute(x.shape, element)
+
+
+def _position(call: Call, given: Dim, size: Dim) -> Dim:
+    fits = apply("le", -size, given) & less(given, size)
+    call.build.check(fits, "index {} is out of range for a dimension of {}", given, size)
+    return call.build.dim(from_end(from_index(given), size))
+
+
+@aten("select.int", "select_copy.int")
+def select_(call: Call, x: Tensor, dim: int, position: Dim) -> Tensor:
+    axis = axis_of(x, dim)
+    at = _position(call, position, x.shape[axis])
+    return call.build.compute(replaced(x.shape, axis), lambda i: x[(*i[:axis], at, *i[axis:])])
+
+
+@aten("select_scatter")
+def select_scatter(call: Call, x: Tensor, part: Tensor, dim: int, position: Dim) -> Tensor:
+    axis, part = axis_of(x, dim), call.tensor(part)
+    at = _position(call, position, x.shape[axis])
+    require_shape(call.build, part, replaced(x.shape, axis), "the slice")
+    return call.build.compute(
+        x.shape, lambda i: when(equal(i[axis], at), part[replaced(i, axis)], x[i])
+    )
+
+
+@aten("split.Tensor", "split.sizes", "split_with_sizes", "unsafe_split.Tensor")
+def split(call: Call, x: Tensor, sizes: Any, dim: int) -> list[Tensor]:
+    axis = axis_of(x, dim)
+    if not isinstance(sizes, list):
+        whole = x.shape[axis]
+        count = call.length or max(fixed(ceildiv(whole, maximum(sizes, 1)), "the count"), 1)
+        sizes = [*[sizes] * (count - 1), whole - sizes * (count - 1)]
+    return split_along(call.build, x, axis, sizes)
+
+
+@aten("unbind.int")
+def unbind(call: Call, x: Tensor, dim: int) -> list[Tensor]:
+    count = fixed(x.shape[axis_of(x, dim)], "the size of its axis")
+    return [select_(call, x, dim, position) for position in range(count)]
+
+
+@aten("cat", "concat", "prims.cat")
+def concatenate(call: Call, parts: list[Tensor], dim: int) -> Tensor:
+    kept = [call.tensor(part) for part in parts if part.shape != (0,)] or parts[:1]
+    return call.build.concat(kept, axis_of(kept[0], dim))
+
+
+@aten("stack")
+def stack(call: Call, parts: list[Tensor], dim: int) -> Tensor:
+    return concatenate(call, [unsqueeze(call, part, dim) for part in parts], dim)
+
+
+@aten("diagonal")
+def diagonal(call: Call, x: Tensor, offset: int, first: int, second: int) -> Tensor:
+    starts = {axis_of(x, first): max(-offset, 0), axis_of(x, second): max(offset, 0)}
+    count = maximum(reduce(minimum, (x.shape[axis] - at for axis, at in starts.items())), 0)
+    others = [axis for axis in range(x.rank) if axis not in starts]
+
+    def element(i: Shape) -> Scalar:
+        return x[[i[-1] + starts[a] if a in starts else i[others.index(a)] for a in range(x.rank)]]
+
+    return call.build.compute((*(x.shape[axis] for axis in others), count), element)
+
+
+@aten("unfold")
+def unfold(call: Call, x: Tensor, dim: int, size: Dim, step: int) -> Tensor:
+    axis = axis_of(x, dim)
+    spare = call.build.size(x.shape[axis] - size, "what a window leaves of its axis")
+    if step < 1:
+        raise OccError(f"the step is {step}")
+    shape = call.build.shape((*replaced(x.shape, axis, spare // step + 1), size))
+    return call.build.compute(shape, lambda i: x[replaced(i[:-1], axis, i[axis] * step + i[-1])])
+
+
+@aten("as_strided", "as_strided_scatter")
+def as_strided(call: Call, x: Tensor, *_: Any) -> Tensor:
+    raise OccError(
+        "it depends on how a tensor lies in memory", "view, permute, unfold or a slice instead"
+    )
+
+
+@aten("view.dtype")
+def bit_cast(call: Call, x: Tensor, _: int) -> Tensor:
+    (source, *_others), result = call.operand_types, call.types[0]
+    assert source and result
+    if source.bits != result.bits:
+        raise OccError(f"{source} and {result} differ in size")
+    return call.build.map(lambda x: result.decode(bitcast(source.encode(x), result.stored)), x)
+
+
+@aten("pad")
+def pad(call: Call, x: Tensor, margins: list[Dim], mode: str, value: Any = None) -> Tensor:
+    """The margins are in pairs, from the last axis backwards."""
+    build, count = call.build, len(margins) // 2
+    pads = build.vector([*margins[::2], *margins[1::2]])
+    axes = build.vector([x.rank - 1 - k for k in range(count)])
+    filler = call.tensor(0 if value is None else value)
+    return call.onnx("Pad", x, pads, filler, axes, mode=_PAD_MODES[mode])[0]
+
+
+aten("constant_pad_nd")(lambda call, x, margins, value: pad(call, x, margins, "constant", value))
+for _rank in (1, 2, 3):
+    aten(f"reflection_pad{_rank}d")(lambda call, x, margins: pad(call, x, margins, "reflect"))
+    aten(f"replication_pad{_rank}d")(lambda call, x, margins: pad(call, x, margins, "replicate"))

@@ -1,0 +1,29 @@
+"""Where in the user's code an FX node came from."""
+
+import re
+from pathlib import Path
+
+import torch
+
+LINE = "occ_line"  # the key of a (file, line) among a node's annotations
+
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[2]}/")
+
+
+def is_users(file: str) -> bool:
+    return not file.startswith((*_LIBRARIES, "<eval_with_key>")) and "contextlib" not in file
+
+
+def source_line(node: torch.fx.Node) -> tuple[str, int] | None:
+    """The innermost line that is not PyTorch's own."""
+    frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
+    own = next((frame for frame in reversed(frames) if is_users(frame[0])), None)
+    return (node.meta.get("custom") or {}).get(LINE) or own
+
+
+def label(node: torch.fx.Node) -> str:
+    """The path of the node's module, and its own name."""
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    module = re.sub(r"^(model|L\['self'\])(\.|$)", "", paths[-1]) if paths else ""
+    return f"{module}/{node.name}" if module else node.name

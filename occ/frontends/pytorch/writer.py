@@ -1,0 +1,227 @@
+"""Writes an FX graph of ATen operations in the `torch` dialect, with its weights left out.
+
+torch-mlir's own importer copies every weight, and has no form for a branch or for much of the
+arithmetic on sizes.
+"""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+
+from occ.errors import OccError
+from occ.frontends.pytorch import places
+from occ.frontends.pytorch.decompose import functional_name
+from occ.frontends.pytorch.element_types import spelling_of
+from occ.frontends.pytorch.guards import Term, described
+from occ.frontends.pytorch.operations import (
+    constant,
+    create,
+    fixed_size,
+    listed,
+    number_operation,
+    number_type,
+    type_of,
+)
+from occ.ir import mlir, torch_dialect
+from occ.ir.linalg import marks
+from occ.ir.mlir import Module, Operation, Type, Value, ir
+from occ.runtime.tensors import as_array
+
+_ON_NUMBERS = {"truediv": "div", "mod": "remainder", "trunc": "Int", "sym_int": "Int"}
+_ON_NUMBERS |= {"sym_float": "Float", "sym_not": "__not__", "and_": "__and__", "or_": "__or__"}
+_ON_NUMBERS |= {"sym_max": "max", "sym_min": "min", "sym_sqrt": "sqrt", "_sym_sqrt": "sqrt"}
+
+
+@dataclass(frozen=True)
+class Function:
+    graph: Graph
+    inputs: Mapping[Node, str]
+    constants: Mapping[Node, Any]  # the other placeholders: weights, and fixed arguments
+    outputs: Sequence[tuple[str, Node]]
+    shapes: Mapping[Node, Sequence[int | str]] = field(default_factory=dict)  # to name dimensions
+    guards: Sequence[Term] = ()
+
+
+def write_function(function: Function) -> tuple[Module, Operation, dict[str, np.ndarray]]:
+    """Also gives the arrays behind the module's resources."""
+    context = mlir.new_context()
+    torch_dialect.register(context)
+    with context, ir.Location.unknown():
+        module, writer = Module.create(), _Writer(function.constants)
+        inputs = [type_of(node.meta["val"]) for node in function.inputs]
+        with ir.InsertionPoint(module.body):
+            op = mlir.function("main", [], public=True)
+        with ir.InsertionPoint(block := mlir.add_block(op, inputs)):
+            writer.values.update(zip(function.inputs, block.arguments))
+            writer.write_inputs(function)
+            writer.write_nodes(function.graph)
+            results = [writer.operand(node) for _, node in function.outputs]
+            mlir.create("func.return", results)
+        type_ = ir.FunctionType.get(inputs, [result.type for result in results])
+        op.attributes["function_type"] = ir.TypeAttr.get(type_)
+        op.attributes["arg_attrs"] = _input_attributes(function)
+        names = ({marks.NAME: ir.StringAttr.get(name)} for name, _ in function.outputs)
+        op.attributes["res_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, names)))
+    return module, op, writer.weights
+
+
+def _input_attributes(function: Function) -> ir.Attribute:
+    """Dimensions that export has found to be equal get one name."""
+    symbols: dict[Any, str] = {}
+    attributes = []
+    for node, name in function.inputs.items():
+        given, shape = function.shapes.get(node), getattr(node.meta["val"], "shape", ())
+        dims = [
+            symbols.setdefault(size.node.expr, str(given[axis]) if given else f"{name}_dim{axis}")
+            for axis, size in enumerate(shape)
+            if fixed_size(size) is None
+        ]
+        own = {marks.NAME: ir.StringAttr.get(name)}
+        attributes.append(
+            ir.DictAttr.get(own | ({marks.DIMS: marks.strings(dims)} if dims else {}))
+        )
+    return ir.ArrayAttr.get(attributes)
+
+
+class _Writer:
+    def __init__(self, constants: Mapping[Node, Any]) -> None:
+        self.values: dict[Node, Any] = {}  # a node with several results has a list
+        self.weights: dict[str, np.ndarray] = {}
+        self._constants = dict(constants)
+        self._literals: dict[tuple, Value] = {}
+
+    def write_inputs(self, function: Function) -> None:
+        for node, value in self._constants.items():
+            if isinstance(value, torch.Tensor) and node.users:
+                self.values[node] = self._literal(node.name, value)
+        for guard in function.guards:
+            message = f"the model was traced for sizes where {described(guard, function.inputs)}"
+            condition = self.operand(guard)
+            mlir.create("torch.runtime.assert", [condition], message=ir.StringAttr.get(message))
+
+    def write_nodes(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            if node.op != "call_function":
+                continue
+            line = places.source_line(node)
+            with ir.Location.name(places.label(node), line and ir.Location.file(*line, 0)):
+                try:
+                    self.values[node] = self._write(node)
+                except OccError as error:
+                    place = f"{line[0]}:{line[1]}: " if line else ""
+                    name = str(node.target).removesuffix(".default")
+                    raise OccError(f"{place}{name}: {error.message}", error.hint) from None
+
+    def operand(self, x: Any, formal: Any = None) -> Value:
+        match x:
+            case Node() if x in self.values:
+                return self.values[x]
+            case Node(op="get_attr"):
+                return self._literal(x.name, _attribute(x), is_shared=False)
+            case Node():
+                return self.operand(self._constants.get(x), formal)
+            case tuple([str(name), *operands]):
+                return number_operation(name, list(map(self.operand, operands)))
+            case list() | tuple():
+                return listed(list(map(self.operand, x)), formal)
+        return constant(x)
+
+    def _write(self, node: Node) -> Any:
+        target, args, result = node.target, node.args, node.meta.get("val")
+        if isinstance(target, OpOverload):
+            return self._operation(node, target, result)
+        if target is operator.getitem:
+            return self.values[args[0]][args[1]]
+        if target is torch.ops.higher_order.cond:
+            return self._branch(result, *args)
+        if target is torch.ops.higher_order.while_loop:
+            return self._loop(result, *args)
+        if target is torch.sym_sum:
+            terms = args[0] if isinstance(args[0], list | tuple) else args
+            return self.operand(reduce(lambda a, b: ("add", a, b), terms))
+        if not number_type(result):
+            raise OccError("the operation is not supported")
+        name = _ON_NUMBERS.get(target.__name__, target.__name__)
+        return number_operation(name, list(map(self.operand, args)), type_of(result))
+
+    def _operation(self, node: Node, target: OpOverload, result: Any) -> Any:
+        formals, returns = target._schema.arguments, target._schema.returns
+        given = dict(zip((formal.name for formal in formals), node.args)) | node.kwargs
+        operands = [self.operand(given.get(f.name, f.default_value), f.type) for f in formals]
+        name = functional_name(node)
+        if len(returns) == 1 and isinstance(result, list | tuple):
+            parts = create(name, operands, [Type.parse("!torch.list<vtensor>")]).results
+            return list(
+                mlir.create("torch.prim.ListUnpack", parts, list(map(type_of, result))).results
+            )
+        results = [result] if len(returns) == 1 else result or ()
+        values = list(create(name, operands, list(map(type_of, results))).results)
+        return values[0] if len(returns) == 1 else values
+
+    def _branch(self, results: Any, condition: Any, then: Node, otherwise: Node, args: Any) -> list:
+        operands, types = list(map(self.operand, args)), list(map(type_of, results))
+        op = mlir.create("torch.prim.If", [self._truth(self.operand(condition))], types, regions=2)
+        for region, graph in enumerate((then, otherwise)):
+            with ir.InsertionPoint(mlir.add_block(op, region=region)):
+                mlir.create("torch.prim.If.yield", _as_types(self._inlined(graph, operands), types))
+        return list(op.results)
+
+    def _loop(self, results: Any, test: Node, body: Node, carried: Any, others: Any) -> list:
+        def goes_on(state: Sequence[Value]) -> Value:
+            return self._truth(*self._inlined(test, [*state, *fixed]))
+
+        initial, fixed = list(map(self.operand, carried)), list(map(self.operand, others))
+        most, types = constant(2**63 - 1), list(map(type_of, results))
+        operands = [most, goes_on(initial), *_as_types(initial, types)]
+        op = mlir.create("torch.prim.Loop", operands, types, regions=1)
+        with ir.InsertionPoint(block := mlir.add_block(op, [most.type, *types])):
+            state = _as_types(self._inlined(body, [*list(block.arguments)[1:], *fixed]), types)
+            mlir.create("torch.prim.Loop.condition", [goes_on(state), *state])
+        return list(op.results)
+
+    def _inlined(self, attribute: Node, arguments: Sequence[Value]) -> list[Value]:
+        graph = _attribute(attribute).graph
+        self.values.update(zip(graph.find_nodes(op="placeholder"), arguments, strict=True))
+        self.write_nodes(graph)
+        results = graph.output_node().args[0]
+        return list(map(self.operand, results if isinstance(results, list | tuple) else [results]))
+
+    def _truth(self, x: Value) -> Value:
+        truth = type_of(True)
+        return x if x.type == truth else create("aten.Bool.Tensor", [x], [truth]).result
+
+    def _literal(self, name: str, tensor: torch.Tensor, is_shared: bool = True) -> Value:
+        """Tied weights are one tensor under several names."""
+        if tensor.is_meta or tensor.layout != torch.strided or tensor.is_quantized:
+            raise OccError(f"the weight '{name}' is not a dense tensor that holds its data")
+        key = (tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)
+        if is_shared and key in self._literals:
+            return self._literals[key]
+        element = spelling_of(tensor.dtype)
+        name = re.sub(r"^[pbc]_(model_)?(?=[a-z])", "", name.encode("ascii", "ignore").decode())
+        while not name.isidentifier() or name in self.weights:
+            name = f"w{len(self.weights)}_{name}"
+        self.weights[name] = as_array(tensor.detach().cpu())
+        builtin = "x".join(map(str, (*tensor.shape, element)))
+        attribute = ir.Attribute.parse(f"dense_resource<{name}> : tensor<{builtin}>")
+        value = mlir.value("torch.vtensor.literal", [], type_of(tensor), value=attribute)
+        return self._literals.setdefault(key, value) if is_shared else value
+
+
+def _attribute(node: Node) -> Any:
+    return operator.attrgetter(node.target)(node.graph.owning_module)
+
+
+def _as_types(values: Sequence[Value], types: Sequence[Type]) -> list[Value]:
+    return [
+        x if x.type == type_ else mlir.value("torch.tensor_static_info_cast", [x], type_)
+        for x, type_ in zip(values, types, strict=True)
+    ]

@@ -45,8 +45,10 @@ _DOTS = (
     Dot("avx2", 32, I16, I16, "llvm.x86.avx2.pmadd.wd", accumulates=False),
     Dot("sse2", 16, I16, I16, "llvm.x86.sse2.pmadd.wd", accumulates=False),
     Dot("dotprod", 16, I8, I8, "llvm.aarch64.neon.sdot"),
+    Dot("sve", 32, I8, I8, "llvm.aarch64.sve.sdot"),
     Dot("avx512bf16", 64, BF16_BITS, BF16_BITS, "llvm.x86.avx512bf16.dpbf16ps.512"),
     Dot("bf16", 16, BF16_BITS, BF16_BITS, "llvm.aarch64.neon.bfdot"),
+    Dot("bf16", 32, BF16_BITS, BF16_BITS, "llvm.aarch64.sve.bfdot"),
 )
 
 
@@ -110,15 +112,42 @@ def right_operand(code: Code, dot: Dot, right: Scalar, step: Dim, lanes: Lanes) 
 
 def add_dot(dot: Dot, total: Value, left: Value, right: Value) -> Value:
     operands = [total, left, right] if dot.accumulates else [left, right]
+    if is_scalable := ".sve." in dot.intrinsic:
+        operands = [*map(_as_scalable, operands)]
     result = mlir.value(
         "llvm.call_intrinsic",
         operands,
-        total.type,
+        operands[0].type if dot.accumulates else total.type,
         intrin=ir.StringAttr.get(dot.intrinsic),
         op_bundle_sizes=mlir.segments(),
         operandSegmentSizes=mlir.segments(len(operands), 0),
     )
+    if is_scalable:
+        return mlir.value("vector.scalable.extract", [result], total.type, pos=_first_lane())
     return result if dot.accumulates else arith.operation("add", I32, I32, [total, result])
+
+
+def _as_scalable(vector: Value) -> Value:
+    """SVE's intrinsics take only scalable vectors. One of 32 bytes lies in the low lanes.
+
+    It goes there as words, since LLVM would split a fixed vector of bfloat16 and spill the halves.
+    """
+    fixed = ir.VectorType(vector.type)
+    words, wanted = (
+        ir.VectorType.get([lanes], element, scalable=[True])
+        for lanes, element in [
+            (4, mlir.element_type(I32)),
+            (fixed.shape[0] // 2, fixed.element_type),
+        ]
+    )
+    source = mlir.value("llvm.bitcast", [vector], arith.type_of(I32, 8))
+    empty = mlir.value("llvm.mlir.poison", [], words)
+    inserted = mlir.value("vector.scalable.insert", [source, empty], words, pos=_first_lane())
+    return mlir.value("llvm.bitcast", [inserted], wanted)
+
+
+def _first_lane() -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), 0)
 
 
 def _as_operand(dot: Dot, vector: Value) -> Value:

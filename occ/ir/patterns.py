@@ -62,12 +62,11 @@ def is_sliding(node: Compute, load: Load) -> bool:
     for subscript in load.indices:
         for axis, tap in product(varying(node.axes), varying(node.reduction_axes)):
             stride, dilation = (index.coefficient(subscript, loop) for loop in (axis, tap))
-            if stride is not None and dilation is not None and 0 not in (stride, dilation):
-                if (
-                    estimate(stride) < estimate(dilation * tap.extent)
-                    and dilation != stride * axis.extent
-                ):
-                    return True
+            if stride is None or dilation is None or 0 in (stride, dilation):
+                continue
+            overlaps = estimate(stride) < estimate(dilation * tap.extent)
+            if overlaps and dilation != stride * axis.extent:
+                return True
     return False
 
 

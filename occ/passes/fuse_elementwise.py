@@ -1,6 +1,7 @@
 """Computes a map inside its users, where that saves a pass over memory and repeats no work."""
 
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Callable, Container
 
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
@@ -12,19 +13,15 @@ from occ.passes._graphs import MAX_PAYLOAD, crediting, inlined, payload_size
 _MAX_REPEATED_COST = 1
 
 
-def _after_reductions(graph: Graph) -> set[Tensor]:
-    """The maps that could end up in the tail of a reduction, where they are nearly free."""
-    totals: set[Tensor] = set()
+def _after_reductions(graph: Graph, can_pass: Callable[[Tensor], bool]) -> set[Tensor]:
+    """The totals, and the maps that follow them through operands which `can_pass`."""
+    found: set[Tensor] = set()
     for node in graph.nodes:
-        if isinstance(node, Compute) and (
-            node.reduction
-            or (
-                not has_branch(node.body)
-                and any(t in totals and t.size == node.result.size for t in node.reads())
-            )
-        ):
-            totals.add(node.result)
-    return totals
+        if isinstance(node, Compute):
+            follows = any(t in found and can_pass(t) for t in _large_operands(node))
+            if node.reduction or (follows and not has_branch(node.body)):
+                found.add(node.result)
+    return found
 
 
 def _reads_once(user: Node | None, tensor: Tensor) -> bool:
@@ -52,29 +49,31 @@ def _large_operands(node: Compute) -> list[Tensor]:
 
 
 def _should_fuse(
-    node: Compute, users: list[Node | None], tails: set[Tensor], shared: set[Tensor]
+    node: Compute, users: list[Node | None], following: set[Tensor], tails: set[Tensor]
 ) -> bool:
+    """`following` may join a reduction's kernel, and `tails` are nearly free in its registers."""
     if not all(_reads_once(user, node.result) for user in users):
         return False
-    # A total that has other users is stored in any case, and this map is then not its tail.
-    is_tail = node.result in tails and not shared >= tails.intersection(_large_operands(node))
     if len(users) > 1:
         is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(_large_operands(node)) <= 1
-        return is_cheap and not is_tail and not has_branch(node.body)
+        return is_cheap and node.result not in tails and not has_branch(node.body)
     (user,) = users
     assert isinstance(user, Compute)
-    if node.result in tails and user.reduction:
-        return not is_tail
-    if node.result in tails:
-        return is_map(user) and user.result in tails and user.result.size == node.result.size
-    return not has_branch(node.body) or user.result not in tails
+    if node.result not in following:
+        return not has_branch(node.body) or user.result not in following
+    if user.reduction:
+        return node.result not in tails
+    return user.result in following and user.result.size == node.result.size
 
 
 def _fuse(graph: Graph, weights: Container[Tensor]) -> None:
     """Goes backwards, so that the branches of a diamond have met before its top is looked at."""
     nodes: list[Node | None] = list(graph.nodes)
-    tails = _after_reductions(graph)
-    shared = {tensor for tensor, users in graph.users().items() if len(users) > 1}
+    uses = Counter(tensor for node in graph.nodes for tensor in node.reads())
+    following = _after_reductions(graph, lambda _: True)
+    # A diamond of maps, such as x * sigmoid(x), is one tail. Any other second user needs a store.
+    stored = {t for node in graph.nodes if not is_map(node) for t in node.reads() if uses[t] > 1}
+    tails = _after_reductions(graph, lambda tensor: tensor not in stored)
     readers: dict[Tensor, set[int]] = {tensor: {-1} for tensor in graph.outputs}
     for number, node in reversed(list(enumerate(graph.nodes))):
         homes = [number]
@@ -84,7 +83,7 @@ def _fuse(graph: Graph, weights: Container[Tensor]) -> None:
             # What is the same in every run is computed in the first alone.
             is_once = node.result in weights and cost(node.body) > 0
             repeats = any(t not in weights for user in users if user for t in user.results)
-            if not (is_once and repeats) and _should_fuse(node, users, tails, shared):
+            if not (is_once and repeats) and _should_fuse(node, users, following, tails):
                 fused = [crediting(inlined(u, {node.result: node}), node) for u in users if u]
                 if all(payload_size(user) <= MAX_PAYLOAD for user in fused):
                     nodes[number], homes = None, places

@@ -5,7 +5,7 @@ largest size yet seen, so that neither kind allocates in a warmed-up run.
 """
 
 import bisect
-from collections.abc import Container
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -54,18 +54,17 @@ def plan_memory(graph: Graph) -> Layout:
     return planner.layout
 
 
-def _hoist_invariants(graph: Graph, placed: Container[Tensor]) -> list[Node]:
+def _hoist_invariants(graph: Graph, placed: Iterable[Tensor]) -> list[Node]:
     """Moves to the front, and returns, the nodes that need to run only once in a context."""
-    once = invariants(graph)
+    once = invariants(graph).difference(placed)
     first: list[Node] = []
     rest: list[Node] = []
     for node in graph.nodes:
-        if once.issuperset((*node.reads(), *node.results)) and isinstance(node, Producer | Kernel):
-            if node.results[0] not in placed:
-                first.append(node)
-                continue
-            once.remove(node.results[0])
-        rest.append(node)
+        if isinstance(node, Producer | Kernel) and once.issuperset((*node.reads(), *node.results)):
+            first.append(node)
+        else:
+            once.difference_update(node.results)
+            rest.append(node)
     graph.nodes = first + rest
     return first
 

@@ -60,6 +60,21 @@ def test_views(machine):
 
 
 @on_each_machine
+def test_transposes_with_other_work(machine):
+    mixed = "e = Exp(a) t = Transpose(e) y = Sub(t, b)"
+    check(
+        machine,
+        [
+            *Case(mixed, a=given("m", "n"), b=given("n", "m")).at(m=[32, 19], n=[16, 45]).both(),
+            Case("t = Transpose(x) y = Pad(t, p)", x=given(21, 35), p=[1, 2, 3, 4]),
+            Case("t = Transpose(x) y = Greater(t, c)", x=given(21, 35, dtype="int64"), c=3),
+            Case("y = Transpose(x)", x=given(33, 17, dtype="uint8")),
+            Case("t = Transpose(a) y = Concat<axis=1>(t, b, t)", a=given(24, 19), b=given(19, 9)),
+        ],
+    )
+
+
+@on_each_machine
 def test_concatenation_and_padding(machine):
     def padded(mode, pads, *shape):
         return Case(f'e = Abs(x) p = Pad<mode="{mode}">(e, s) y = Neg(p)', x=given(*shape), s=pads)

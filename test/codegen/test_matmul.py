@@ -86,6 +86,25 @@ def test_threaded_and_cache_blocked(machine):
 
 
 @on_each_machine
+def test_deep_products_are_summed_in_slices(machine):
+    residual = "r = MatMul(c, d) p = MatMul(a, b) s = Add(p, r) t = Relu(s) y = MatMul(t, e)"
+    small = {"c": given(19, 3), "d": weight(3, 67), "e": weight(67, 5)}
+    check(
+        machine,
+        [
+            product(given("m", 4099), weight(4099, 67)).at(m=[1, 13]),
+            product(given(43, 4096), weight(4096, 64)),
+            Case(residual, a=given(19, 3000), b=weight(3000, 67), **small),
+            Case(
+                "y = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w)",
+                x=given(1, 300, 7, 7),
+                w=weight(70, 300, 3, 3),
+            ),
+        ],
+    )
+
+
+@on_each_machine
 def test_tails(machine):
     def tail(text, **tensors):
         return Case(f"p = MatMul(a, b) {text}", a=given(13, 9), b=weight(9, 21), **tensors)

@@ -35,6 +35,15 @@ def test_tensors_share_memory_only_when_they_may(pipeline):
     check(HOST, [*map(case, SHARING), *growing], pipeline)
 
 
+def test_what_is_computed_from_weights_alone_lasts_from_run_to_run():
+    text = (
+        "t = Tanh(w)  n = ReduceL2(t, zero)  v = Div(t, n)  a = MatMul(x, v)  b = Add(a, n)"
+        "  c = MatMul(b, w)  y1 = MatMul(c, t)  y2 = Softmax(v)  y3 = Reshape(n, flat)"
+    )
+    rows = Case(text, x=given("n", 13), w=weight(13, 13), flat=[-1], zero=[0]).at(n=[13, 2, 13])
+    check(HOST, rows.both())
+
+
 def plan_of(text, rows):
     loaded = load_source(case(text, rows).model(), HOST.target, None, Choices())
     run_stages(loaded, "vector")

@@ -146,3 +146,29 @@ def test_attention(machine):
             ),
         ],
     )
+
+
+@on_each_machine
+def test_statistics_of_channels_last_images(machine):
+    def after_convolution(text, side, **tensors):
+        x, w = given(1, 2, side, side), weight(24, 2, 1, 1)
+        return Case(f"c = Conv(x, w) {text}", x=x, w=w, **tensors)
+
+    instances = "r = Reshape(c, s) y = InstanceNormalization(r, g, b)"
+    groups = "y = GroupNormalization<num_groups=8>(c, g, b)"
+    check(
+        machine,
+        [
+            after_convolution("y = GlobalAveragePool(c)", 41),
+            after_convolution("y = GlobalMaxPool(c)", "n").at(n=[1, 40]),
+            after_convolution(groups, 39, g=weight(24), b=weight(24)),
+            after_convolution(instances, 40, s=[1, 4, -1], g=weight(4), b=weight(4)),
+        ],
+    )
+
+
+@on_each_machine
+def test_attention_with_masks_near_the_smallest_float(machine):
+    text = "s = MatMul(q, k) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)"
+    mask = np.resize(np.float32([0, -80, -87.5, -100, -1e30, -np.inf]), (9, 21))
+    check(machine, [Case(text, q=given(9, 4), k=given(4, 21), v=given(21, 5), mask=mask)])

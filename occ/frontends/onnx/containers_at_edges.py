@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from occ.frontends.onnx.interface import input_infos
 
@@ -58,7 +58,8 @@ class _Wrapper:
     def fetch(self, name: str, type: onnx.TypeProto) -> Any:
         if _kind(type) == "sequence_type":
             (length,) = self._tensors([self._add("SequenceLength", [name])])
-            positions = [self._add("Constant", [], value_int=k) for k in range(length)]
+            numbers = map(numpy_helper.from_array, np.arange(length))
+            positions = [self._add("Constant", [], value=number) for number in numbers]
             return self._tensors([self._add("SequenceAt", [name, k]) for k in positions])
         if _kind(type) == "optional_type":
             if not self._tensors([self._add("OptionalHasElement", [name])])[0]:

@@ -23,6 +23,8 @@ from occ.ir.semantics import I64
 
 Values = Sequence[AnyValue]
 
+_OTHER_RANK = "at these sizes its result has another rank; compile the model with its shapes fixed"
+
 
 def branch(
     build: Builder, condition: Scalar, then: Callable[[], Values], otherwise: Callable[[], Values]
@@ -44,6 +46,13 @@ def branch(
     if failures:
         build.graph.nodes += next(graph for graph in graphs if graph is not failures[0]).nodes
         return results[0]
+    ranks = [[x.tensor.rank for x in values if isinstance(x, Value)] for values in results]
+    if sum(ranks[0]) != sum(ranks[1]) and not condition.loads:
+        # A squeeze of a symbolic dimension is exported so, and that dimension is meant to be 1.
+        kept = int(sum(ranks[1]) < sum(ranks[0]))
+        build.check(~condition if kept else condition, _OTHER_RANK)
+        build.graph.nodes += graphs[kept].nodes
+        return results[kept]
     if len(results[0]) != len(results[1]):
         raise OccError(f"its branches have {len(results[0])} and {len(results[1])} outputs")
     inner, forms = _symbols(*graphs), []

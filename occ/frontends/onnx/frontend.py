@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 
 from occ.errors import OccError
+from occ.frontends.imported import ImportedProgram
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.importer import Importer, blame
@@ -48,7 +49,13 @@ def translate(
     arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
     results = importer.import_main_graph(arguments)
     outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
-    return Program(builder.graph, Signature(inputs, outputs), target)
+
+    def text() -> str:
+        from occ.frontends.onnx.dialect import write_dialect
+
+        return write_dialect(file.model, inputs)
+
+    return ImportedProgram(builder.graph, Signature(inputs, outputs), target, input_text=text)
 
 
 def source_name(source: str | Path | onnx.ModelProto) -> str:

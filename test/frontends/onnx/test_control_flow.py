@@ -52,8 +52,8 @@ def test_a_branch_that_cannot_work_fails_only_when_taken():
             compiled(np.array(False), floats(2), floats(3))
 
 
-def test_a_branch_chosen_by_shapes_may_change_the_rank():
-    model = text_model("""g (float[n, 1] x) => (y) <int64[1] one = {1}> {
+def test_a_squeeze_of_a_symbolic_dimension_takes_it_to_be_1():
+    model = text_model("""g (float[m, n] x) => (y) <int64[1] one = {1}> {
         last = Shape<start = 1>(x)
         c = Equal(last, one)
         y = If(c) <
@@ -61,7 +61,11 @@ def test_a_branch_chosen_by_shapes_may_change_the_rank():
             else_branch = e () => (float[?, ?] r) { r = Identity(x) }
         >
     }""")
-    assert_close(run(model, {"x": floats(3, 1)}), [floats(3, 1)[:, 0]])
+    with occ.compile(model) as compiled:
+        assert_close([compiled(floats(3, 1))], [floats(3, 1)[:, 0]])
+        with refused("at these sizes its result has another rank"):
+            compiled(floats(3, 2))
+    assert_close([occ.compile(model, [floats(3, 2)])(floats(3, 2))], [floats(3, 2)])
 
 
 @pytest.mark.parametrize("opset", [11, 21])

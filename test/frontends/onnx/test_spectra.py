@@ -85,3 +85,10 @@ def test_windows_and_filters(opset):
 def test_refusals(message, op_type, inputs):
     with refused(message):
         run(*node_model(op_type, *inputs))
+
+
+def test_a_negative_constant_has_the_phase_pi():
+    signal = np.full((1, 8, 1), -1, np.float32)
+    (y,) = run(*node_model("STFT", signal, np.array(4), None, np.array(4), opset=17))
+    real, imaginary = y[0, :, 0].T
+    assert (real == -4).all() and (imaginary > 0).all() and (imaginary < 1e-17).all()

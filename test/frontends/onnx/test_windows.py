@@ -58,7 +58,8 @@ def slide(x, window, combine):
         rows = [table[k] for table, k in zip(tables, place)]
         taps = [np.flatnonzero((row >= 0) & (row < n)) for row, n in zip(rows, x.shape[2:])]
         values = x[(..., *np.ix_(*(row[k] for row, k in zip(rows, taps))))]
-        count = math.prod((row < end).sum() for row, end in zip(rows, ends))
+        is_dilated = max(window.get("dilations", [1])) > 1
+        count = math.prod(((row < end) | is_dilated).sum() for row, end in zip(rows, ends))
         results.append(combine(values.reshape(*x.shape[:2], -1), np.ix_(*taps), count))
     y = np.stack(results, -1).astype(x.dtype)
     return y.reshape(*y.shape[:2], *map(len, tables))

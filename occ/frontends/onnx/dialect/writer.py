@@ -5,7 +5,6 @@ from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from occ.frontends.onnx.dialect import spelling
 from occ.frontends.onnx.interface import declared_shape, input_infos
-from occ.frontends.onnx.model_file import read_model
 from occ.frontends.onnx.structure import domain_of, opsets_of, running_order, subgraphs
 from occ.ir import mlir
 from occ.ir.mlir import Operation, Type, Value, ir
@@ -25,9 +23,8 @@ _MAX_SHOWN_ELEMENTS = 64
 _ENTRY = "main_graph"
 
 
-def write_dialect(source: str | Path | onnx.ModelProto, inputs: Sequence[TensorSpec] = ()) -> str:
+def write_dialect(model: onnx.ModelProto, inputs: Sequence[TensorSpec] = ()) -> str:
     """For a model that has been imported already. `inputs` take the place of those it declares."""
-    model = read_model(source if isinstance(source, onnx.ModelProto) else Path(source)).model
     model, context = _typed_outline(model, inputs), mlir.new_context()
     context.allow_unregistered_dialects = True
     with context, ir.Location.unknown():

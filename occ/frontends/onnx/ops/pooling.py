@@ -66,9 +66,13 @@ def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
 def average_pool(node: Node, x: Tensor) -> Tensor:
     build, window = node.build, _read_window(node, x)
     counts_padding = node.flag("count_include_pad")
+    # ONNX's text does not say whether ceil_mode's overhang is padding. In PyTorch, whose exports
+    # rely on it, it is not. PyTorch has no dilated average, and ONNX's tests of one count it.
+    counts_overhang = counts_padding and max(window.dilations) > 1
 
     def taps(axis: int, place: Dim) -> Dim:
-        """What overhangs the padding is never counted."""
+        if counts_overhang:
+            return window.kernel[axis]
         start, end = window.before[axis], window.before[axis] + x.shape[2 + axis]
         if counts_padding:
             start, end = 0, end + window.after[axis]

@@ -33,7 +33,7 @@ class Site:
 
     kernel: str
     sources: tuple[str, ...]
-    shape: str = ""
+    shape: str
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ def _roofline_plot(profile: Profile, slowest: Sequence[KernelProfile]) -> Elemen
         height, ridge = y.at(peak), x.at(max(peak / slopes["cache"], x.ticks[0]))
         parts.append(_line((ridge, height), (x.end, height), "roof"))
         label = f"{kind} peak {peak:.0f} GFLOP/s"
-        parts.append(_tag("text", label, x=ridge + 4, y=height - 6))
+        parts.append(_tag("text", label, x=ridge + 40, y=height - 6))
     parts += _points(kernels, x, y)
     return _tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label="Roofline")
 

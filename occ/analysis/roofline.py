@@ -16,7 +16,9 @@ from occ.runtime.jit import JITExecutor
 from occ.targets import TargetArch
 
 _TRIAL_SECONDS = 0.01
-_TRIALS = 8
+_TRIALS = 10
+_CLOCK_TICK = 1e-6
+_MOST_GROWTH = 200  # from one trial to the next, in case the clock is coarse
 _BEYOND_CACHES = 512 << 20
 _STREAMS = 4  # one stream for each thread does not keep the memory busy
 _I64 = ir.IntType(64)
@@ -84,7 +86,7 @@ def peak_gflops(target: TargetArch, threads: int, kind: str = "f32") -> float:
         vector = ir.VectorType(ir.IntType(32), vector.count) if kind == "int8" else vector
     arrays = [np.zeros(vector.count * chains, np.float32) for _ in range(threads)]
     kernel = _loop(vector, chains, steps, multiply_add)
-    return _best_rate(kernel, arrays) * steps * chains * operations / 1e9
+    return _repeat_rate(kernel, arrays) * steps * chains * operations / 1e9
 
 
 def _dot_product(builder: ir.IRBuilder, dot: Dot, total: ir.Value, factor: ir.Value) -> ir.Value:
@@ -111,7 +113,7 @@ def _read_rate(target: TargetArch, arrays: Sequence[np.ndarray], nbytes: int) ->
         return builder.fadd(total, builder.load(address, typ=vector, align=4))
 
     kernel = _loop(vector, chains, steps, read)
-    return _best_rate(kernel, arrays) * steps * chains * vector.count * 4 / 1e9
+    return _repeat_rate(kernel, arrays) * steps * chains * vector.count * 4 / 1e9
 
 
 def _vector(target: TargetArch) -> ir.VectorType:
@@ -162,21 +164,24 @@ def _loop(vector: ir.VectorType, chains: int, steps: int, advance: Step) -> JITE
     return JITExecutor(str(module))
 
 
-def _best_rate(kernel: JITExecutor, arrays: Sequence[np.ndarray]) -> float:
-    """Repeats per second in the best trial, over all threads: one for each array."""
+def _repeat_rate(kernel: JITExecutor, arrays: Sequence[np.ndarray]) -> float:
+    """Repeats per second in a good trial, over all threads: one for each array.
+
+    Threads are timed by their CPU time, so that being preempted does not lower the rate.
+    The very best trial is passed over, since its threads may have taken turns.
+    """
     together = threading.Barrier(len(arrays))
 
-    def work(array: np.ndarray, repeats: int) -> tuple[float, float]:
+    def work(array: np.ndarray, repeats: int) -> float:
         together.wait()
-        start = time.perf_counter()
+        start = time.thread_time()
         kernel.execute("kernel", array, repeats)
-        return start, time.perf_counter()
+        return repeats / max(time.thread_time() - start, _CLOCK_TICK)
 
     kernel.execute("kernel", arrays[0], 1)
-    best, repeats = 0.0, 1
+    rates, repeats = [], 1
     with ThreadPoolExecutor(len(arrays)) as pool:
         for _ in range(_TRIALS):
-            starts, ends = zip(*pool.map(work, arrays, [repeats] * len(arrays)))
-            best = max(best, repeats / (max(ends) - min(starts)))
-            repeats = max(1, int(best * _TRIAL_SECONDS))
-    return best * len(arrays)
+            rates.append(sum(pool.map(work, arrays, [repeats] * len(arrays))))
+            repeats = min(int(rates[-1] / len(arrays) * _TRIAL_SECONDS) + 1, _MOST_GROWTH * repeats)
+    return float(np.percentile(rates, 75))

@@ -79,7 +79,7 @@ def shape_of(node: Call) -> str:
     """The loops of the node's largest stage: its result's, then those that it reduces over."""
     part, _ = max(_parts(node), key=lambda part: estimate(part[1]))
     spelt = ["x".join(f"{n}" if isinstance(n, int) else "?" for n in x) for x in _shapes(part)]
-    return " over ".join(filter(None, spelt))
+    return " over ".join([spelt[0] or "1", *filter(None, spelt[1:])])
 
 
 def _shapes(part: Compute | Update) -> tuple[Sequence[Dim], Sequence[Dim]]:

@@ -155,7 +155,14 @@ class RandomGraph:
     def concat(self, x):
         axis = self.axis(x)
         new = self.operand([*x.shape[:axis], self.pick(SIZES), *x.shape[axis + 1 :]])
-        other = self.pick([new, self.pick(self.values)])
+        # ONNX Runtime lets an empty operand have any shape, which ONNX does not.
+        rest = [d for d in range(x.rank) if d != axis]
+        fitting = [
+            y
+            for y in self.values
+            if y.rank == x.rank and all(y.shape[d] == x.shape[d] for d in rest)
+        ]
+        other = self.pick([new, self.pick(fitting)])
         return self.node("Concat", *self.random.sample([x, other], 2), axis=axis)
 
     def pad(self, x):

@@ -19,6 +19,7 @@ class Artifact:
     name: str  # the prefix of the C symbols
     alternatives: Sequence["Artifact"] = ()  # the same model, compiled for other CPUs
     external_weights: bool = False  # in `<output's name>.weights` rather than inside the output
+    calls_outside: bool = False  # may call functions that only the loading program defines
 
     def __post_init__(self) -> None:
         if not (self.name.isascii() and self.name.isidentifier()):

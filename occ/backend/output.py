@@ -66,11 +66,14 @@ class _Build:
             list(pool.map(compile_part, modules, objects))
             shutil.copyfile(runtime.result(), self.scratch / "runtime.o")
 
+        is_open = self.artifact.calls_outside
         if self.target.os == "macos":
             options = ["-install_name", f"@rpath/{path.name}"]
+            options += ["-fallow-shlib-undefined"] * is_open
         else:
             (self.scratch / "weights.ld").write_text(elf_weights.LINKER_SCRIPT)
-            options = [f"-fsoname={path.name}", "-z", "defs", "-T", "weights.ld"]
+            options = [f"-fsoname={path.name}", "-T", "weights.ld"]
+            options += [] if is_open else ["-z", "defs"]
         self.tools.zig(
             *("build-lib", "-dynamic", "-target", self.tools.zig_target, "-OReleaseFast"),
             *("-fno-compiler-rt", "-fno-ubsan-rt", "-lc", "--name", "model", *options),

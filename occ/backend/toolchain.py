@@ -69,15 +69,15 @@ class Toolchain:
             text=llvm_ir,
         )
 
-    def runtime_ir(self) -> str:
+    def runtime_ir(self, source: str = "runtime.c", *defines: str) -> str:
         def build(path: Path) -> None:
             self.zig(
-                *("cc", "-target", self.zig_target, *_RUNTIME_FLAGS),
-                *("-S", "-emit-llvm", "runtime.c", "-o", path),
+                *("cc", "-target", self.zig_target, *_RUNTIME_FLAGS, *defines),
+                *("-S", "-emit-llvm", source, "-o", path),
                 cwd=_RUNTIME_SOURCES,
             )
 
-        return self._cached(".ll", build).read_text("utf-8")
+        return self._cached(f"-{Path(source).stem}{''.join(defines)}.ll", build).read_text("utf-8")
 
     def runtime_object(self) -> Path:
         def build(path: Path) -> None:

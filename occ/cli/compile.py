@@ -21,9 +21,12 @@ from occ.errors import UsageError
 @click.option(
     "--target",
     metavar="NAME[,NAME]",
-    help="See `occ targets`. Given several, the library picks one as it loads.  [default: host]",
+    help="A CPU or gpu: see `occ targets`. Given several, the library picks one as it loads."
+    "  [default: host]",
 )
 @click.option("--features", metavar="+A,-B", help="Add features to the target, or remove them.")
+@options.gpu_arch
+@options.gpu_runtime
 @options.shape
 @options.dim
 @options.pipeline
@@ -37,7 +40,7 @@ from occ.errors import UsageError
 )
 @click.option("--no-dumps", is_flag=True, help="Write no dumps.")
 @click.option("--dump-passes", is_flag=True, help="Also write a numbered dump after every pass.")
-@click.option("--stop-after", metavar="STAGE", help="Stop after linalg, vector or llvm.")
+@click.option("--stop-after", metavar="STAGE", help="Stop early: see `occ pipelines`.")
 @click.option("--name", metavar="PREFIX", help="Prefix of the C symbols.  [default: output stem]")
 @options.precision
 @options.entry
@@ -59,6 +62,8 @@ def compile_command(
     output: Path | None,
     target: str | None,
     features: str | None,
+    gpu_arch: str | None,
+    gpu_runtime: str | None,
     shapes: dict[str, tuple[int, ...]],
     dims: dict[str, int],
     pipeline: str | None,
@@ -89,6 +94,7 @@ def compile_command(
 
     if no_dumps and (dump_dir or dump_passes):
         raise UsageError("--no-dumps contradicts --dump-dir and --dump-passes")
+    target = options.choose_target(target, gpu_arch, gpu_runtime)
     if features and target is None:
         target = "host"
     names = [] if target is None else target.split(",")

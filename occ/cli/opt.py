@@ -15,6 +15,7 @@ from occ.cli import options
 @options.pipeline
 @options.level
 @options.target
+@options.gpu_arch
 @options.shape
 @options.dim
 @options.precision
@@ -27,6 +28,7 @@ def opt_command(
     pipeline: str | None,
     level: str | None,
     target: str | None,
+    gpu_arch: str | None,
     shapes: dict[str, tuple[int, ...]],
     dims: dict[str, int],
     precision: str | None,
@@ -41,6 +43,7 @@ def opt_command(
     from occ.driver.compiler import CPUCompiler
     from occ.driver.source import Choices, decode
 
+    target = options.choose_target(target, gpu_arch, None)
     compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))
     model = decode(sys.stdin.buffer.read(), Path("<stdin>")) if source == Path("-") else source
     with showing_progress(quiet=not verbose, verbose=verbose) as listener:

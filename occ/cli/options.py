@@ -50,6 +50,24 @@ def _verbosity(_: click.Context, __: click.Parameter, verbose: bool) -> bool:
     return verbose
 
 
+def choose_target(target: str | None, gpu_arch: str | None, gpu_runtime: str | None) -> str | None:
+    """Folds aircc's two GPU options into the target's spelling."""
+    from occ.targets import TargetArch
+    from occ.targets.gpus import DEFAULT_GPUS
+
+    if not gpu_arch and not gpu_runtime:
+        return target
+    chosen = TargetArch.named(target or "gpu")
+    if gpu_arch or not chosen.gpu or (target or "gpu").lower() == "gpu":
+        chosen = chosen.with_gpu(gpu_arch or DEFAULT_GPUS[gpu_runtime or ""])
+    if chosen.gpu and gpu_runtime not in (None, chosen.gpu.runtime):
+        raise UsageError(
+            f"{chosen.gpu.name} is launched through {chosen.gpu.runtime}, not {gpu_runtime}",
+            f"--gpu-runtime {chosen.gpu.runtime}",
+        )
+    return chosen.spelling
+
+
 def choose_pipeline(pipeline: str | None, level: str | None) -> str | None:
     if pipeline and level:
         raise UsageError(f"-O{level} and --pipeline each choose a pipeline: give only one")
@@ -73,7 +91,15 @@ dim = click.option(
     help="Fix a symbolic dimension. Repeatable.",
 )
 target = click.option(
-    "--target", metavar="NAME", help="A CPU or a level: see `occ targets`.  [default: host]"
+    "--target", metavar="NAME", help="A CPU, a level or gpu: see `occ targets`.  [default: host]"
+)
+gpu_arch = click.option(
+    "--gpu-arch", metavar="NAME", help="The GPU: see `occ targets`.  [default: gfx942]"
+)
+gpu_runtime = click.option(
+    "--gpu-runtime",
+    type=click.Choice(["HIP", "CUDA"], case_sensitive=False),
+    help="The driver that launches the kernels.  [default: the GPU's own]",
 )
 pipeline = click.option(
     "--pipeline", metavar="NAME|FILE", help="See `occ pipelines`.  [default: default]"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,32 +14,28 @@ from occ.targets import TargetArch
 
 if TYPE_CHECKING:
     from occ.driver.dump import Dump
+    from occ.driver.source import Choices
 
 MARK = "occ.gpu_program"  # on the module; holds the stem that its dumps are named after
 _PIPELINES = ("air", "air-cpu")
 _SHARED_STAGES = Position(2)  # up to here the two pipelines are the same, whatever the target
 
 
-def has_gpu_code(text: str | bytes) -> bool:
-    return isinstance(text, str) and has_gpu_operations(text)
+def has_gpu_code(text: str) -> bool:
+    return has_gpu_operations(text)
 
 
 def is_gpu_program(program: Program) -> bool:
     return MARK in getattr(getattr(program.code, "operation", None), "attributes", ())
 
 
-def load(
-    text: str,
-    path: Path,
-    target: TargetArch,
-    shapes: Mapping[str, Sequence[int]],
-    dims: Mapping[str, int],
-    entry: str | None,
-) -> Program:
+def load(text: str, path: Path, target: TargetArch, choices: Choices) -> Program:
     from occ.frontends.air import frontend
     from occ.ir.mlir import ir
 
-    program = frontend.load(text, path, target, shapes, dims, entry)
+    if choices.precision not in (None, "f32"):
+        raise UsageError(f"{path}: a GPU program computes in the types that it is written with")
+    program = frontend.load(text, path, target, choices.shapes, choices.dims, choices.entry)
     stem = path.stem.encode(errors="replace").decode()
     program.module.operation.attributes[MARK] = ir.StringAttr.get(stem, program.module.context)
     return program
@@ -50,7 +45,7 @@ def pipeline_for(target: TargetArch) -> Pipeline:
     return load_pipeline("air" if target.gpu else "air-cpu")
 
 
-def resumed_pipeline(dump: Dump, path: Path) -> Pipeline:
+def resumed_pipeline(dump: Dump) -> Pipeline:
     """An early dump may go on to a CPU or to any GPU, whichever it was made for."""
     if not is_gpu_program(dump.program):
         refuse_gpu(dump.program.target)
@@ -59,11 +54,11 @@ def resumed_pipeline(dump: Dump, path: Path) -> Pipeline:
     return dump.pipeline
 
 
-def dump_prefix(program: Program, path: Path) -> str:
+def dump_prefix(program: Program) -> str:
     """aircc names its dumps after the input."""
     if not is_gpu_program(program):
         return ""
-    stem = getattr(program.module.operation.attributes[MARK], "value", path.stem)
+    stem = getattr(program.module.operation.attributes[MARK], "value", "gpu")
     return re.sub(r"[/\0]", "_", f"{stem}_")
 
 

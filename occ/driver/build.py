@@ -125,6 +125,8 @@ def _check(request: Request) -> None:
         raise UsageError("--stop-after with --no-dumps would write nothing", "-o FILE.mlir")
     if len(request.targets) > 1 and (request.stop_after or request.writes_mlir):
         raise UsageError("a dump is for one target, and --target names several")
+    if len(request.targets) > 1 and any(target.gpu for target in request.targets):
+        raise UsageError("a library for a GPU has one target, and --target names several")
     if request.depfile and output and request.depfile.resolve() == output.resolve():
         raise UsageError(f"{output}: is both the output and the depfile")
     for path in filter(None, (output, request.depfile)):
@@ -176,7 +178,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
     used = program.plan.weights if program.plan else weights
     weight_bytes = sum(weights[name].nbytes for name in used)
     memory = (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
-    names = ",".join(target.name for target in targets)
+    names = ",".join(target.gpu.name if target.gpu else target.name for target in targets)
     return Report(names, program.kernels, weight_bytes, *memory), stale
 
 
@@ -204,7 +206,8 @@ def _resumes_in_place(request: Request, loaded: Loaded) -> bool:
 def _stale_dumps(request: Request, loaded: Loaded) -> list[Path]:
     """All of an earlier compile's dumps, except those that this one continues."""
     after: Position | None = loaded.position if _resumes_in_place(request, loaded) else None
-    stale = dump_files(request.dump_folder, after) + dump_files(request.dump_folder / FAILED)
+    folder, prefix = request.dump_folder, loaded.dump_prefix
+    stale = dump_files(folder, after, prefix) + dump_files(folder / FAILED, prefix=prefix)
     inputs = [request.source_path, loaded.weights.path if loaded.weights else None]
     return [path for path in stale if not any(read and path.samefile(read) for read in inputs)]
 

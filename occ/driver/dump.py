@@ -120,7 +120,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
     if plan and program.target != recorded:
         raise UsageError(
             f"{path}: this dump is already tiled for {recorded.spelling}",
-            "step1_linalg.mlir, or `occ compile` with no --target",
+            "the first stage's dump, or `occ compile` with no --target",
         )
     if plan and (missing := [name for name in plan.weights if name not in weights]):
         raise OccError(f"{path}: the weights file has no weight '{missing[0]}'")
@@ -128,8 +128,10 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
 
 
 def _parse(text: str, path: Path) -> mlir.Module:
+    context = mlir.new_context()
+    context.allow_unregistered_dialects = '"air.' in text  # in the dump before the first pass
     try:
-        return ir.Module.parse(text, mlir.new_context())
+        return ir.Module.parse(text, context)
     except ir.MLIRError as error:
         place = re.search(r'":(\d+:\d+)', str(error))
         raise OccError(f"{path}{':' + place[1] if place else ''}: {diagnosis(error)}") from None

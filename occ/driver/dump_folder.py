@@ -24,6 +24,7 @@ class DumpWriter:
     ) -> None:
         self.program, self.pipeline = loaded.program, loaded.pipeline
         self.folder, self.listener, self.every_pass = folder, listener, every_pass
+        self.prefix = loaded.dump_prefix
         self.weights: WeightsFile | None = None
 
     def share(self, weights: WeightsFile) -> None:
@@ -40,16 +41,18 @@ class DumpWriter:
             text = _INPUT_HEADING + self.program.input_text().removeprefix(_INPUT_HEADING)
             (self.folder / "step0_input.mlir").write_text(text, "utf-8")
         if self.every_pass:
-            self.write("pass1.00_import.mlir", Position())
+            self.write(f"{self.prefix}pass1.00_import.mlir", Position())
 
     def after_pass(self, position: Position) -> None:
         if self.every_pass:
             step = self.pipeline.stages[position.stage].steps[position.steps - 1]
             name = re.sub(r"[^\w-]+", "-", re.sub(r"\{.*\}", "", step.name)).strip("-")[:60]
-            self.write(f"pass{position.stage + 1}.{position.steps:02}_{name}.mlir", position)
+            number = f"{position.stage + 1}.{position.steps:02}"
+            self.write(f"{self.prefix}pass{number}_{name}.mlir", position)
 
     def after_stage(self, index: int) -> None:
-        self.write(f"step{index + 1}_{self.pipeline.stages[index].name}.mlir", Position(index + 1))
+        name = self.pipeline.stages[index].name
+        self.write(f"{self.prefix}step{index + 1}_{name}.mlir", Position(index + 1))
 
     def write(self, name: str, position: Position) -> None:
         path = self.folder / name
@@ -61,11 +64,12 @@ class DumpWriter:
         self.listener(Dumped(path))
 
 
-def dump_files(folder: Path, after: Position | None = None) -> list[Path]:
+def dump_files(folder: Path, after: Position | None = None, prefix: str = "") -> list[Path]:
     """The dumps and weights files that occ wrote in `folder`, or only those past a position."""
     found = []
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        if (name := _FILE_NAME.fullmatch(path.name)) and path.is_file():
+        name = _FILE_NAME.fullmatch(path.name, len(prefix))
+        if name and path.name.startswith(prefix) and path.is_file():
             position = (
                 Position(int(name[1])) if name[1] else Position(int(name[2]) - 1, int(name[3]))
             )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from occ.backend import Artifact, c_header, c_identifier, jit_ir, write_output
+from occ.driver.air import is_gpu_program
 from occ.driver.steps import PassFailure
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
@@ -20,6 +21,8 @@ _DISK_FULL = re.compile("No space left|NoSpaceLeft|quota exceeded|DiskQuota")  #
 
 
 def jit(program: Program, threads: int | None) -> JITModel:
+    if program.target.gpu:
+        raise UsageError("code for a GPU is not compiled just in time", "compile it, then occ.load")
     artifact = _artifact(program, "model")
     return JITModel(jit_ir(artifact), artifact.weights, threads)
 
@@ -62,6 +65,11 @@ def write_code(
 def _artifact(program: Program, name: str) -> Artifact:
     if program.plan is None:
         raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
+    if is_gpu_program(program):
+        from occ.gpu.linking import link_program
+
+        parts = link_program(program), program.target, program.signature, program.plan
+        return Artifact(*parts, weights=(), name=name, calls_outside=True)
     llvm_ir = to_llvm_ir(program.module)
     weights = [program.weights[weight] for weight in program.plan.weights]
     return Artifact(llvm_ir, program.target, program.signature, program.plan, weights, name)

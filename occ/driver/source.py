@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from occ.driver import air
 from occ.driver.dump import is_dump, read_dump
 from occ.driver.frameworks import framework_of
 from occ.driver.pipeline import Pipeline, Position, load_pipeline
@@ -52,6 +53,10 @@ class Loaded:
     weights: WeightsFile | None = None
     is_resumed: bool = False
 
+    @property
+    def dump_prefix(self) -> str:
+        return air.dump_prefix(self.program)
+
 
 def load_source(
     source: Any, target: TargetArch | None, pipeline: Pipeline | None, choices: Choices
@@ -73,8 +78,14 @@ def load_source(
                 f"{source.path}: this dump's precision is {dump.program.precision}",
                 "give --precision when compiling the model",
             )
-        return Loaded(dump.program, dump.pipeline, dump.position, dump.weights, is_resumed=True)
-    program = _import(source, target or TargetArch.detect_host(), choices)
+        pipeline = air.resumed_pipeline(dump)
+        return Loaded(dump.program, pipeline, dump.position, dump.weights, is_resumed=True)
+    target = target or TargetArch.detect_host()
+    if isinstance(source, Text) and isinstance(source.text, str) and air.has_gpu_code(source.text):
+        program = air.load(source.text, source.path, target, choices)
+        return Loaded(program, pipeline or air.pipeline_for(target))
+    air.refuse_gpu(target)
+    program = _import(source, target, choices)
     program.precision = choices.precision or "f32"
     return Loaded(program, pipeline or load_pipeline("default"))
 

@@ -12,7 +12,7 @@ from occ.ir.semantics import F32, F64, INEXACT
 _OPERATIONS = {f"math.{op}": op for op in INEXACT - {"fma"}}
 
 
-def _own_body(program: Program, op: str, argument: Value) -> Value:
+def own_body(program: Program, op: str, argument: Value) -> Value:
     count = arith.lanes_of(argument)
     code, lanes = Code(program.target, payload.emit), payload.Lanes(count) if count else None
     x = Tensor(F32, (2,))[lanes.lane if lanes else 0]
@@ -62,7 +62,7 @@ def run(program: Program) -> None:
                 with ir.InsertionPoint(block := mlir.add_block(function, types)):
                     arguments = list(block.arguments)
                     result = (
-                        _own_body(program, kind, *arguments)
+                        own_body(program, kind, *arguments)
                         if is_own
                         else _libm_body(module, kind, arguments)
                     )

@@ -1,0 +1,1 @@
+"""What the passes for GPU programs share, and how such a program is linked."""

@@ -1,11 +1,11 @@
 """Where in the user's code an FX node came from."""
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
-
-LINE = "occ_line"  # the key of a (file, line) among a node's annotations
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[2]}/")
@@ -15,11 +15,20 @@ def is_users(file: str) -> bool:
     return not file.startswith((*_LIBRARIES, "<eval_with_key>")) and "contextlib" not in file
 
 
+class _UsersFunctions(set):
+    def __contains__(self, function: object) -> bool:
+        return isinstance(function, tuple) and is_users(function[0])
+
+
+def noting_every_line() -> AbstractContextManager:
+    """Export itself notes only the lines of functions that are named `forward`."""
+    return patch("torch.fx.proxy._STACK_TRACE_ANCHORS", _UsersFunctions(), create=True)
+
+
 def source_line(node: torch.fx.Node) -> tuple[str, int] | None:
     """The innermost line that is not PyTorch's own."""
     frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
-    own = next((frame for frame in reversed(frames) if is_users(frame[0])), None)
-    return (node.meta.get("custom") or {}).get(LINE) or own
+    return next((frame for frame in reversed(frames) if is_users(frame[0])), None)
 
 
 def label(node: torch.fx.Node) -> str:

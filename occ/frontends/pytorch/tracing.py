@@ -1,7 +1,6 @@
 """Runs torch.export on a module or a function."""
 
 import inspect
-import sys
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.traceback import annotate
 from torch.utils import _pytree as pytree
 
 from occ.errors import OccError, UsageError
 from occ.frontends.pytorch.exported import Traced
 from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest, split_examples
-from occ.frontends.pytorch.places import LINE, is_users
+from occ.frontends.pytorch.places import is_users, noting_every_line
 from occ.runtime.tensors import as_array, is_tensor
 
 _CONSTANTS = (bool, int, float, str, type(None))
@@ -25,32 +23,12 @@ _SMALLEST_SYMBOLIC = 2  # torch.export takes a size of 0 or 1 to be fixed
 class _Flat(torch.nn.Module):
     """Takes and returns only tensors, so that export need know nothing of how they are nested."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
+    def __init__(self, function: Callable[..., Any], call: Callable[..., list[Any]]) -> None:
         super().__init__()
-        self.model = getattr(function, "__self__", function)
-
-        def call(tensors: Sequence[torch.Tensor]) -> list[Any]:
-            args, kwargs = arguments.filled(tensors)
-            with _NotingLines():
-                leaves, spec = pytree.tree_flatten(function(*args, **kwargs))
-            results.append(Nest(spec, list(map(_result_leaf, leaves))))
-            return [x for x, leaf in zip(leaves, results[-1].leaves) if leaf is TENSOR]
-
-        results, self.call = list[Nest](), call
-        self.result_nest = lambda: results[-1]
+        self.model, self.call = getattr(function, "__self__", function), call
 
     def forward(self, *tensors: torch.Tensor) -> list[Any]:
         return self.call(tensors)
-
-
-class _NotingLines(torch.overrides.TorchFunctionMode):
-    """Export itself notes only the lines of functions that are named `forward`."""
-
-    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        frames = traceback.walk_stack(sys._getframe())
-        places = ((frame.f_code.co_filename, line) for frame, line in frames)
-        with annotate({LINE: next((place for place in places if is_users(place[0])), None)}):
-            return function(*args, **(kwargs or {}))
 
 
 def trace(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]]) -> Traced:
@@ -69,13 +47,24 @@ def trace(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]])
         {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(shape) if isinstance(size, str)}
         for shape in declared
     )
+    results: list[Nest] = []
+
+    def call(tensors: Sequence[torch.Tensor]) -> list[Any]:
+        args, kwargs = arguments.filled(tensors)
+        leaves, spec = pytree.tree_flatten(source(*args, **kwargs))
+        results.append(Nest(spec, list(map(_result_leaf, leaves))))
+        return [x for x, leaf in zip(leaves, results[-1].leaves) if leaf is TENSOR]
+
     try:
-        with torch.no_grad():
+        with torch.no_grad(), noting_every_line(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*(_flat_weights|Manually populate)")
             if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
                 source = _unscripted(source, *arguments.filled(tensors))
-            flat = _Flat(source, arguments)
             program = torch.export.export(
-                flat, tuple(tensors), dynamic_shapes=(dynamic,) if any(dynamic) else None
+                _Flat(source, call),
+                tuple(tensors),
+                {},
+                dynamic_shapes=(dynamic,) if any(dynamic) else None,
             )
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
@@ -83,7 +72,7 @@ def trace(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]])
         cause = " ".join(str(error).strip().split("\n\n")[0].split())
         hint = "torch.cond for a branch on a tensor's value" if "data-dependent" in cause else None
         raise OccError(f"{origin}: {place}torch.export cannot trace it: {cause}", hint) from error
-    return Traced(program, origin, arguments, flat.result_nest(), declared)
+    return Traced(program, origin, arguments, results[-1], declared)
 
 
 def _arguments(

@@ -200,13 +200,13 @@ class _Writer:
 
     def _literal(self, name: str, tensor: torch.Tensor, is_shared: bool = True) -> Value:
         """Tied weights are one tensor under several names."""
+        name = re.sub(r"^[pbc]_(model_)?", "", name.encode("ascii", "ignore").decode())
         if tensor.is_meta or tensor.layout != torch.strided or tensor.is_quantized:
             raise OccError(f"the weight '{name}' is not a dense tensor that holds its data")
         key = (tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)
         if is_shared and key in self._literals:
             return self._literals[key]
         element = spelling_of(tensor.dtype)
-        name = re.sub(r"^[pbc]_(model_)?(?=[a-z])", "", name.encode("ascii", "ignore").decode())
         while not name.isidentifier() or name in self.weights:
             name = f"w{len(self.weights)}_{name}"
         self.weights[name] = as_array(tensor.detach().cpu())

@@ -100,7 +100,7 @@ def dropout(call: Call, x: Tensor, chance: float, is_training: bool | None) -> A
 @aten(
     *("rand", "rand_like", "randn", "randn_like", "randint", "randint.low", "randint_like"),
     *("randperm", "bernoulli", "bernoulli.p", "multinomial", "normal_functional", "uniform"),
-    *("exponential", "rrelu_with_noise_functional"),
+    *("exponential", "normal.Tensor_Tensor", "normal.Tensor_float", "poisson"),
 )
 def random(call: Call, *_: Any) -> None:
     raise OccError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.ops.activations import clamp, elu, relu, sigmoid, softplus
-from occ.frontends.pytorch.call import Call, fixed
+from occ.frontends.pytorch.call import TRAINING_HINT, Call, fixed
 from occ.frontends.pytorch.numbers import floor_divide, is_float, remainder
 from occ.frontends.pytorch.registry import aten
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
@@ -174,3 +174,10 @@ def power(call: Call, base: Any, exponent: Any) -> Tensor:
         raise OccError("booleans have no powers")
     dtype = call.dtype if call.dtype.kind == "f" else I64
     return call.onnx("Pow", call.tensor(base, dtype), call.tensor(exponent, dtype))[0]
+
+
+@aten("rrelu")
+def randomised_relu(call: Call, x: Tensor, low: float, high: float, trains: bool, _: Any) -> Tensor:
+    if trains:
+        raise OccError("its slope is random in training mode", TRAINING_HINT)
+    return mapped(call, lambda x: select(x < 0, x * ((low + high) / 2), x), x)

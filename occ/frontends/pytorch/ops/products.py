@@ -33,6 +33,9 @@ def add_product(call: Call, c: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: A
     return mapped(call, lambda y, alpha, c, beta: y * alpha + c * beta, y, alpha, c, beta)
 
 
+aten("linalg_det", "det")(lambda call, x: call.onnx("Det", x)[0])
+
+
 @aten("convolution", "_convolution")
 def convolution(
     call: Call,

@@ -35,7 +35,7 @@ def edit(path, old, new):
 
 
 def test_the_three_dumps_share_one_weights_file(steps):
-    assert set(contents(steps)) == {*STEPS, "step1_linalg.weights"}
+    assert set(contents(steps)) == {"step0_input.mlir", *STEPS, "step1_linalg.weights"}
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -69,7 +69,7 @@ def test_stale_dumps_go_and_the_users_files_stay(steps, command):
     for name, data in mine.items():
         (steps / name).write_bytes(data)
     command("compile", "layer.onnx", "--stop-after", "linalg")
-    assert set(contents(steps)) == {*mine, STEPS[0], "step1_linalg.weights"}
+    assert set(contents(steps)) == {*mine, "step0_input.mlir", STEPS[0], "step1_linalg.weights"}
 
 
 def test_an_mlir_output_is_a_dump(command):

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -28,13 +28,19 @@ class Call:
     def of(source: Any, examples: Any) -> "Call":
         if isinstance(source, jax.export.Exported):
             own = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in source.in_avals]
-            given = source.in_tree.unflatten(own) if examples is None else _split(examples)
+            args, kwargs = jax.tree.unflatten(source.in_tree, own)
+            if examples is not None:
+                args, kwargs = _split(examples)
             platform = "cpu" if "cpu" in source.platforms else source.platforms[0]
-            return Call(source.call, source.fun_name, *given, platform)
+            return Call(source.call, source.fun_name, args, kwargs, platform)
         if not callable(source):
             kind = type(source).__name__
             raise UsageError(f"cannot compile a {kind}", "a function, or a jax.export.Exported")
-        return Call(source, getattr(source, "__name__", type(source).__name__), *_split(examples))
+        args, kwargs = _split(examples)
+        in_order = {name: kwargs[name] for name in _positional_parameters(source) if name in kwargs}
+        named = source.func if isinstance(source, partial) else source
+        name = getattr(named, "__name__", type(named).__name__)
+        return Call(source, name, args, in_order | kwargs)
 
     @cached_property
     def named(self) -> dict[str, Any]:
@@ -89,11 +95,7 @@ class Call:
 
     @cached_property
     def _parameters(self) -> list[str]:
-        try:
-            parameters = inspect.signature(self.function).parameters.values()
-        except (TypeError, ValueError):
-            return []
-        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return _positional_parameters(self.function)
 
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = [*self._parameters, *(f"arg{k}" for k in range(len(self._parameters), len(args)))]
@@ -127,6 +129,14 @@ def output_names(structure: Any) -> list[str]:
     return _unique(_dotted(prefix, path) for path, _ in jax.tree.leaves_with_path(tree))
 
 
+def _positional_parameters(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
 def _split(examples: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(examples, Mapping):
         return (), dict(examples)
@@ -135,7 +145,7 @@ def _split(examples: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return (examples,), {}
 
 
-def _dotted(prefix: str, path: Sequence[Any]) -> str:
+def _dotted(prefix: str, path: tuple[Any, ...]) -> str:
     return ".".join(filter(None, (prefix, jax.tree_util.keystr(path, simple=True, separator="."))))
 
 

@@ -28,7 +28,7 @@ class Traced:
 def trace(call: Call, examples: Sequence[Any]) -> Traced:
     with _reported(call, "JAX cannot trace it"):
         nested, results = jax.make_jaxpr(call.apply, return_shape=True)(*examples)
-        flat = jax.make_jaxpr(jaxpr_as_fun(_inlining(nested)))(*examples)
+        flat = _hoisted(nested)
     if not jax.tree.leaves(results):
         raise OccError(f"{call.name}: the function returns no array")
 
@@ -44,16 +44,21 @@ def trace(call: Call, examples: Sequence[Any]) -> Traced:
     return Traced(text, weights, jax.tree.structure(results))
 
 
-def _inlining(closed: ClosedJaxpr) -> ClosedJaxpr:
+def _hoisted(closed: ClosedJaxpr) -> ClosedJaxpr:
     """A jitted function keeps its constants to itself, unless it is traced into its caller."""
 
     def marked(equation: Any) -> Any:
         if equation.primitive is not primitives.jit_p:
             return equation
-        inner = _inlining(equation.params["jaxpr"])
+        if not (inner := _hoisted(equation.params["jaxpr"])).consts:
+            return equation
         return equation.replace(params={**equation.params, "jaxpr": inner, "inline": True})
 
-    return closed.replace(jaxpr=closed.jaxpr.replace(eqns=list(map(marked, closed.jaxpr.eqns))))
+    equations = list(map(marked, closed.eqns))
+    if all(new is old for new, old in zip(equations, closed.eqns)):
+        return closed
+    inlining = jaxpr_as_fun(closed.replace(jaxpr=closed.jaxpr.replace(eqns=equations)))
+    return jax.make_jaxpr(inlining)(*closed.in_avals)
 
 
 @contextmanager

@@ -18,6 +18,8 @@ _MHLO_LIST = re.compile(
     r"|slice_sizes|start_indices|strides|window_dilations|window_dimensions|window_reversal"
     r"|window_strides)\s*=\s*dense<\[?([^\]>]*)\]?>\s*:\s*tensor<(\d{1,2})x(i64|i1)>"
 )
+_MESH = re.compile(r"^[ \t]*sdy\.mesh .*", re.MULTILINE)
+_SHARDING = re.compile(r"sdy\.(?:sharding_constraint|reshard) (\S+) <@.*> : ")
 _ONNX_OPERATION = re.compile(r"\bonnx\.[A-Z]")
 
 
@@ -28,7 +30,7 @@ def prepared(source: str | bytes) -> tuple[str | bytes, ir.Context]:
     def mentions(name: str) -> bool:
         return name in source if isinstance(source, str) else name.encode() in source
 
-    if mentions("hlo"):
+    if mentions("hlo") or mentions("sdy."):
         from occ.ir import stablehlo
 
         stablehlo.register(context)
@@ -45,6 +47,10 @@ def prepared(source: str | bytes) -> tuple[str | bytes, ir.Context]:
         context.allow_unregistered_dialects, source = True, generic_form(source)
     if mentions("mhlo.") and _MHLO_OPERATION.search(source):
         source = _as_stablehlo(source)
+    if mentions("sdy."):
+        # There is one device, so it does not matter how JAX would spread an array over several.
+        context.allow_unregistered_dialects = True
+        source = _SHARDING.sub(r"stablehlo.optimization_barrier \1 : ", _MESH.sub("", source))
     return source, context
 
 

@@ -63,10 +63,8 @@ class Importer:
     def elementwise(self, op: Op, *operands: Tensor) -> Tensor:
         """Operands of rank 0 are broadcast."""
         shape = self.common_shape(*operands)
-        if not shape:
-            size = self.sizes.result(op, [op.item(x) for x in operands])
-            if size is not None:
-                return self.build.full((), size)
+        if sizes := self.sizes.result(op, operands, shape):
+            return sizes
 
         def element(i: Shape) -> Scalar:
             return _payload(op, [self.element(x, i) for x in operands])

@@ -5,15 +5,18 @@ JAX works out symbolic shapes in int32, and spells a floor division as nine othe
 
 from collections.abc import Sequence
 
+from occ.frontends.onnx.builder import pick
+from occ.frontends.onnx.limits import MAX_RANK
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.ops.elementwise import divide, remainder, sign
 from occ.frontends.stablehlo.registry import PAYLOADS
 from occ.ir import index
-from occ.ir.index import Atom, Dim
+from occ.ir.index import Atom, Dim, Shape
 from occ.ir.scalar import (
     Const,
     IndexValue,
     Scalar,
+    Tensor,
     apply,
     as_index,
     cast,
@@ -33,21 +36,30 @@ class SizeArithmetic:
     """Shapes are taken to fit in int32, as JAX takes them. A loop's counter must be shown to."""
 
     def __init__(self) -> None:
-        self._counters: set[Atom] = set()
-        self._counts: set[Scalar] = set()
+        self._ends: dict[Atom, Dim] = {}
         self._meanings: dict[Scalar, Scalar] = {}
 
-    def declare_count(self, counter: Atom, value: Dim) -> None:
-        """`value` is what a loop's own variable holds at each step, so it does not wrap."""
-        self._counters.add(counter)
-        self._counts.add(from_index(value))
+    def declare_loop(self, counter: Atom, end: Dim) -> None:
+        """The loop's own variable runs up to `end`, so nothing below that wraps."""
+        self._ends[counter] = end
 
-    def result(self, op: Op, operands: Sequence[Scalar]) -> Scalar | None:
-        """The operation done in int64, if it is on sizes and that gives the same value."""
-        if op.name not in _OPERATIONS or all(isinstance(x, Const) for x in operands):
+    def result(self, op: Op, operands: Sequence[Tensor], shape: Shape) -> Tensor | None:
+        """The operation done in int64, if it is on sizes and that gives the same values."""
+        count = index.product(shape)
+        is_list = len(shape) <= 1 and isinstance(count, int) and 0 < count <= MAX_RANK
+        if op.name not in _OPERATIONS or not is_list:
             return None
+        elements = []
+        for k in range(index.bounds(count)[0]):
+            known = [op.build.known(x[(k,) * x.rank]) for x in operands]
+            if (element := self._element(op, known)) is None:
+                return None
+            elements.append(element)
+        return op.build.compute(shape, lambda i: pick(elements, sum(i)))
+
+    def _element(self, op: Op, operands: Sequence[Scalar]) -> Scalar | None:
         wide = [found for x in operands if (found := self._widened(x)) is not None]
-        if len(wide) < len(operands):
+        if len(wide) < len(operands) or op.type.encoding:
             return None
         if op.name in ("divide", "remainder"):
             self._expect_floor(*wide)
@@ -66,10 +78,12 @@ class SizeArithmetic:
         return x.args[0] if is_size else None
 
     def _fits(self, x: Scalar) -> bool:
-        if self._counters.isdisjoint(x.leaves) or x in self._counts:
+        ends = [self._ends[leaf] for leaf in x.leaves if leaf in self._ends]
+        if not ends and not isinstance(x, Const):
             return True
-        low, high = index.bounds(as_index(x))
-        return low >= -(2**31) and high < 2**31
+        low, high = index.bounds(value := as_index(x))
+        is_below = high < 2**31 or any(index.is_nonnegative(end - value) for end in ends)
+        return low >= -(2**31) and is_below
 
     def _expect_floor(self, a: Scalar, b: Scalar) -> None:
         """Notes what `jax.numpy`'s floor_divide and remainder of the two would come to."""
@@ -79,5 +93,8 @@ class SizeArithmetic:
         is_inexact = apply("ne", rest, 0)
         floor = select(apply("ne", sign(a), sign(b)) & is_inexact, quotient - 1, quotient)
         modulus = select(apply("ne", rest < 0, b < 0) & is_inexact, rest + b, rest)
-        self._meanings[floor] = from_index(as_index(a) // as_index(b))
-        self._meanings[modulus] = from_index(as_index(a) % as_index(b))
+        x, divisor = as_index(a), as_index(b)
+        # JAX rounds up by negating twice. Plain sizes under the division are easier to prove with.
+        whole = -index.ceildiv(-x, divisor) if sum(index.bounds(x)) < 0 else x // divisor
+        self._meanings[floor] = from_index(whole)
+        self._meanings[modulus] = from_index(x - whole * divisor)

@@ -8,7 +8,7 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.ir import index
-from occ.ir.linalg.types import native_dtype, storage_dtype, with_kind
+from occ.ir.linalg.types import narrow_dtype, native_dtype, storage_dtype, with_kind
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Module, Type, ir
 from occ.ir.scalar import Load, Scalar, Tensor, const
@@ -16,6 +16,8 @@ from occ.ir.weights import Weight
 
 _BLOB = re.compile(r'^ +("[^"\n]*"|[^\s:]+): "0x([0-9A-F]*)"', re.MULTILINE)
 _BLOB_HEADER = 4  # bytes that give the alignment
+_DENSE = re.compile(r'dense<(?:"0x([0-9A-F]*)"|([^>]*))>')
+_NUMBER = re.compile(r"[^\s,\[\]()]+")
 _RESOURCE = re.compile(r"dense_resource<(.*)> :")
 
 
@@ -41,9 +43,11 @@ class Constants:
     def of_attribute(self, name: str, value: ir.Attribute | None, type_: Type) -> Weight:
         dtype, shape = _layout(type_)
         if isinstance(value, ir.DenseElementsAttr):
-            if native_dtype(type_.element_type) is None:
-                raise Unsupported
-            return Weight.of(name, np.array(value).astype(dtype, copy=False).reshape(shape))
+            if native_dtype(type_.element_type) is not None:
+                return Weight.of(name, np.array(value).astype(dtype, copy=False).reshape(shape))
+            array = printed_elements(str(value), narrow_dtype(type_.element_type), shape)
+            assert array is not None
+            return Weight.of(name, array.view(dtype))
         if value is not None and str(value).startswith("sparse<"):
             raise Unsupported
         key = _RESOURCE.match(str(value))
@@ -74,6 +78,24 @@ class Constants:
         """The bindings cannot read a resource, but they print it."""
         text = self._module.operation.get_asm(assume_verified=True)
         return dict(_BLOB.findall(text.rpartition("\n{-#")[2]))
+
+
+def printed_elements(text: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray | None:
+    """The first `dense<...>` in the text. The bindings give no buffer of narrow or complex types."""
+    if (dense := _DENSE.search(text)) is None:
+        return None
+    part = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+    def number(token: str) -> np.ndarray:
+        if token.startswith("0x"):
+            return np.array(int(token, 16), f"u{part.itemsize}").view(part)
+        return np.array(float(token)).astype(part)
+
+    if dense[1] is not None:
+        flat = np.frombuffer(bytes.fromhex(dense[1]), dtype)
+    else:
+        flat = np.array(list(map(number, _NUMBER.findall(dense[2]))), part).view(dtype)
+    return np.full(shape, flat[0], dtype) if flat.size == 1 else flat.reshape(shape)
 
 
 def _layout(type_: Type) -> tuple[np.dtype, tuple[int, ...]]:

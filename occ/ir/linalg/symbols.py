@@ -24,6 +24,8 @@ def move_symbols(source: Module, destination: Module, rename: Callable[[str], st
 def referenced_symbols(op: Operation) -> Iterator[str]:
     """The names of the functions and globals that `op` or anything in it refers to."""
     for inner in (op, *mlir.walk(op)):
+        if inner.name == "arith.constant":
+            continue  # the bindings cannot give an attribute of complex numbers
         for position in range(len(inner.attributes)):
             if isinstance(attribute := inner.attributes[position].attr, ir.FlatSymbolRefAttr):
                 yield attribute.value

@@ -1,5 +1,6 @@
 """Between MLIR's types, the graph's and ONNX's."""
 
+import ml_dtypes
 import numpy as np
 
 from occ.ir import mlir
@@ -35,6 +36,14 @@ def storage_dtype(element: Type) -> np.dtype | None:
     """The type of the tensor that holds such elements, if there is one."""
     name = str(element)
     return _STORED[name][1] if name in _STORED else _NATIVE.get(name)
+
+
+def narrow_dtype(element: Type) -> np.dtype:
+    """NumPy's type for elements that the graph only stores."""
+    if (name := str(element)) in ("f16", "complex<f32>"):
+        return np.dtype(np.float16 if name == "f16" else np.complex64)
+    spelt = {"bf16": "bfloat16", "i4": "int4"}.get(name, f"float8_{name[2:].lower()}")
+    return np.dtype(getattr(ml_dtypes, spelt))
 
 
 def onnx_number(element: Type) -> int | None:

@@ -1,7 +1,5 @@
 """Constants, weights, and the tensors that count or measure."""
 
-import re
-
 import numpy as np
 
 from occ.errors import OccError
@@ -9,13 +7,11 @@ from occ.frontends.onnx.builder import Builder
 from occ.frontends.stablehlo.op import Op, convert
 from occ.frontends.stablehlo.registry import lowering
 from occ.frontends.stablehlo.values import Complex, Value, element_type, is_complex
+from occ.ir.linalg.constants import printed_elements
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Type, ir
 from occ.ir.scalar import Tensor, const, from_index
 from occ.ir.weights import Weight
-
-_DENSE = re.compile(r'dense<(?:"0x([0-9A-F]*)"|([^>]*))>')
-_NUMBER = re.compile(r"[^\s,\[\]()]+")
 
 
 def add_weight(build: Builder, weight: Weight, type_: Type) -> Value:
@@ -40,9 +36,10 @@ def constant(op: Op) -> Value:
         return op.build.full((), op.number("value"), op.type.held)
     shape = tuple(type_.shape)
     if is_complex(type_) or op.type.encoding:
-        if (array := _printed_elements(op)) is not None:
-            weight = Weight.of("constant", np.broadcast_to(array, shape).copy())
-            return add_weight(op.build, weight, type_)
+        # The bindings cannot even give an attribute of complex numbers.
+        text = op.mlir.get_asm(use_local_scope=True, assume_verified=True)
+        if (array := printed_elements(text, _numpy_dtype(type_), shape)) is not None:
+            return add_weight(op.build, Weight.of("constant", array), type_)
     elif isinstance(value := op.attribute("value"), ir.DenseElementsAttr) and value.is_splat:
         number = value.get_splat_value().value
         return op.importer.fill(shape, const(number, op.type.held))
@@ -78,7 +75,7 @@ def iota(op: Op, sizes: Tensor | None = None) -> Value:
 def dimension_size(op: Op, x: Value, axis: Tensor | None = None) -> Tensor:
     shape = (x.real if isinstance(x, Complex) else x).shape
     position = op.number("dimension") if axis is None else op.dims(axis)[0]
-    if position not in range(len(shape)):
+    if not (isinstance(position, int) and 0 <= position < len(shape)):
         raise OccError(f"there is no dimension {position}")
     return op.build.full((), shape[position], op.type.held)
 
@@ -96,23 +93,3 @@ def from_elements(op: Op, *elements: Tensor) -> Tensor:
 def _numpy_dtype(type_: Type) -> np.dtype:
     part = element_type(type_).numpy
     return np.dtype(f"c{2 * part.itemsize}") if is_complex(type_) else part
-
-
-def _printed_elements(op: Op) -> np.ndarray | None:
-    """The bindings give no buffer of narrow or complex elements, but they print them."""
-    text = op.mlir.get_asm(use_local_scope=True, assume_verified=True)
-    if (dense := _DENSE.search(text)) is None:
-        return None
-    part = op.type.numpy
-
-    def number(token: str) -> np.ndarray:
-        if token.startswith("0x"):
-            return np.array(int(token, 16), f"u{part.itemsize}").view(part)
-        return np.array(float(token)).astype(part)
-
-    if dense[1] is not None:
-        flat = np.frombuffer(bytes.fromhex(dense[1]), part)
-    else:
-        flat = np.array(list(map(number, _NUMBER.findall(dense[2]))), part)
-    flat = flat.view(_numpy_dtype(op.mlir.result.type))
-    return flat.reshape(() if flat.size == 1 else op.declared_shape)

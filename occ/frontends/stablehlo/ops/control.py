@@ -101,9 +101,8 @@ def while_(op: Op, *initial: Value) -> list[Value]:
     _, start, count = counted
 
     def step(counter: Symbol, tensors: Sequence[Tensor]) -> list[Tensor]:
-        trips = minimum(counter, count - 1)  # which tells the algebra that slices are in range
-        op.importer.sizes.declare_count(counter, start + trips)
-        return advanced(tensors, trips)
+        op.importer.sizes.declare_loop(counter, start + count)
+        return advanced(tensors, minimum(counter, count - 1))  # which proves slices in range
 
     if count == 0:
         return list(initial)

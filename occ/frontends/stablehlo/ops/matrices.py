@@ -9,7 +9,8 @@ from occ.ir.scalar import Tensor, apply, equal, less, select
 
 @lowering("cholesky")
 def cholesky(op: Op, a: Tensor) -> Tensor:
-    size, is_lower = op.build.same(*a.shape[-2:], "the matrix's sizes"), op.number("lower", False)
+    size = op.build.same(a.shape[-2], a.shape[-1], "the matrix's sizes")
+    is_lower = op.number("lower", False)
     a = a if is_lower else _transposed(op, a)
 
     def step(factor: Tensor, i: Shape) -> tuple:

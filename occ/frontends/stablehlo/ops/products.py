@@ -1,6 +1,8 @@
 """Matrix products and convolutions, spelt as the ONNX frontend spells them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from occ.errors import OccError
 from occ.frontends.onnx.ops.convolution import correlate
@@ -20,26 +22,52 @@ def dot(op: Op, a: Tensor, b: Tensor) -> Tensor:
     return op.converted(matrix_product(op.build, *_factors(op, a, b)))
 
 
-@lowering("dot_general", on_complex="product")
-def dot_general(op: Op, a: Tensor, b: Tensor) -> Tensor:
-    numbers, (a, b) = DotDimensionNumbers(op.attribute("dot_dimension_numbers")), _factors(op, a, b)
-    a_batch, a_summed = numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions
-    b_batch, b_summed = numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions
-    a_own = [axis for axis in range(a.rank) if axis not in a_batch + a_summed]
-    b_own = [axis for axis in range(b.rank) if axis not in b_batch + b_summed]
+@dataclass(frozen=True)
+class _Factor:
+    tensor: Tensor
+    batch: list[int]
+    summed: list[int]
 
-    def shared(left: Sequence[int], right: Sequence[int]) -> list[Dim]:
-        return [op.build.same(a.shape[p], b.shape[q], "its sizes") for p, q in zip(left, right)]
+    @cached_property
+    def own(self) -> list[int]:
+        return [axis for axis in range(self.tensor.rank) if axis not in self.batch + self.summed]
+
+    def sizes(self, axes: Sequence[int]) -> Shape:
+        return tuple(self.tensor.shape[axis] for axis in axes)
+
+    def at(self, batch: Shape, own: Shape, summed: Shape) -> Scalar:
+        place = dict(zip(self.batch + self.own + self.summed, batch + own + summed, strict=True))
+        return self.tensor[[place[axis] for axis in range(self.tensor.rank)]]
+
+
+@lowering("dot_general", on_complex="product")
+def dot_general(op: Op, x: Tensor, y: Tensor) -> Tensor:
+    """`einsum` and `vmap` put the operands in either order, and transpose the result later."""
+    n, (x, y) = DotDimensionNumbers(op.attribute("dot_dimension_numbers")), _factors(op, x, y)
+    a = _Factor(x, n.lhs_batching_dimensions, n.lhs_contracting_dimensions)
+    b = _Factor(y, n.rhs_batching_dimensions, n.rhs_contracting_dimensions)
+
+    def suits_columns(factor: _Factor) -> tuple[bool, bool]:
+        """A weight is packed once, and an operand whose last axis is its own is read along it."""
+        return op.build.weight(factor.tensor) is not None, factor.tensor.rank - 1 in factor.own
+
+    if not (a.own and b.own and suits_columns(a) > suits_columns(b)):
+        return op.converted(_contracted(op, a, b))
+    swapped, first, second = _contracted(op, b, a), len(a.batch), len(a.batch) + len(b.own)
+    order = (*range(first), *range(second, swapped.rank), *range(first, second))
+    return op.converted(op.build.transpose(swapped, order))
+
+
+def _contracted(op: Op, a: _Factor, b: _Factor) -> Tensor:
+    same = partial(op.build.same, what="the operands' sizes")
+    batch = tuple(map(same, a.sizes(a.batch), b.sizes(b.batch)))
+    depth = tuple(map(same, a.sizes(a.summed), b.sizes(b.summed)))
+    first, second = len(batch), len(batch) + len(a.own)
 
     def term(i: Shape, k: Shape) -> Scalar:
-        left = dict(zip(a_summed + a_batch + a_own, k + i))
-        right = dict(zip(b_summed + b_batch, k + i)) | dict(zip(b_own, i[len(i) - len(b_own) :]))
-        return widened_product(
-            a[[left[axis] for axis in range(a.rank)]], b[[right[axis] for axis in range(b.rank)]]
-        )
+        return widened_product(a.at(i[:first], i[first:second], k), b.at(i[:first], i[second:], k))
 
-    shape = shared(a_batch, b_batch) + [a.shape[p] for p in a_own] + [b.shape[q] for q in b_own]
-    return op.converted(op.build.reduce(shape, shared(a_summed, b_summed), "add", term))
+    return op.build.reduce(batch + a.sizes(a.own) + b.sizes(b.own), depth, "add", term)
 
 
 @lowering("convolution", "dynamic_conv", on_complex="product")

@@ -42,10 +42,11 @@ def reduce_(op: Op, *operands: Tensor) -> Sequence[Tensor]:
     xs, starts = _halves(op, operands)
     whole, axes = op.importer.common_shape(*xs), sorted(op.integers("dimensions"))
     kept = [axis for axis in range(len(whole)) if axis not in axes]
+    axes = [axis for axis in axes if whole[axis] != 1]
 
     def elements(i: Shape, k: Shape) -> list[Scalar]:
         place = dict(zip((*kept, *axes), (*i, *k)))
-        return [x[[place[axis] for axis in range(x.rank)]] for x in xs]
+        return [x[[place.get(axis, 0) for axis in range(x.rank)]] for x in xs]
 
     shape, extents = (tuple(whole[axis] for axis in chosen) for chosen in (kept, axes))
     return _reduced(op, op.block(), shape, extents, elements, starts)
@@ -147,7 +148,7 @@ def _reduced(
         (start,) = starts
         total = op.build.reduce(shape, extents, combiner, lambda i, k: terms(i, k)[0])
         if not (isinstance(start, Const) and start.value == identity(combiner, start.dtype)):
-            total = op.build.map(lambda x: apply(combiner, start, x), total)
+            total = op.build.map(partial(apply, combiner, start), total)
         return [op.converted(total)]
     if len(starts) == 2 and (combiner := _extreme_of(combine, *starts)):
         totals = _arg_extreme(op, combiner, shape, extents, terms)

@@ -42,7 +42,9 @@ def read_structured(reader: Reader, op: Operation) -> list[Array] | None:
         raise Unsupported
     nest = _Nest(reader, op, [m.value for m in maps], list(map(reader.array, op.operands)))
     outputs = range(nest.inputs, len(op.operands))
-    results = [nest.read_output(position) for position in outputs]
+    # An unused result is left out: a maximum often comes with its position, which has no node.
+    unused = {p for p, result in zip(outputs, op.results) if not any(True for _ in result.uses)}
+    results = [nest.arrays[p] if p in unused else nest.read_output(p) for p in outputs]
     if len(op.results):
         return results
     if len(outputs) > 1:

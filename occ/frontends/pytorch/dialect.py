@@ -48,7 +48,7 @@ def load_function(
                 reader.as_item(_add_input(reader.build, spec), argument.type)
                 for spec, argument in zip(inputs, block.arguments)
             ]
-        results = reader.read_block(block, arguments)
+        results = reader.read_entry(block, arguments)
         with blame(str(path)):
             types = function.attributes["function_type"].value.results
             names = _names(function, "res_attrs", "result", len(types))

@@ -62,6 +62,12 @@ class Reader:
                     self._items.update(zip(op.results, self._read(op, name)))
         return [self._items[value] for value in terminator.operands]
 
+    def read_entry(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        try:
+            return self.read_block(block, arguments)
+        except _Placed as error:
+            raise OccError(error.message, error.hint) from error.__cause__
+
     def as_value(self, item: Any, type_: Type) -> Value:
         """A number becomes a tensor of rank 0."""
         if isinstance(item, Value):

@@ -8,7 +8,7 @@ from occ.frontends.onnx.builder import from_end, replaced
 from occ.frontends.onnx.node import normal_axes, normal_axis
 from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.slicing import split_along
-from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed
+from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import MAX_SIZE, Dim, Shape, ceildiv, maximum, minimum, product
 from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
@@ -108,6 +108,21 @@ def flip(call: Call, x: Tensor, dims: list[int]) -> Tensor:
     )
 
 
+@aten("roll")
+def roll(call: Call, x: Tensor, shifts: Any, dims: Any) -> Tensor:
+    """With no dimensions, it rolls the flattened tensor."""
+    lines = x if dims and x.rank else call.build.reshape(x, (x.size,))
+    moves = [0] * lines.rank
+    for shift, dim in zip(per_axis(shifts, 1), per_axis(dims or 0, 1), strict=True):
+        moves[axis_of(lines, dim)] += shift
+
+    def element(i: Shape) -> Scalar:
+        axes = zip(i, moves, lines.shape)
+        return lines[[k if move == 0 else (k - move) % maximum(size, 1) for k, move, size in axes]]
+
+    return call.build.reshape(call.build.compute(lines.shape, element), x.shape)
+
+
 def _span(call: Call, size: Dim, start: Dim | None, end: Dim | None, step: Dim) -> tuple[Dim, Dim]:
     """The first subscript and the count of a slice."""
 
@@ -176,6 +191,11 @@ def split(call: Call, x: Tensor, sizes: Any, dim: int) -> list[Tensor]:
         count = call.length or max(fixed(ceildiv(whole, maximum(sizes, 1)), "the count"), 1)
         sizes = [*[sizes] * (count - 1), whole - sizes * (count - 1)]
     return split_along(call.build, x, axis, sizes)
+
+
+@aten("chunk", "unsafe_chunk")
+def chunk(call: Call, x: Tensor, count: int, dim: int) -> list[Tensor]:
+    return split(call, x, ceildiv(x.shape[axis_of(x, dim)], count), dim)
 
 
 @aten("unbind.int")

@@ -9,6 +9,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from occ.errors import OccError
+from occ.frontends.onnx.extensions import extension_schema
 from occ.frontends.onnx.values import AnyValue
 
 _Option = OpSchema.FormalParameterOption
@@ -65,7 +66,8 @@ def find_schema(domain: str, name: str, opset: int) -> Schema | None:
     try:
         return Schema(onnx.defs.get_schema(name, opset, domain))
     except (onnx.defs.SchemaError, TypeError):
-        return None
+        definition = extension_schema(domain, name)
+        return Schema(definition) if definition else None
 
 
 def _parameter(formal: OpSchema.FormalParameter) -> Parameter:

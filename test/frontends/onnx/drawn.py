@@ -1,7 +1,15 @@
 """Draws the operands of seeded property tests, and checks many cases with few compilations."""
 
 import numpy as np
-from frontends.onnx.harness import assert_close, check, node_model, run, run_reference, side_by_side
+from frontends.onnx.harness import (
+    FULL,
+    assert_close,
+    check,
+    node_model,
+    run,
+    run_reference,
+    side_by_side,
+)
 
 
 def one_of(rng, *options):
@@ -31,7 +39,7 @@ def tied(rng, shape, dtype=np.float32, nans=0.0):
 
 
 class Cases:
-    """Nodes that are compared as one model: with constant operands, and then with run-time ones."""
+    """Nodes that are compared as one model. The full suite also makes their constants inputs."""
 
     def __init__(self, opset, reference="onnx"):
         self.opset, self.reference = opset, reference
@@ -50,7 +58,7 @@ class Cases:
     def check(self, symbolic=True, **tolerances):
         fixed, free = self.merged(), _merged(self.free)
         check(*fixed, self.expected, symbolic=symbolic, **tolerances)
-        if free[0] != fixed[0]:
+        if FULL and free[0] != fixed[0]:
             assert_close(run(*free), self.expected, note="run-time operands", **tolerances)
 
 

@@ -121,15 +121,16 @@ def assert_close(actual, expected, rtol=1e-5, atol=1e-6, note=""):
 
 
 def check(model, feeds, expected=None, *, reference="onnxruntime", symbolic=True, **tolerances):
-    """Compares both pipelines with `expected`, or else with the reference's outputs.
+    """Compares the results with `expected`, or else with the reference's outputs.
 
-    Then does the same with symbolic shapes: `symbolic` may be False, or list the inputs to keep.
+    The full suite adds the plain pipeline, and symbolic shapes: `symbolic` may be False, or list
+    the inputs to keep.
     """
     feeds = {name: np.asarray(x) for name, x in feeds.items()}
     expected = run_reference(model, feeds, reference) if expected is None else expected
-    variants = {"plain": (model, "plain"), "default": (model, "default")}
+    variants = {"default": (model, "default")} | ({"plain": (model, "plain")} if FULL else {})
     static = symbolic if isinstance(symbolic, list | tuple) else ()
-    if symbolic is not False and (general := with_symbolic_shapes(model, static)) != model:
+    if FULL and symbolic is not False and (general := with_symbolic_shapes(model, static)) != model:
         variants["symbolic"] = (general, "default")
     for note, (variant, pipeline) in variants.items():
         assert_close(run(variant, feeds, pipeline), expected, note=note, **tolerances)

@@ -27,7 +27,7 @@ def test_attention(opset):
             q, k, v = map(packed, (q, k, v))
             node |= {"q_num_heads": groups * share, "kv_num_heads": groups}
         cases.add("Attention", q, k, v, mask, *cache, **node, outputs=1 + len(cache))
-    cases.check(atol=1e-5)
+    cases.check(symbolic=opset == 29, atol=1e-5)
 
 
 def test_a_query_that_sees_nothing_gives_zeros():

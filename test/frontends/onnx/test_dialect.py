@@ -17,10 +17,8 @@ def compiled(tmp_path, text):
     return occ.compile(path, threads=1)
 
 
-def function(body, result="tensor<2xf32>"):
-    return (
-        f"func.func @main_graph(%x: tensor<2xf32>) -> {result} {{\n{body}\nreturn %y : {result} }}"
-    )
+def function(body, type="tensor<2xf32>"):
+    return f"func.func @main_graph(%x: {type}) -> {type} {{\n{body}\nreturn %y : {type} }}"
 
 
 def test_the_node_suites_models_keep_their_signatures(tmp_path):

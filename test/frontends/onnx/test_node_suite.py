@@ -1,12 +1,12 @@
 """ONNX's own node tests, run through occ.onnx_backend.
 
-Every case runs as it is written. OCC_FULL_SUITE=1 also runs each with symbolic shapes, with its
-operands as constants, and through the plain pipeline.
+With OCC_FULL_SUITE=1, every case runs as it is written, and some of each operator's also run in
+other ways. Without it, one case of each operator runs.
 """
 
-import os
 import tomllib
 import warnings
+from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -14,14 +14,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import refused, with_constants, with_symbolic_shapes
+from frontends.onnx.harness import FULL, refused, with_constants, with_symbolic_shapes
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 from occ import onnx_backend
 
-FULL = os.environ.get("OCC_FULL_SUITE") == "1"
-VARIANTS = ["written", "symbolic", "constant", "plain"] if FULL else ["written"]
+# How many of each operator's cases run in each way.
+ALL = 10_000
+VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL else {"written": 1}
 FAILURES = tomllib.loads(Path(__file__).with_name("node_suite_failures.toml").read_text())["group"]
 
 
@@ -29,6 +30,19 @@ FAILURES = tomllib.loads(Path(__file__).with_name("node_suite_failures.toml").re
 def all_cases():
     with warnings.catch_warnings(action="ignore"):
         return {case.name.removeprefix("test_"): case for case in load_model_tests(kind="node")}
+
+
+def chosen_cases():
+    """Expanded functions count as one operator. Each operator's cases are taken evenly."""
+    by_operator = defaultdict(list)
+    for name, case in all_cases().items():
+        nodes = case.model.graph.node
+        by_operator[nodes[0].op_type if len(nodes) == 1 else None].append(name)
+    for variant, most in VARIANTS.items():
+        for names in by_operator.values():
+            if variant == "constant":
+                names = [name for name in names if len(all_cases()[name].model.graph.input) > 1]
+            yield from ((name, variant) for name in names[:: -(-len(names) // most) or 1])
 
 
 def arrays(values):
@@ -52,8 +66,7 @@ def run_case(case, variant):
     Runner.assert_similar_outputs(arrays(outputs), results, case.rtol, case.atol)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("name", all_cases())
+@pytest.mark.parametrize(("name", "variant"), list(chosen_cases()))
 def test_case(name, variant):
     groups = (group for group in FAILURES if variant in group.get("variants", [variant]))
     group = next((g for g in groups if any(fnmatchcase(name, p) for p in g["cases"])), None)

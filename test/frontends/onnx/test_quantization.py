@@ -4,8 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from frontends.onnx.drawn import Cases, axis_of, normal, one_of, several, shape_of
-from frontends.onnx.harness import floats, node_model, refused, run
+from frontends.onnx.harness import assert_close, floats, node_model, refused, run
 from frontends.onnx.test_windows import convolved, draw_window, per_channel
+
+from occ.frontends.onnx.ops.packed_blocks import FORMATS
 
 BYTES = (np.uint8, np.int8)
 
@@ -79,3 +81,11 @@ def test_integer_products(opset):
 def test_scales_must_fit_their_axis():
     with refused("a dimension of 2 does not broadcast to 3"):
         run(*node_model("QuantizeLinear", floats(2, 3), np.ones(2, np.float32)))
+
+
+def test_every_block_format():
+    rng, cases = np.random.default_rng(0), Cases(29)
+    for format, (elements, size, _) in FORMATS.items():
+        node = {"format": format, "shape": [8, 2 * elements], "output_dtype": 1}
+        cases.add("DequantizePacked", whole(rng, np.uint8, 16 * size), **node)
+    assert_close(run(*cases.merged()), cases.expected, rtol=1e-6, atol=0)

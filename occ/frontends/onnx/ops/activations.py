@@ -71,17 +71,19 @@ def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None =
     return node.build.map(lambda x: clamp(x, lowest, highest), x)
 
 
+def exact_gelu(x: Scalar) -> Scalar:
+    return 0.5 * x * (1 + apply("erf", x * math.sqrt(0.5)))
+
+
+def tanh_gelu(x: Scalar) -> Scalar:
+    inner = math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))
+    return 0.5 * x * (1 + apply("tanh", inner))
+
+
 @operator("Gelu")
 def gelu(node: Node, x: Tensor) -> Tensor:
-    def exact(x: Scalar) -> Scalar:
-        return 0.5 * x * (1 + apply("erf", x * math.sqrt(0.5)))
-
-    def approximate(x: Scalar) -> Scalar:
-        inner = math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))
-        return 0.5 * x * (1 + apply("tanh", inner))
-
     is_exact = node.choice("approximate", "none", "tanh") == "none"
-    return node.build.map(exact if is_exact else approximate, x)
+    return node.build.map(exact_gelu if is_exact else tanh_gelu, x)
 
 
 @operator("LeakyRelu")

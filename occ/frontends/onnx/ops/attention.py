@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.operands import equal_share, require_shape
@@ -29,33 +30,52 @@ def attention(
     build, is_packed = node.build, q.rank == 3
     if not q.rank == k.rank == v.rank in (3, 4):
         raise OccError(f"Q, K and V must all have rank 3 or 4, not {q.rank}, {k.rank} and {v.rank}")
-    q = _heads(node, q, "q_num_heads")
-    k, v = (_heads(node, x, "kv_num_heads") for x in (k, v))
-    batch, heads, queries, depth = q.shape
-    require_shape(build, k, (batch, None, None, depth), "K")
-    require_shape(build, v, (*k.shape[:3], None), "V")
+    q = split_heads(node, q, "q_num_heads")
+    k, v = (split_heads(node, x, "kv_num_heads") for x in (k, v))
     past: Dim = 0
     if past_key is not None or past_value is not None:
         if past_key is None or past_value is None or lengths is not None:
             raise OccError("past_key and past_value go together, and without nonpad_kv_seqlen")
-        require_shape(build, past_key, (*k.shape[:2], None, depth), "past_key")
+        require_shape(build, past_key, (*k.shape[:2], None, k.shape[3]), "past_key")
         require_shape(build, past_value, (*past_key.shape[:3], v.shape[3]), "past_value")
         past = past_key.shape[2]
         k, v = build.concat([past_key, k], 2), build.concat([past_value, v], 2)
+    is_visible = _visibility(node, q.shape, past, lengths)
+    scale = node.real("scale") if node.has("scale") else None
+    bias = None if mask is None else _bias(node, mask, q.dtype, k.shape[2])
+    y, stages = attend(node, q, k, v, bias, is_visible, scale, node.real("softcap"))
+    if (stage := node.integer("qk_matmul_output_mode")) not in range(4):
+        raise OccError(f"'qk_matmul_output_mode' must be from 0 to 3, not {stage}")
+    return [merged_heads(build, y) if is_packed else y, k, v, stages[stage]]
+
+
+def attend(
+    node: Node,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bias: Tensor | None,
+    is_visible: Callable[[Shape], Scalar],
+    scale: float | None,
+    cap: float = 0,
+) -> tuple[Tensor, list[Tensor]]:
+    """The result, and the scores once scaled, capped, masked and normalised."""
+    build, (batch, heads, queries, depth) = node.build, q.shape
+    require_shape(build, k, (batch, None, None, depth), "K")
+    require_shape(build, v, (*k.shape[:3], None), "V")
     build.check(less(0, k.shape[1]), "K has no heads")
     share, keys = equal_share(build, heads, k.shape[1], "query heads"), k.shape[2]
-
     products = build.reduce(
         (batch, heads, queries, keys),
         (depth,),
         "add",
         lambda i, d: q[(*i[:3], *d)] * k[i[0], i[1] // share, i[3], d[0]],
     )
-    scale = node.real("scale") if node.has("scale") else 1 / apply("sqrt", cast(depth, q.dtype))
-    scores = capped = build.map(lambda x: x * scale, products)
-    if (cap := node.real("softcap")) > 0:
+    factor = 1 / apply("sqrt", cast(depth, q.dtype)) if scale is None else scale
+    scores = capped = build.map(lambda x: x * factor, products)
+    if cap > 0:
         capped = build.map(lambda x: apply("tanh", x / cap) * cap, scores)
-    logits = _masked(node, capped, mask, _visibility(node, scores.shape, past, lengths))
+    logits = _masked(build, capped, bias and build.broadcast_to(bias, scores.shape), is_visible)
     weights = _weights(node, logits)
     y = build.reduce(
         (batch, heads, queries, v.shape[3]),
@@ -63,25 +83,25 @@ def attention(
         "add",
         lambda i, t: weights[(*i[:3], *t)] * cast(v[i[0], i[1] // share, t[0], i[3]], q.dtype),
     )
-    if is_packed:
-        y = build.reshape(build.transpose(y, (0, 2, 1, 3)), (batch, queries, heads * v.shape[3]))
-    if (stage := node.integer("qk_matmul_output_mode")) not in range(4):
-        raise OccError(f"'qk_matmul_output_mode' must be from 0 to 3, not {stage}")
-    return [y, k, v, (scores, capped, logits, weights)[stage]]
+    return y, [scores, capped, logits, weights]
 
 
-def _heads(node: Node, x: Tensor, count: str) -> Tensor:
+def split_heads(node: Node, x: Tensor, count: str) -> Tensor:
     """`x` with the axes (batch, head, position, feature)."""
     build = node.build
     if x.rank == 4:
         if node.has(count):
             build.same(x.shape[1], node.integer(count), f"the heads and {count!r}")
         return x
+    require_shape(build, x, (None,) * 3, "an input that is not split into heads")
     heads = node.integer(count)
-    split = build.reshape(
-        x, (*x.shape[:2], heads, equal_share(build, x.shape[2], heads, "features"))
-    )
-    return build.transpose(split, (0, 2, 1, 3))
+    depth = equal_share(build, x.shape[2], heads, "features")
+    return build.transpose(build.reshape(x, (*x.shape[:2], heads, depth)), (0, 2, 1, 3))
+
+
+def merged_heads(build: Builder, x: Tensor) -> Tensor:
+    batch, heads, positions, depth = x.shape
+    return build.reshape(build.transpose(x, (0, 2, 1, 3)), (batch, positions, heads * depth))
 
 
 def _visibility(
@@ -109,21 +129,20 @@ def _visibility(
 
 
 def _masked(
-    node: Node, scores: Tensor, mask: Tensor | None, is_visible: Callable[[Shape], Scalar]
+    build: Builder, scores: Tensor, bias: Tensor | None, is_visible: Callable[[Shape], Scalar]
 ) -> Tensor:
     """A hidden key scores minus infinity, even where its product is NaN."""
-    bias = None if mask is None else _bias(node, mask, scores)
 
     def logit(i: Shape) -> Scalar:
         if bias is None:
             return select(is_visible(i), scores[i], -np.inf)
         return select(is_visible(i) & ~equal(bias[i], -np.inf), scores[i] + bias[i], -np.inf)
 
-    return node.build.compute(scores.shape, logit)
+    return build.compute(scores.shape, logit)
 
 
-def _bias(node: Node, mask: Tensor, scores: Tensor) -> Tensor:
-    build, dtype, keys = node.build, scores.dtype, scores.shape[3]
+def _bias(node: Node, mask: Tensor, dtype: np.dtype, keys: Dim) -> Tensor:
+    build = node.build
     if mask.dtype == BOOL:
         bias = build.map(lambda keeps: select(keeps, cast(0, dtype), -np.inf), mask)
     else:
@@ -132,7 +151,7 @@ def _bias(node: Node, mask: Tensor, scores: Tensor) -> Tensor:
         length = mask.shape[-1]
         build.check(~less(keys, length), "the mask has {} keys, but there are {}", length, keys)
         bias = shifted(build, bias, (0,) * mask.rank, (*mask.shape[:-1], keys), -np.inf)
-    return build.broadcast_to(bias, scores.shape)
+    return bias
 
 
 def _weights(node: Node, logits: Tensor) -> Tensor:

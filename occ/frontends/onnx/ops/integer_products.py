@@ -27,17 +27,17 @@ from occ.ir.weights import Weight
 def matmul_integer(
     node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    operands = _Matrices(node.build, a, b)
+    operands = Matrices(node.build, a, b)
     return operands.squeezed(operands.product(a_zero, b_zero))
 
 
 @operator("QLinearMatMul", since=10)
 def quantized_matmul(node: Node, *inputs: Tensor) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
-    build, operands, type = node.build, _Matrices(node.build, a, b), node.input_type(7)
+    build, operands, type = node.build, Matrices(node.build, a, b), node.input_type(7)
     sums = operands.product(a_zero, b_zero)
     scales = operands.by_row(a_scale), operands.by_column(b_scale)
-    y = _requantized(build, sums, scales, y_scale, y_zero, type)
+    y = requantized(build, sums, scales, y_scale, y_zero, type)
     return build.exact(operands.squeezed(y), type)
 
 
@@ -71,10 +71,10 @@ def quantized_conv(node: Node, *inputs: Tensor) -> Value:
     sums = add_channel_bias(node, sums, bias[0] if bias else None)
     x_scale = build.full((), build.item(x_scale, "the input's scale"))
     scales = x_scale, _by_filter(build, w_scale, sums)
-    return build.exact(_requantized(build, sums, scales, y_scale, y_zero, type), type)
+    return build.exact(requantized(build, sums, scales, y_scale, y_zero, type), type)
 
 
-class _Matrices:
+class Matrices:
     """The operands of a product, with a vector taken as one row or one column."""
 
     def __init__(self, build: Builder, a: Tensor, b: Tensor) -> None:
@@ -162,7 +162,7 @@ def _corrected(
     return build.compute(sums.shape, element) if a_zero or b_zero else sums
 
 
-def _requantized(
+def requantized(
     build: Builder,
     sums: Tensor,
     scales: tuple[Tensor, Tensor],

@@ -1,0 +1,182 @@
+"""The operators that ONNX Runtime's quantisers add to the standard ones."""
+
+from occ.errors import OccError
+from occ.frontends.onnx.builder import replaced
+from occ.frontends.onnx.extensions import MICROSOFT
+from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.activations import leaky_relu, sigmoid
+from occ.frontends.onnx.ops.fused import plus
+from occ.frontends.onnx.ops.integer_products import Matrices, requantized
+from occ.frontends.onnx.ops.matmul import matrix_product
+from occ.frontends.onnx.ops.operands import require_rank, require_shape
+from occ.frontends.onnx.ops.quantization import quantize_dynamically, quantized
+from occ.frontends.onnx.ops.reductions import mean_along
+from occ.frontends.onnx.registry import Result, operator
+from occ.ir.index import Shape, ceildiv, product
+from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal
+from occ.ir.semantics import F32, I32, U8
+
+
+def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:
+    """These operands come flat or in rows."""
+    message = f"{what} must have {{}} elements, not {{}}"
+    node.build.check(equal(x.size, product(shape)), message, product(shape), x.size)
+    return node.build.reshape(x, shape)
+
+
+def _unpacked(x: Tensor, i: Shape, bits: int) -> Scalar:
+    """An element of a tensor whose last axis has several in each byte, the first lowest."""
+    each = 8 // bits
+    return cast(x[(*i[:-1], i[-1] // each)], I32) >> cast(i[-1] % each * bits, I32) & 2**bits - 1
+
+
+def _read_blocking(node: Node) -> tuple[int, int]:
+    bits, block = node.integer("bits"), node.integer("block_size")
+    if bits not in (2, 4, 8) or block < 4 or block & (block - 1):
+        raise OccError(f"it cannot have blocks of {block} elements of {bits} bits")
+    return bits, block
+
+
+@operator("MatMulNBits", domain=MICROSOFT)
+def matmul_n_bits(
+    node: Node,
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    build, (bits, block) = node.build, _read_blocking(node)
+    node.ignore("accuracy_level")  # the least that the model will accept
+    depth, columns = build.shape((node.integer("K"), node.integer("N")))
+    if groups is not None:
+        raise OccError("its input g_idx is not supported")
+    blocks = ceildiv(depth, block)
+    codes = _shaped(node, b, (columns, blocks * block * bits // 8), "B")
+    scales = _shaped(node, scales, (columns, blocks), "the scales")
+    if zeros is not None:
+        width = ceildiv(blocks * bits, 8) if zeros.dtype == U8 else blocks
+        zeros = _shaped(node, zeros, (columns, width), "the zero points")
+
+    def weight(i: Shape) -> Scalar:
+        place = (i[1], i[0] // block)
+        if zeros is None:
+            zero = cast(2 ** (bits - 1), a.dtype)
+        else:
+            zero = _unpacked(zeros, place, bits) if zeros.dtype == U8 else zeros[place]
+        steps = cast(_unpacked(codes, i[::-1], bits), a.dtype) - cast(zero, a.dtype)
+        return steps * scales[place]
+
+    return plus(node, matrix_product(build, a, build.compute((depth, columns), weight)), bias)
+
+
+@operator("GatherBlockQuantized", domain=MICROSOFT)
+def gather_blocks(
+    node: Node, x: Tensor, indices: Tensor, scales: Tensor, zeros: Tensor | None = None
+) -> Tensor:
+    build, (bits, block) = node.build, _read_blocking(node)
+    axis, blocked = (node.axis(x.rank, name=f"{name}_axis") for name in ("gather", "quantize"))
+    is_packed = node.input_type(0).name == "uint8"
+    each = 8 // bits if is_packed else 1
+    whole = (*x.shape[:-1], x.shape[-1] * each)
+    blocks = replaced(whole, blocked, ceildiv(whole[blocked], block))
+    require_shape(build, scales, blocks, "the scales")
+    if zeros is not None:
+        require_shape(build, zeros, (*blocks[:-1], ceildiv(blocks[-1], each)), "the zero points")
+    row = build.check_indices(indices, whole[axis])
+
+    def code(codes: Tensor, i: Shape) -> Scalar:
+        return _unpacked(codes, i, bits) if is_packed else cast(codes[i], I32)
+
+    def element(i: Shape) -> Scalar:
+        end = axis + indices.rank
+        source = (*i[:axis], as_index(row(indices[i[axis:end]])), *i[end:])
+        place = replaced(source, blocked, source[blocked] // block)
+        zero = code(zeros, place) if zeros else 2 ** (bits - 1) * is_packed
+        return cast(code(x, source) - zero, scales.dtype) * scales[place]
+
+    return build.compute(replaced(whole, axis, *indices.shape), element)
+
+
+@operator("MatMulIntegerToFloat", domain=MICROSOFT)
+def scaled_integer_product(
+    node: Node,
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    operands = Matrices(node.build, a, b)
+    parts = operands.product(a_zero, b_zero), operands.by_row(a_scale), operands.by_column(b_scale)
+    y = node.build.map(lambda total, a, b: cast(total, a.dtype) * (a * b), *parts)
+    return plus(node, operands.squeezed(y), bias)
+
+
+@operator("DynamicQuantizeMatMul", domain=MICROSOFT)
+def dynamic_product(
+    node: Node,
+    x: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    a, a_scale, a_zero = quantize_dynamically(node, x)
+    return scaled_integer_product(node, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@operator("QGemm", domain=MICROSOFT)
+def quantized_gemm(node: Node, *inputs: Tensor) -> Result:
+    a, a_scale, a_zero, b, b_scale, b_zero, *rest = inputs
+    build, (bias, y_scale, y_zero) = node.build, [*rest, None, None, None][:3]
+
+    def matrix(x: Tensor, side: str) -> Tensor:
+        require_shape(build, x, (None, None), side)
+        return build.transpose(x, (1, 0)) if node.flag(f"trans{side}") else x
+
+    operands = Matrices(build, matrix(a, "A"), matrix(b, "B"))
+    sums = plus(node, operands.product(a_zero, b_zero), bias)
+    factor = build.full((), build.item(a_scale, "A's scale") * node.real("alpha"))
+    scales = factor, operands.by_column(b_scale)
+    if y_scale is None or y_zero is None:
+        return build.map(lambda total, a, b: cast(total, F32) * (a * b), sums, *scales)
+    return requantized(build, sums, scales, y_scale, y_zero, node.input_type(8))
+
+
+def _real(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+    step = node.build.item(scale, "a scale")
+    middle = cast(node.build.item(zero, "a zero point") if zero else 0, F32)
+    return node.build.map(lambda x: (cast(x, F32) - middle) * step, x)
+
+
+def _stored(node: Node, y: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+    step, middle = node.build.item(scale, "a scale"), zero and node.build.item(zero, "a zero point")
+    return node.build.map(lambda y: quantized(y / step, middle, node.input_type(0)), y)
+
+
+@operator("QLinearAdd", "QLinearMul", domain=MICROSOFT)
+def quantized_binary(node: Node, *inputs: Tensor) -> Tensor:
+    combine = Scalar.__add__ if node.op_type == "QLinearAdd" else Scalar.__mul__
+    y = node.build.map(combine, _real(node, *inputs[:3]), _real(node, *inputs[3:6]))
+    return _stored(node, y, *inputs[6:])
+
+
+@operator("QLinearSigmoid", domain=MICROSOFT)
+def quantized_sigmoid(node: Node, *inputs: Tensor) -> Tensor:
+    return _stored(node, node.build.map(sigmoid, _real(node, *inputs[:3])), *inputs[3:])
+
+
+@operator("QLinearLeakyRelu", domain=MICROSOFT)
+def quantized_leaky_relu(node: Node, *inputs: Tensor) -> Tensor:
+    return _stored(node, leaky_relu(node, _real(node, *inputs[:3])), *inputs[3:])
+
+
+@operator("QLinearGlobalAveragePool", domain=MICROSOFT)
+def quantized_average(node: Node, *inputs: Tensor) -> Tensor:
+    require_rank(x := _real(node, *inputs[:3]), 2)
+    axes = range(1, x.rank - 1) if node.flag("channels_last") else range(2, x.rank)
+    return _stored(node, mean_along(node.build, x, axes), *inputs[3:])

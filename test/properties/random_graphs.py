@@ -9,12 +9,14 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from codegen.cases import Case, given, weight
+from codegen.cases import Case, Data, given, weight
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 SIZES = [1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 24, 31, 33, 48, 67]
+# Every fourth graph has these too, which pass the thresholds for slicing, splitting and threads.
+LARGE_SIZES = [64, 96, 130, 257, 1088, 1301]
 _RUNS = 3
-_MAX_ELEMENTS, _MAX_MAGNITUDE = 120_000, 30
+_MAX_ELEMENTS, _MAX_WEIGHTS, _MAX_MAGNITUDE = 120_000, 1_000_000, 30
 _REFUSALS = (ort.Fail, ort.InvalidArgument, ort.InvalidGraph, ort.RuntimeException)
 _REFUSALS += (ort.NotImplemented,)
 
@@ -36,6 +38,7 @@ class RandomGraph:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = self.random.choice
+        self.sizes = SIZES + 2 * LARGE_SIZES * (seed % 4 == 3)
         self.lines, self.tensors, self.symbols = [], {}, {}
         self.values = [self.first_input()]
         length = self.random.randint(4, 12)
@@ -62,6 +65,8 @@ class RandomGraph:
 
     def shape_of(self, name):
         case = self.case([name])
+        if any(_elements(x, case.runs) > _MAX_WEIGHTS for x in self.tensors.values()):
+            return None
         try:
             results = [case.expected(run)[0] for run in range(len(case.runs))]
         except _REFUSALS:
@@ -105,7 +110,7 @@ class RandomGraph:
         is_symbolic, rank = self.chance(0.4), self.pick([1, 2, 2, 3, 3, 4, 4, 4, 4])
         while True:
             sizes = [
-                [self.pick(SIZES + [0] * self.chance(0.3)) for _ in range(_RUNS)]
+                [self.pick(self.sizes + [0] * self.chance(0.3)) for _ in range(_RUNS)]
                 for _ in range(rank)
             ]
             shape = [_dimension(s) if is_symbolic and self.chance(0.5) else s[0] for s in sizes]
@@ -121,6 +126,9 @@ class RandomGraph:
         shape = [self.pick([d, d, 1]) for d in x.shape[self.pick([0, 0, self.axis(x)]) :]]
         operands = self.random.sample([x, self.operand(shape)], 2)
         return self.node(self.pick(["Add", "Sub", "Mul", "Max"]), *operands)
+
+    def divide(self, x):
+        return self.node("Div", x, self.pick([1.41, 3.0, 8.0]))
 
     def diamond(self, x):
         return self.node(self.pick(["Add", "Sub", "Mul", "Min"]), x, self.pick(self.values))
@@ -144,7 +152,7 @@ class RandomGraph:
         return self.node("Unsqueeze", x, [self.random.randint(0, x.rank)])
 
     def expand(self, x):
-        return self.node("Expand", x, [self.pick(SIZES) if d == 1 else 1 for d in x.shape])
+        return self.node("Expand", x, [self.pick(self.sizes) if d == 1 else 1 for d in x.shape])
 
     def slice(self, x):
         start, end, step = self.pick(
@@ -154,7 +162,7 @@ class RandomGraph:
 
     def concat(self, x):
         axis = self.axis(x)
-        new = self.operand([*x.shape[:axis], self.pick(SIZES), *x.shape[axis + 1 :]])
+        new = self.operand([*x.shape[:axis], self.pick(self.sizes), *x.shape[axis + 1 :]])
         # ONNX Runtime lets an empty operand have any shape, which ONNX does not.
         rest = [d for d in range(x.rank) if d != axis]
         fitting = [
@@ -171,7 +179,7 @@ class RandomGraph:
         return self.node("Pad", x, pads, self.pick([0.0, 0.0, 1.5]), mode=mode)
 
     def gather(self, x):
-        axis, shape = self.axis(x), self.pick([(), (self.pick(SIZES),), (2, 3)])
+        axis, shape = self.axis(x), self.pick([(), (self.pick(self.sizes),), (2, 3)])
         if least := np.min(x.shape[axis]).item():
             indices = self.pick([given, weight])(*shape, dtype="int64", between=(-least, least))
             return self.node("Gather", x, indices, axis=axis)
@@ -190,14 +198,21 @@ class RandomGraph:
         scale = self.operand(x.shape[axis:])
         return self.node("LayerNormalization", x, scale, axis=axis, epsilon=0.125)
 
+    def group_norm(self, x):
+        if x.rank < 3 or isinstance(channels := x.shape[1], tuple) or not _is_filled(x):
+            return None
+        groups = self.pick([channels, math.gcd(channels, 8), 1])
+        scale, shift = self.operand([channels]), self.operand([channels])
+        return self.node("GroupNormalization", x, scale, shift, num_groups=groups, epsilon=0.125)
+
     def matmul(self, x):
         if not _is_filled(x):  # ONNX Runtime leaves some sums of nothing unwritten
             return None
         batch = list(self.pick([(), (), x.shape[:-2], x.shape[1:-2]]))
         if x.rank > 1 and self.chance(0.25):
-            shape = [*batch, self.pick(SIZES), x.shape[-2]]
+            shape = [*batch, self.pick(self.sizes), x.shape[-2]]
             return self.node("MatMul", self.operand(shape, _scale(x.shape[-2])), x)
-        shape = [*batch, x.shape[-1], self.pick(SIZES)]
+        shape = [*batch, x.shape[-1], self.pick(self.sizes)]
         return self.node("MatMul", x, self.operand(shape, _scale(x.shape[-1])))
 
     def product_of_values(self, x):
@@ -246,10 +261,24 @@ class RandomGraph:
         if isinstance(channels := x.shape[1], tuple):
             return None
         group = self.pick([1, 1, channels, math.gcd(channels, 6)])
-        filters = group * self.pick(SIZES if group == 1 else [1, 1, 2, 5])
+        filters = group * self.pick(self.sizes if group == 1 else [1, 1, 2, 5])
         shape = [filters, channels // group, *window["kernel_shape"]]
         w, bias = self.operand(shape, _scale(math.prod(shape[1:]))), self.operand([filters])
         return self.node("Conv", x, w, *[bias] * self.chance(0.5), group=group, **window)
+
+    def conv_transpose(self, x):
+        if x.rank not in (3, 4) or isinstance(channels := x.shape[1], tuple) or not _is_filled(x):
+            return None
+        taps, stride, pad = self.pick([(2, 2, 0), (4, 2, 1), (3, 2, 1), (3, 1, 1), (1, 2, 0)])
+        rank = x.rank - 2
+        w = self.operand([channels, self.pick(SIZES), *[taps] * rank], _scale(channels * taps))
+        return self.node("ConvTranspose", x, w, strides=[stride] * rank, pads=[pad] * 2 * rank)
+
+    def resize(self, x):
+        if x.rank != 4 or not _is_filled(x):
+            return None
+        scales = np.float32([1, 1, 2, self.pick([1, 2, 4])])
+        return self.node("Resize", x, '""', scales, mode=self.pick(["nearest", "linear"]))
 
     def pool(self, x):
         if 3 <= x.rank <= 5 and _is_filled(x) and (window := self.window(x, [1])):
@@ -259,10 +288,16 @@ class RandomGraph:
     STEPS = (activation, arithmetic, diamond, transpose, reshape, matmul, conv) * 3
     STEPS += (reduce, softmax, product_of_values, concat, pool, same_conv) * 2
     STEPS += (where, unsqueeze, expand, slice, pad, gather, norm, attention)
+    STEPS += (divide, group_norm, conv_transpose, resize)
 
 
 def _dimension(sizes):
     return sizes[0] if len(set(sizes)) == 1 else tuple(sizes)
+
+
+def _elements(x, runs):
+    shape = x.shape if isinstance(x, Data) else ()
+    return max(math.prod(sizes.get(dim, dim) for dim in shape) for sizes in runs)
 
 
 def _largest(dim):

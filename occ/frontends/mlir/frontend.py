@@ -19,10 +19,11 @@ from occ.targets import TargetArch
 # Builds the graph for inputs of those sizes.
 GraphReader = Callable[[list[TensorSpec]], Graph]
 
-_TOSA_TO_LINALG = (
-    "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg),"
-    "tosa-to-scf,tosa-to-tensor,tosa-to-arith{include-apply-rescale},canonicalize"
-)
+_TO_LINALG = {
+    "stablehlo": "func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg,canonicalize",
+    "tosa": "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg),"
+    "tosa-to-scf,tosa-to-tensor,tosa-to-arith{include-apply-rescale},canonicalize",
+}
 
 
 class MLIRFrontend:
@@ -50,14 +51,11 @@ class MLIRFrontend:
             shown = parsing.without_weights(module) if family else None
             inputs, outputs = interface.describe(function, path)
             inputs = interface.fix_sizes(inputs, shapes or {}, dims or {}, path)
-            read: GraphReader
-            if family == "stablehlo":
-                from occ.frontends.stablehlo import read_entry
-
-                read = partial(read_entry, module, function, origin=str(path))
-            else:
-                if family == "tosa":
-                    function = _lower_tosa(module, function, path)
+            read = _stablehlo_reader(module, function, path) if family == "stablehlo" else None
+            if read is None:
+                if family:
+                    parsing.run_passes(module, _TO_LINALG[family], path)
+                    function = parsing.find_entry(module, path, entry)
                 read, outputs = _upstream_reader(module, function, inputs, outputs, path)
             if not outputs:
                 raise OccError(f"{path}: the entry returns nothing and writes to no argument")
@@ -68,10 +66,10 @@ class MLIRFrontend:
         )
 
 
-def _lower_tosa(module: Module, function: Operation, path: Path) -> Operation:
-    name = function.attributes["sym_name"].value
-    parsing.run_passes(module, _TOSA_TO_LINALG, path)
-    return parsing.find_entry(module, path, name)
+def _stablehlo_reader(module: Module, function: Operation, path: Path) -> GraphReader | None:
+    from occ.frontends.stablehlo import is_mixed, read_entry
+
+    return None if is_mixed(module) else partial(read_entry, module, function, origin=str(path))
 
 
 def _upstream_reader(

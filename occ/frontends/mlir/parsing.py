@@ -130,8 +130,8 @@ def _deserialize(artifact: bytes, context: ir.Context, path: Path) -> Module:
 
 
 def _refusal(op: Operation, symbols: ir.SymbolTable) -> tuple[str, str | None] | None:
-    if (dialect := op.name.partition(".")[0]) == "tosa":
-        return f"{op.name} is not supported, with these types and attributes", None
+    if (dialect := op.name.partition(".")[0]) in ("stablehlo", "tosa"):
+        return f"{op.name} is not supported here: upstream's passes do not lower it", None
     if dialect not in DIALECTS:
         return f"occ does not read the dialect '{dialect}'", _DIALECT_HINT
     if op.name == "vector.print":

@@ -1,5 +1,5 @@
 """Translates StableHLO, with the CHLO operations that JAX leaves in it, into a graph."""
 
-from occ.frontends.stablehlo.entry import read_entry
+from occ.frontends.stablehlo.entry import is_mixed, read_entry
 
-__all__ = ["read_entry"]
+__all__ = ["is_mixed", "read_entry"]

@@ -2,10 +2,11 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
+from occ.frontends.onnx.limits import MAX_NODES
 from occ.frontends.stablehlo import ops
 from occ.frontends.stablehlo.importer import CALLEES, MAX_DEPTH, Importer
 from occ.frontends.stablehlo.names import is_known, name_of, place_of, shown_name
@@ -20,6 +21,7 @@ from occ.ir.weights import Weight
 from occ.signature import TensorSpec
 
 _MAX_LISTED = 10
+_UPSTREAM = ("affine", "arith", "linalg", "math", "memref", "scf", "tensor", "vector")
 
 for _family in pkgutil.iter_modules(ops.__path__):
     importlib.import_module(f"{ops.__name__}.{_family.name}")
@@ -36,7 +38,7 @@ def read_entry(
     with module.context, ir.Location.unknown():
         _expand(module)
         importer = Importer(module, origin)
-        _refuse_unknown(importer, function)
+        _survey(importer, function)
         build, type_ = importer.build, function.attributes["function_type"].value
         types = list(type_.inputs)
         given = [_input(build, spec, t) for spec, t in zip(inputs, types[len(weights) :])]
@@ -46,6 +48,12 @@ def read_entry(
         for value, result_type in zip(results, type_.results):
             _output(build, value, result_type)
     return build.graph
+
+
+def is_mixed(module: Module) -> bool:
+    """Whether it also computes in upstream's dialects, beyond their arithmetic on sizes."""
+    names = (op.name for op in mlir.walk(module.operation))
+    return any(name.partition(".")[0] in _UPSTREAM and not is_known(name) for name in names)
 
 
 def _expand(module: Module) -> None:
@@ -61,30 +69,30 @@ def _expand(module: Module) -> None:
         PassManager.parse(f"builtin.module(func.func({listed}))").run(module.operation)
 
 
-def _refuse_unknown(importer: Importer, function: Operation) -> None:
-    places: dict[str, str] = {}
-    for stack in _reachable(importer, function, (), set()):
-        if not is_known(name_of(stack[-1])):
-            places.setdefault(shown_name(stack[-1]), place_of(stack, importer.origin))
+def _survey(importer: Importer, entry: Operation) -> None:
+    """Names all the operations that have no lowering, and refuses a program that is too large."""
+    symbols, sizes, places = importer.constants.symbols, dict[str, int](), dict[str, str]()
+
+    def size_of(function: Operation, callers: tuple[Operation, ...]) -> int:
+        """How many operations the function has, once its calls are expanded."""
+        count = 0
+        for op in mlir.walk(function):
+            name, stack = name_of(op), (*callers, op)
+            if not (is_known(name) or name.endswith("return")):
+                places.setdefault(shown_name(op), place_of(stack, importer.origin))
+            callee = op.attributes[CALLEES[name]].value if name in CALLEES else None
+            if callee and callee not in sizes and callee in symbols and len(stack) < MAX_DEPTH:
+                sizes[callee] = 0
+                sizes[callee] = size_of(symbols[callee].operation, stack)
+            count += 1 + sizes.get(callee or "", 0)
+        return count
+
+    if size_of(entry, ()) > MAX_NODES:
+        raise OccError(f"{importer.origin}: its calls expand to more than {MAX_NODES} operations")
     lines = [f"{place}: {name} is not supported" for name, place in places.items()]
     if lines:
         more = [f"and {len(lines) - _MAX_LISTED} more"] * (len(lines) > _MAX_LISTED)
         raise OccError("\n".join(lines[:_MAX_LISTED] + more))
-
-
-def _reachable(
-    importer: Importer, function: Operation, callers: tuple[Operation, ...], seen: set[str]
-) -> Iterator[tuple[Operation, ...]]:
-    """Each operation that the function may run, after the calls that lead to it."""
-    for op in mlir.walk(function):
-        if op.name.endswith(".return"):
-            continue
-        yield (stack := (*callers, op))
-        if (key := CALLEES.get(name_of(op))) and len(stack) < MAX_DEPTH:
-            symbols, name = importer.constants.symbols, op.attributes[key].value
-            if name not in seen and name in symbols:
-                seen.add(name)
-                yield from _reachable(importer, symbols[name].operation, stack, seen)
 
 
 def _input(build: Builder, spec: TensorSpec, type_: Type) -> Value:

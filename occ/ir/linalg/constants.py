@@ -81,7 +81,7 @@ class Constants:
 
 
 def printed_elements(text: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray | None:
-    """The first `dense<...>` in the text. The bindings give no buffer of narrow or complex types."""
+    """The first `dense<...>` in the text. The bindings give no buffer of a narrow type."""
     if (dense := _DENSE.search(text)) is None:
         return None
     part = np.finfo(dtype).dtype if dtype.kind == "c" else dtype

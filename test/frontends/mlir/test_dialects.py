@@ -90,6 +90,34 @@ def test_chlo_and_the_operations_of_other_exporters(build):
     assert_array_equal(model(x, v, np.True_)[2], [v, v])
 
 
+def test_chlo_broadcasts_sizes_that_are_known_only_at_run_time(build):
+    model = build("""
+    !m = tensor<?x?xf32>
+    func.func @main(%x: !m, %v: tensor<?xf32>) -> (!m, tensor<?x?xi1>) {
+      %two = "chlo.constant_like"(%x) {value = 2.0 : f32} : (!m) -> !m
+      %y = chlo.broadcast_multiply %x, %two : (!m, !m) -> !m
+      %z = chlo.broadcast_subtract %y, %v {broadcast_dimensions = array<i64: 0>}
+          : (!m, tensor<?xf32>) -> !m
+      %c = chlo.broadcast_compare %x, %z {comparison_direction = #chlo<comparison_direction LT>}
+          : (!m, !m) -> tensor<?x?xi1>
+      return %z, %c : !m, tensor<?x?xi1>
+    }""")
+    for x, v in ((floats(3, 5), floats(3)), (floats(1, 2), floats(4))):
+        z, is_less = model(x, v)
+        assert_array_equal(z, 2 * x - v[:, None])
+        assert_array_equal(is_less, x < z)
+
+
+def test_stablehlo_beside_upstream_dialects(build):
+    model = build("""
+    func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+      %y = stablehlo.negate %x : tensor<3xf32>
+      %z = math.ceil %y : tensor<3xf32>
+      return %z : tensor<3xf32>
+    }""")
+    assert_array_equal(model(x := floats(3)), np.ceil(-x))
+
+
 def test_mhlo(build):
     model = build("""
     func.func @main(%x: tensor<1x4x4x2xf32> {mhlo.sharding = ""}, %w: tensor<2x2x2x3xf32>)

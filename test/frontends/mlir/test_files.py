@@ -65,6 +65,15 @@ def test_a_fault_is_named_with_its_place(load, text, message):
             weight.load()
 
 
+def test_calls_that_expand_past_the_limit_are_refused(load):
+    call = "%{} = call @f{}(%x) : (tensor<4xf32>) -> tensor<4xf32>\n"
+    bodies = ["%y = stablehlo.abs %x : tensor<4xf32>"]
+    bodies += [call.format("z", depth) + call.format("y", depth) for depth in range(30)]
+    text = "\n".join(main(body).replace("main", f"f{k}") for k, body in enumerate(bodies))
+    with pytest.raises(OccError, match="more than 1000000 operations"):
+        load(text, entry="f30")
+
+
 def test_the_entry_and_its_sizes_can_be_chosen(load):
     text = IDENTITY.format("a") + IDENTITY.format("b").replace("x3x", "x2x")
     assert load(text, entry="b").signature.inputs[0].shape == ("arg0_dim0", 2)

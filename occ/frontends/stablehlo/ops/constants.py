@@ -10,7 +10,7 @@ from occ.frontends.stablehlo.values import Complex, Value, element_type, is_comp
 from occ.ir.linalg.constants import printed_elements
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Type, ir
-from occ.ir.scalar import Tensor, const, from_index
+from occ.ir.scalar import Tensor, const, from_index, within
 from occ.ir.weights import Weight
 
 
@@ -35,8 +35,8 @@ def constant(op: Op) -> Value:
     if not isinstance(type_, ir.ShapedType):
         return op.build.full((), op.number("value"), op.type.held)
     shape = tuple(type_.shape)
-    if is_complex(type_) or op.type.encoding:
-        # The bindings cannot even give an attribute of complex numbers.
+    if is_complex(type_):
+        # The bindings cannot even give such an attribute.
         text = op.mlir.get_asm(use_local_scope=True, assume_verified=True)
         if (array := printed_elements(text, _numpy_dtype(type_), shape)) is not None:
             return add_weight(op.build, Weight.of("constant", array), type_)
@@ -83,6 +83,19 @@ def dimension_size(op: Op, x: Value, axis: Tensor | None = None) -> Tensor:
 @lowering("shape.shape_of")
 def shape_of(op: Op, x: Tensor) -> Tensor:
     return op.build.vector(x.shape)
+
+
+@lowering("constant_like")
+def constant_like(op: Op, x: Tensor) -> Tensor:
+    return op.importer.fill(x.shape, const(op.number("value"), x.dtype))
+
+
+@lowering("tensor.extract")
+def extract(op: Op, x: Tensor, *given: Tensor) -> Tensor:
+    place = [op.dims(subscript)[0] for subscript in given]
+    for i, size in zip(place, x.shape):
+        op.build.check(within(i, size), "the subscript {} is outside a size of {}", i, size)
+    return op.build.compute((), lambda _: x[place])
 
 
 @lowering("tensor.from_elements")

@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from occ.errors import OccError
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
@@ -95,6 +96,10 @@ def _cube_root(x: Scalar) -> Scalar:
     return apply("copysign", cast(apply("powf", cast(abs(x), F64), 1 / 3), x.dtype), x)
 
 
+def _formula(name: str, op: Op, *elements: Scalar) -> Scalar:
+    return _FORMULAS[name](*elements)
+
+
 _SPELT_OTHERWISE = {
     "add": "add",
     "arith.addi": "add",
@@ -144,6 +149,10 @@ _FORMULAS: dict[str, Callable[..., Scalar]] = {
     "sign": sign,
     "square": lambda x: x * x,
 }
+_BROADCASTING = (
+    "add and atan2 compare divide maximum minimum multiply or power remainder select shift_left"
+    " shift_right_arithmetic shift_right_logical subtract xor"
+)
 _COMPARISONS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "EQ": equal,
     "NE": partial(apply, "ne"),
@@ -153,7 +162,7 @@ _COMPARISONS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "GE": operator.ge,
 }
 
-PAYLOADS.update(dict.fromkeys(_FORMULAS, lambda op, *xs: _FORMULAS[op.name](*xs)))
+PAYLOADS.update({name: partial(_formula, name) for name in _FORMULAS})
 
 
 @payload("compare")
@@ -213,6 +222,22 @@ def _bits(op: Op, x: Scalar) -> Scalar:
 def _from_bits(op: Op, bits: Scalar) -> Scalar:
     stored = op.type.stored
     return op.type.decode(bitcast(cast(bits, np.dtype(f"u{stored.itemsize}")), stored))
+
+
+@lowering(*(f"broadcast_{name}" for name in _BROADCASTING.split()))
+def broadcasting(op: Op, *operands: Tensor) -> Tensor:
+    """CHLO's operations broadcast as NumPy does, unless they say where the lower rank's axes go."""
+    rank, axes = max(x.rank for x in operands), op.integers("broadcast_dimensions")
+    if list(axes) != sorted(axes):
+        raise OccError("its broadcast_dimensions must be in order")
+
+    def aligned(x: Tensor) -> Tensor:
+        sizes = dict(zip(axes, x.shape))
+        is_placed = axes and x.rank < rank
+        return op.build.reshape(x, [sizes.get(a, 1) for a in range(rank)]) if is_placed else x
+
+    function = partial(PAYLOADS[op.name.removeprefix("broadcast_")], op)
+    return op.converted(op.build.map(function, *map(aligned, operands)))
 
 
 @lowering("batch_norm_inference")

@@ -14,6 +14,8 @@ from occ.ir.index import Binary, Dim, Expr
 from occ.ir.patterns import Contraction, estimate, extents
 from occ.ir.rewrite import Rewriter
 
+_LOAD_COST = 3  # of fetching the right operand, in rows' worth of arithmetic
+
 
 def dot_of(code: Code, nest: Nest, found: Contraction) -> Dot | None:
     """The instruction for the innermost reduction loop, if the operands are laid out for one."""
@@ -93,6 +95,7 @@ def _emit_tasks(
         )
     shape = (*batch, plan.blocks, plan.groups)
     points = index.ceildiv(height, plan.blocks) * index.ceildiv(panels, plan.groups) * width
+    points += _LOAD_COST * index.ceildiv(panels, plan.groups) * width
     outermost = nest.reduction.axes[0]
     slices = index.ceildiv(outermost.extent, slice_length) if slice_length else 1
 

@@ -211,7 +211,10 @@ class ContractionTile:
         """Spreads the fetch of the next panel evenly over the tiles that use this one."""
         right, stream = self.contraction.right.loads[0], self.stream
         per_step = self.width * (self.dot.group if self.dot else 1)
-        if stream is None or index.coefficient(right.offset, self._loops[-1]) != per_step:
+        # With a single turn there is no arithmetic to hide the fetch behind.
+        if stream is None or stream.turns == 1:
+            return
+        if index.coefficient(right.offset, self._loops[-1]) != per_step:
             return
         share = index.ceildiv(self._unroll * per_step, stream.turns)
         start = index.flatten([stream.turn, *position], [stream.turns, *shape]) * share

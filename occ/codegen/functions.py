@@ -51,7 +51,7 @@ class KernelFunctions:
             code = Code(self._target, payload.emit)
             code.values.update(zip((*tensors, *outlined.symbols), list(block.arguments)[1:]))
             if isinstance(node, Update):
-                emit_update(code, node)
+                emit_update(code, node, self._vectorize)
             elif self._vectorize:
                 emit_kernel(code, node.stages if isinstance(node, Kernel) else (node,))
             elif isinstance(node, Compute):

@@ -17,6 +17,7 @@ from occ.ir import index
 from occ.ir.graph import Compute
 from occ.ir.index import Dim, Expr, Shape
 from occ.ir.patterns import (
+    Contraction,
     can_be_tail,
     contraction_of,
     estimate,
@@ -54,7 +55,7 @@ def emit_nest(code: Code, nest: Nest) -> None:
     # The lanes go along whichever loop steps through more of the operands contiguously.
     across = _contiguity(code, reduction.term, nest.axes)
     along = _contiguity(code, reduction.term, reduction.axes)
-    if found and (0 < across >= along or dot_of(code, nest, found)):
+    if found and (_suits_tiles(code, found, across, along) or dot_of(code, nest, found)):
         emit_contraction(code, nest, found)
     elif along > across:
         emit_row_reduction(code, nest)
@@ -62,6 +63,15 @@ def emit_nest(code: Code, nest: Nest) -> None:
         emit_window(code, nest)
     else:
         emit_elements(code, nest)
+
+
+def _suits_tiles(code: Code, found: Contraction, across: float, along: float) -> bool:
+    """Even a few columns in a vector beat gathering the right operand along the reduction."""
+    return 0 < across >= along or (along < 1 / 4 and _is_dense(code, found.right, found.column))
+
+
+def _is_dense(code: Code, x: Scalar, axis: index.Var) -> bool:
+    return lane_strides(code, [x], axis, code.lanes(x.dtype)) <= {0, 1}
 
 
 def _contiguity(code: Code, term: Scalar, axes: Sequence[index.Var]) -> float:

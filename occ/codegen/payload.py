@@ -9,6 +9,7 @@ from occ.codegen.code import Code, storage_type
 from occ.ir import arith, index, mlir
 from occ.ir.index import Dim, Expr, Lookup
 from occ.ir.mlir import Value, ir
+from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, less
 from occ.ir.semantics import BOOL, I32, I64, U8
 
@@ -176,12 +177,42 @@ def _load_vector(code: Code, load: Load, lanes: Lanes) -> Value:
         operands = [buffer, code.index(0), offsets, mask(code, lanes), zeros]
         return [mlir.value("vector.gather", operands, result)]
 
+    if stride not in (0, 1) and is_safe and (near := _nearby_elements(offset, lanes)):
+        return _shuffled(code, load, *near)
     if stride == 0 and is_safe:
         return broadcast(element(offset), lanes.count)
     if isinstance(stride, Expr) and index.is_nonnegative(1 - stride):
         # A dimension that may turn out to be broadcast seldom is.
         return code.branch(emit(code, less(0, stride)), contiguous, gathered, [result])[0]
     return (contiguous() if stride == 1 else gathered())[0]
+
+
+def _nearby_elements(offset: Dim, lanes: Lanes) -> tuple[Dim, list[int]] | None:
+    """A start and each lane's fixed distance from it, if two vectors hold all the elements."""
+    if lanes.guard is not None or not isinstance(offset, Expr) or offset.lookups:
+        return None
+    first = Rewriter([(lanes.lane, 0)]).dim(offset)
+    distances = []
+    for lane in range(lanes.count):
+        distance = Rewriter([(lanes.lane, lane)]).dim(offset) - first
+        if isinstance(distance, Expr) or abs(distance) >= 2 * lanes.count:
+            return None
+        distances.append(distance)
+    low = min(distances)
+    is_near = max(distances) - low < 2 * lanes.count
+    return (first + low, [distance - low for distance in distances]) if is_near else None
+
+
+def _shuffled(code: Code, load: Load, start: Dim, distances: list[int]) -> Value:
+    """The two loads overlap as need be, so that neither reads past the last element."""
+    span = max(distances) + 1
+    count = min(len(distances), 1 << (span.bit_length() - 1))
+    part = arith.type_of(storage_type(load.dtype), count)
+    low, high = (
+        mlir.value("vector.load", [code.values[load.tensor], code.index(start + skip)], part)
+        for skip in (0, span - count)
+    )
+    return shuffle(low, [x if x < count else x + 2 * count - span for x in distances], high)
 
 
 def _when(code: Code, x: Op, lanes: Lanes | None) -> Value:

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from occ.codegen import payload, tile
 from occ.codegen.code import Code
 from occ.codegen.nest import Nest
+from occ.codegen.payload import Lanes
 from occ.ir.graph import Update
-from occ.ir.index import Var, loop_vars, product
+from occ.ir.index import Dim, Var, coefficient, loop_vars, product
 from occ.ir.mlir import Value
-from occ.ir.patterns import extents
+from occ.ir.patterns import estimate, extents, varying
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, Load
+
+_MIN_RUN = 8
 
 
 def emit_plain(code: Code, nest: Nest) -> None:
@@ -43,16 +46,38 @@ def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
     tile.finish(code, nest, [point], [combined(reduction.axes, start, point.bindings)])
 
 
-def emit_update(code: Code, node: Update) -> None:
-    with code.loops(node.extents) as position:
-        at_step = Rewriter(zip(loop_vars(node.extents), position))
-        condition, target, value = map(at_step, node.scalars)
+def emit_update(code: Code, node: Update, vectorize: bool) -> None:
+    axes = loop_vars(node.extents)
+    inner = _independent_loop(node) if vectorize else None
+    outer = [axis for axis in varying(axes) if axis is not inner]
+    with code.loops(extents(outer)) as position:
+        condition, target, value = map(Rewriter(zip(outer, position)), node.scalars)
+        assert isinstance(target, Load)
+        nest, lanes = Nest((), target, value), Lanes(code.lanes(target.dtype))
+
+        def store_vector(start: Dim, size: Dim) -> None:
+            assert inner is not None
+            point = tile.Point(((inner, start + lanes.lane),), lanes.first(size))
+            tile.store_point(code, nest, point)
 
         def store() -> None:
-            assert isinstance(target, Load)
-            payload.store(code, target, payload.emit(code, value))
+            if inner is None:
+                tile.store_point(code, nest, tile.Point((), None))
+            else:
+                tile.for_strips(code, inner.extent, lanes.count, store_vector)
 
         if not isinstance(condition, Const):
             code.branch(payload.emit(code, condition), store)
         elif condition.value:
             store()
+
+
+def _independent_loop(node: Update) -> Var | None:
+    """The innermost loop, if it stores a contiguous run and no step reads what another stores."""
+    axes = varying(loop_vars(node.extents))
+    if not axes or axes[-1] in node.condition.leaves or estimate(axes[-1].extent) < _MIN_RUN:
+        return None
+    own = {x for x in node.loads if x.tensor is node.result}
+    is_alone = own == {node.target} and coefficient(node.target.offset, axes[-1]) == 1
+    # A condition may read memory only because the loop has a step.
+    return axes[-1] if is_alone and not node.condition.loads else None

@@ -15,7 +15,9 @@ from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value
 from occ.ir.patterns import estimate, extents
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Op, Scalar, Tensor
+from occ.ir.scalar import Load, Op, Scalar, Tensor
+
+_CACHED = 1 << 16  # elements
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ def emit_transposing_map(code: Code, nest: Nest, crossing: Crossing) -> None:
         def fill(row: Dim, height: Dim, column: Dim, width: Dim) -> None:
             with code.loop(width) as step:
                 at = Rewriter((*fixed, (across, row + lanes.lane), (inner, column + step.index)))
+                for load in crossing.part.loads:
+                    _prefetch(code, load, at, lanes, inner)
                 vector = payload.emit(code, at(crossing.part), lanes.first(height))
                 payload.store(code, square[step.index, lanes.lane], vector, lanes)
 
@@ -69,6 +73,7 @@ def emit_transposing_map(code: Code, nest: Nest, crossing: Crossing) -> None:
                 point = tile.Point(bindings, lanes.first(width))
                 vector = payload.emit(code, square[step.index, lanes.lane], lanes)
                 payload.give(code, Rewriter(bindings)(crossing.part), point.lanes, vector)
+                _prefetch(code, nest.target, Rewriter(bindings), lanes, inner)
                 tile.store_point(code, nest, point)
 
         def span(strip: Dim, axis: Var) -> tuple[Dim, Dim]:
@@ -84,6 +89,14 @@ def emit_transposing_map(code: Code, nest: Nest, crossing: Crossing) -> None:
             for line, vector in zip(lines, vectors):
                 payload.store(code, line, vector, lanes)
         tile.at_strip(code, column_strip, inner.extent, side, lambda c, n: drain(*rows, c, n))
+
+
+def _prefetch(code: Code, load: Load, at: Rewriter, lanes: Lanes, inner: Var) -> None:
+    """Fetches the same line of a later square: there are too many streams for the hardware."""
+    stride = index.coefficient(load.offset, inner)
+    if stride not in (None, 0) and not load.children and estimate(load.tensor.size) > _CACHED:
+        offset = Rewriter([(lanes.lane, 0)]).dim(at.dim(load.offset))
+        payload.prefetch(code, code.values[load.tensor], offset + 2 * lanes.count * stride, 3)
 
 
 def _transposed(vectors: list[Value]) -> list[Value]:

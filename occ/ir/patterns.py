@@ -1,5 +1,6 @@
 """Recognises the kinds of computation from subscripts and payloads alone."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -110,8 +111,8 @@ def estimate(x: Dim) -> int:
     """A size to plan by: a symbolic dimension is taken to be moderately large."""
     if not isinstance(x, Expr):
         return x
-    sizes = (index.product([abs(f), *(min(a.bounds[1], 128) for a in m)]) for m, f in x.terms)
-    return max(size for size in sizes if isinstance(size, int))
+    typical = {atom: min(max(1, *map(abs, atom.bounds)), 128) for atom in x.atoms}
+    return max(math.prod(map(typical.__getitem__, atoms), start=abs(f)) for atoms, f in x.terms)
 
 
 def memory_order(axes: Sequence[index.Var], term: Scalar) -> tuple[index.Var, ...]:

@@ -18,6 +18,8 @@ from occ.passes._graphs import drop_unread, inlined, transposed
 
 Pairs = list[tuple[int, int]]
 
+_LONG_ROW = 48
+
 
 def _filter_of(node: Compute, weights: Container[Tensor]) -> Scalar | None:
     """The factor that plays the part of the weights, constant or not."""
@@ -46,11 +48,40 @@ def _step(subscript: Dim, axis: Var) -> int:
     return 0 if step is None else -abs(estimate(step))
 
 
+def _runs_along_rows(node: Compute, image: Scalar, filters: Scalar, is_returned: bool) -> bool:
+    """Whether a convolution is better off with its lanes along the rows, as the image has them.
+
+    A depthwise one loses nothing that way. Any other needs a copy of the image's patches, which
+    has to be cheaper than transposing a result that is returned.
+    """
+    axes = varying(node.axes)
+    if not axes or axes[-1] in filters.leaves or estimate(axes[-1].extent) < _LONG_ROW:
+        return False
+    if any(index.coefficient(load.offset, axes[-1]) not in range(1, 9) for load in image.loads):
+        return False
+    channels = index.product([axis.extent for axis in axes if axis not in image.leaves])
+    if channels == 1:
+        return all(index.coefficient(load.offset, axes[-1]) in (1, 2) for load in image.loads)
+    return is_returned and 4 * estimate(index.product(node.reduction)) <= estimate(channels)
+
+
+def _returned(graph: Graph) -> set[Tensor]:
+    """The outputs, and what they are elementwise functions of."""
+    found = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if isinstance(node, Compute) and not node.reduction and node.result in found:
+            found.update(load.tensor for load in node.loads if load.indices == node.axes)
+    return found
+
+
 def _natural_order(
-    node: Compute, weights: Container[Tensor], totals: Container[Tensor]
+    node: Compute, weights: Container[Tensor], totals: Container[Tensor], is_returned: bool
 ) -> list[Var]:
     axes = varying(node.axes)
     if (filters := _filter_of(node, weights)) is not None:
+        image = next((x for x in node.body.args if x is not filters), filters)
+        if _runs_along_rows(node, image, filters, is_returned):
+            return axes
         return sorted(axes, key=lambda axis: axis in filters.leaves)
     covering = [x for x in node.loads if x.leaves.issuperset(axes) and x.tensor not in weights]
     if not covering:
@@ -98,7 +129,7 @@ def _with_pairs(order: list[int], pairs: Pairs) -> list[int]:
 
 
 def _choose(graph: Graph, weights: Container[Tensor]) -> None:
-    wanted, users = _wanted_pairs(graph), graph.users()
+    wanted, users, returned = _wanted_pairs(graph), graph.users(), _returned(graph)
     views: dict[Tensor, Compute] = {}
     totals: set[Tensor] = set()
     nodes: list[Node] = []
@@ -109,8 +140,8 @@ def _choose(graph: Graph, weights: Container[Tensor]) -> None:
         is_tail = any(t in totals and t.size == node.result.size for t in node.reads())
         is_final = all(not isinstance(user, Compute) for user in users.get(node.result, ()))
         if node.reduction or not is_final or (is_tail and not isinstance(node.body, Load)):
-            order = [axis.position for axis in _natural_order(node, weights, totals)]
-            order = _with_pairs(order, wanted.get(node.result, []))
+            axes = _natural_order(node, weights, totals, node.result in returned)
+            order = _with_pairs([axis.position for axis in axes], wanted.get(node.result, []))
             if order != sorted(order):
                 # Axes of one element stay where they are.
                 moved = iter(order)

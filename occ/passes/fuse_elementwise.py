@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Container
 
+from occ.codegen.nest import Nest
+from occ.codegen.unrolled import block_periods
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
-from occ.ir.patterns import cost, estimate, has_branch, invariants, is_map
+from occ.ir.patterns import can_be_tail, cost, estimate, has_branch, invariants, is_map
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
 from occ.passes._graphs import MAX_PAYLOAD, crediting, inlined, payload_size
@@ -54,6 +56,9 @@ def _should_fuse(
     """`following` may join a reduction's kernel, and `tails` are nearly free in its registers."""
     if not all(_reads_once(user, node.result) for user in users):
         return False
+    if block_periods(Nest.of(node)):
+        # Its choices are settled only by unrolling its own loops.
+        return len(users) == 1 and isinstance(users[0], Compute) and can_be_tail(node, users[0])
     if len(users) > 1:
         is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(_large_operands(node)) <= 1
         return is_cheap and node.result not in tails and not has_branch(node.body)

@@ -59,7 +59,8 @@ class _Packer:
         column, (*outer, inner) = found.column, varying(user.reduction_axes)
         if column not in load.leaves or not load.leaves.issuperset((*outer, inner)):
             return load
-        if load.children or is_sliding(user, load):
+        is_wasteful = estimate(index.product(user.reduction)) > estimate(found.height)
+        if load.children or (is_sliding(user, load) and is_wasteful):
             return load
         is_contiguous = index.coefficient(load.offset, column) == 1
         least = _MIN_REUSE_CONTIGUOUS if is_contiguous else _MIN_REUSE_STRIDED

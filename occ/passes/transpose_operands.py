@@ -18,12 +18,13 @@ from occ.ir.patterns import (
     invariants,
     is_empty,
     is_sliding,
+    padding_of,
     varying,
 )
 from occ.ir.program import Program
 from occ.ir.rewrite import substitute
-from occ.ir.scalar import Load, Scalar, Tensor
-from occ.passes._graphs import copy_of, reading, transposed, with_split_reduction
+from occ.ir.scalar import Load, Scalar, Tensor, when
+from occ.passes._graphs import copy_of, drop_unread, reading, transposed, with_split_reduction
 
 _MIN_CHANNELS = 16
 _MIN_REUSE = 8
@@ -33,10 +34,13 @@ _MIN_REUSE = 8
 class _Transposer:
     weights: Container[Tensor]
     nodes: list[Node] = field(default_factory=list)
+    paddings: dict[Tensor, Compute] = field(default_factory=dict)
 
     def add(self, node: Node) -> None:
         if isinstance(node, Compute) and varying(node.axes) and not is_empty(node):
             node = self._contraction(node) if contraction_of(node) else self._along_lanes(node)
+            if not node.reduction and padding_of(node.body):
+                self.paddings[node.result] = node
         self.nodes.append(node)
 
     def _contraction(self, node: Compute) -> Compute:
@@ -76,7 +80,16 @@ class _Transposer:
         if load.children or index.coefficient(load.offset, axis) == 1:
             return load
         order = sorted(range(load.tensor.rank), key=lambda dim: dim in dims)
-        copy, _ = transposed(replace(copy_of(load.tensor), sources=user.sources), order)
+        return self._copied(load, order, user)
+
+    def _copied(self, load: Load, order: list[int], user: Compute) -> Load:
+        """A padding is made anew from a copy of its source, so that it can still be folded away."""
+        copy = copy_of(load.tensor)
+        if (padded := self.paddings.get(load.tensor)) and (parts := padding_of(padded.body)):
+            inside, read, fill = parts
+            if read.tensor.rank == load.tensor.rank and not read.children:
+                copy = replace(copy, body=when(inside, self._copied(read, order, user), fill))
+        copy, _ = transposed(replace(copy, sources=user.sources), order)
         self.nodes.append(copy)
         return copy.result[[load.indices[dim] for dim in order]]
 
@@ -110,3 +123,4 @@ def run(program: Program) -> None:
         for node in graph.nodes:
             transposer.add(node)
         graph.nodes = transposer.nodes
+        drop_unread(graph)

@@ -44,6 +44,7 @@ class _Convolution:
     image: Load
     filters: Load
     batch: list[Var]
+    groups: list[Var]
     spatial: list[Var]
     taps: list[Var]  # the reduction loop that slides along each spatial axis
     channel: Var
@@ -58,7 +59,7 @@ class _Convolution:
 
 def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
     found = contraction_of(node)
-    if not found or not isinstance(node, Compute) or found.batch or node.result.dtype != F32:
+    if not found or not isinstance(node, Compute) or node.result.dtype != F32:
         return None
     image, filters, loops = found.left, found.right, varying(node.reduction_axes)
     if not (isinstance(image, Load) and isinstance(filters, Load)) or filters.tensor not in weights:
@@ -71,10 +72,14 @@ def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
     sliding = [x for x in image.indices if not index.leaves(x).isdisjoint((*spatial, *taps))]
     if len(slides) not in (1, 2) or len(sliding) != len(slides) or len(others) != 1:
         return None
+    if any(not index.leaves(x).isdisjoint(found.batch) for x in sliding):
+        return None
     if image.children or index.coefficient(image.offset, others[0]) != 1:
         return None
     batch = [axis for axis in found.rows if axis not in spatial]
-    return _Convolution(node, image, filters, batch, spatial, taps, others[0], found.column)
+    return _Convolution(
+        node, image, filters, batch, [*found.batch], spatial, taps, others[0], found.column
+    )
 
 
 def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
@@ -122,14 +127,14 @@ def _chosen(grid: np.ndarray, position: Sequence[Dim]) -> Scalar:
 
 
 def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Constant:
-    loops = [*conv.taps, conv.channel, conv.column]
+    loops = [*conv.taps, *conv.groups, conv.channel, conv.column]
     ordered = Tensor(F32, extents(loops))
     gather = Compute(ordered, substitute(conv.filters, loops, loop_vars(ordered.shape)))
-    shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], ordered.shape[-2:]))
+    shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], ordered.shape[len(conv.taps) :]))
 
     def load() -> np.ndarray:
         array = evaluate(gather, {conv.filters.tensor: weight.load()})
-        for axis, taps in enumerate(array.shape[:-2]):
+        for axis, taps in enumerate(array.shape[: len(conv.taps)]):
             array = transform_filters(transforms(patch, taps).filter, array, axis)
         return array
 
@@ -142,14 +147,15 @@ def _transformed_patches(
     conv: _Convolution, patch: int, paddings: Mapping[Tensor, Compute]
 ) -> Compute:
     count, sizes = len(conv.spatial), conv.tile(patch)
-    shape = (*[patch] * count, *extents(conv.batch), *conv.tiles(patch), conv.channel.extent)
-    *outer, channel = loop_vars(shape)
-    point, batch, tiles = outer[:count], outer[count:-count], outer[-count:]
+    places, depth = (*extents(conv.batch), *conv.tiles(patch)), [*conv.groups, conv.channel]
+    axes = loop_vars(shape := (*[patch] * count, *places, *extents(depth)))
+    point, place, channel = axes[:count], axes[count : -len(depth)], axes[-len(depth) :]
+    batch, tiles = place[:-count], place[-count:]
     grid = np.empty([patch] * count, object)
     for offsets in np.ndindex(grid.shape):
         position = [tile * size + offset for tile, size, offset in zip(tiles, sizes, offsets)]
-        old = [*conv.batch, *conv.spatial, *conv.taps, conv.channel]
-        element = substitute(conv.image, old, [*batch, *position, *[0] * count, channel])
+        old = [*conv.batch, *conv.spatial, *conv.taps, *depth]
+        element = substitute(conv.image, old, [*batch, *position, *[0] * count, *channel])
         if isinstance(element, Load) and element.tensor in paddings:
             element = paddings[element.tensor].at(element.indices)
         # The last patches may reach past the input, for elements of the result that do not exist.
@@ -171,13 +177,14 @@ def _rewritten(
     )
     products = Tensor(F32, (*patches.result.shape[:-1], conv.column.extent))
     *outer, column, channel = loop_vars((*products.shape, conv.channel.extent))
-    term = patches.result[(*outer, channel)] * filters.result[(*outer[:count], channel, column)]
+    batch = (*outer[:count], *outer[len(outer) - len(conv.groups) :])
+    term = patches.result[(*outer, channel)] * filters.result[(*batch, channel, column)]
 
     sizes = conv.tile(patch)
     tile = [*conv.batch, *(axis // size for axis, size in zip(conv.spatial, sizes))]
     grid = np.empty([patch] * count, object)
     for point in np.ndindex(grid.shape):
-        grid[point] = products[(*point, *tile, conv.column)]
+        grid[point] = products[(*point, *tile, *conv.groups, conv.column)]
     matrices = [transforms(patch, cast(int, tap.extent)).result for tap in conv.taps]
     within_tile = [axis % size for axis, size in zip(conv.spatial, sizes)]
     body = _chosen(_along_each_axis(grid, matrices, transform_result), within_tile)

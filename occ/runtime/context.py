@@ -16,6 +16,7 @@ Shape = tuple[int, ...]
 
 _BAD_OUTPUT = 2
 _REMEMBERED_SHAPES = 1024
+_LINE_BYTES, _ALIGNED_FROM_BYTES = 64, 1 << 16
 
 
 class Api:
@@ -103,7 +104,7 @@ class Context:
         outputs.describe([shape or () for shape in shapes])
         results: list = []
         for tensor, shape, dtype in zip(outputs.items, shapes, self._dtypes):
-            results.append(result := None if shape is None else np.empty(shape, dtype))
+            results.append(result := None if shape is None else _new_array(shape, dtype))
             tensor.data = None if result is None else _address(result)
         if None in shapes:
             outputs.forget_shapes()  # the run puts its own in their place
@@ -123,6 +124,15 @@ class Context:
 def _address(array: np.ndarray) -> int:
     """`array.ctypes.data`, five times as fast: NumPy's C ABI puts it after the object's header."""
     return c_void_p.from_address(id(array) + object.__basicsize__).value or 0
+
+
+def _new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """A large one starts on a cache line, or every vector store would touch two."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < _ALIGNED_FROM_BYTES:
+        return np.empty(shape, dtype)
+    memory = np.empty(nbytes + _LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -_address(memory) % _LINE_BYTES)
 
 
 def _static_shape(spec: TensorSpec) -> Shape | None:

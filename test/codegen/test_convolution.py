@@ -155,6 +155,9 @@ def test_winograd(machine):
     check(
         machine,
         [
+            Case(
+                f"y = Conv<group=3, {SAME}>(x, w)", x=given(2, 96, 13, 14), w=weight(99, 32, 3, 3)
+            ),
             then("r = Add(c, x) y = Relu(r)", ("n", 33, "h", "w")).at(
                 n=[1, 2, 0, 1], h=[1, 6, 3, 23], w=[1, 5, 3, 16]
             ),
@@ -162,5 +165,18 @@ def test_winograd(machine):
             conv((1, 17, 21, 22), (19, 17, 5, 5), "pads=[2,1,2,3]"),
             conv((1, 65, 301), (67, 65, 5), "pads=[2,2]"),
             then("y = Concat<axis=2>(x, c, x)"),
+        ],
+    )
+
+
+@on_each_machine
+def test_long_rows_that_keep_their_layout(machine):
+    depthwise = f"y = Conv<group=5, strides=[{{0}}, {{0}}], {SAME}>(x, w)".format
+    check(
+        machine,
+        [
+            Case(depthwise(1), x=given(1, 5, 4, "n"), w=weight(5, 1, 3, 3)).at(n=[1, 53]),
+            Case(depthwise(2), x=given(2, 5, 7, 99), w=weight(5, 1, 3, 3)),
+            Case("y = Conv<strides=[3]>(x, w)", x=given(2, 1, 200), w=weight(30, 1, 7)),
         ],
     )

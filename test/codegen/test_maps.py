@@ -1,5 +1,6 @@
 """Maps: broadcasts, views, concatenation, padding and gathers, in each element type."""
 
+import numpy as np
 from codegen.cases import Case, check, given, weight
 from codegen.machines import on_each_machine
 
@@ -128,6 +129,16 @@ def test_gathers(machine):
             ),
         ],
     )
+
+
+@on_each_machine
+def test_scattered_rows(machine):
+    def scattered(reduction):
+        rows = np.array([[4], [1], [4 if reduction == "add" else 0]])
+        text = f'y = ScatterND<reduction="{reduction}">(x, rows, new)'
+        return Case(text, x=given(5, "n"), rows=rows, new=given(3, "n")).at(n=[1, 16, 37])
+
+    check(machine, [*scattered("none").both(), *scattered("add").both()])
 
 
 @on_each_machine

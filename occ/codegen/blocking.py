@@ -46,6 +46,7 @@ class Blocking:
     blocks: Dim
     groups: Dim
     streams: bool  # whether the panels are too many to stay in the cache
+    panels_first: bool = False  # whether neighbouring tasks share a panel rather than a block
 
 
 def choose_blocking(
@@ -62,8 +63,9 @@ def choose_blocking(
         return Blocking(blocks, groups, streams=False)
     per_block = max(budget // estimate(tile_bytes), _MIN_TILES_PER_PANEL)
     blocks = index.ceildiv(tiles, per_block)
-    blocks = index.maximum(blocks, index.minimum(tiles, -(-wanted // 2 // estimate(panels))))
-    return Blocking(blocks, panels, streams=True)
+    shares = index.maximum(blocks, index.minimum(tiles, -(-wanted // 2 // estimate(panels))))
+    # If the rows are cut up only to make more tasks, no two threads need fetch the same panel.
+    return Blocking(shares, panels, streams=True, panels_first=blocks == 1)
 
 
 def slice_length(target: TargetArch, steps: int, panel_bytes: int) -> int:

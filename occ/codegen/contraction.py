@@ -93,14 +93,16 @@ def _emit_tasks(
         plan = blocking.choose_blocking(
             code.target, index.product(batch), tiles, panels, rows * row_bytes, width * column_bytes
         )
-    shape = (*batch, plan.blocks, plan.groups)
+    order = -1 if plan.panels_first else 1
+    shape = (*batch, *(plan.blocks, plan.groups)[::order])
     points = index.ceildiv(height, plan.blocks) * index.ceildiv(panels, plan.groups) * width
     points += _LOAD_COST * index.ceildiv(panels, plan.groups) * width
     outermost = nest.reduction.axes[0]
     slices = index.ceildiv(outermost.extent, slice_length) if slice_length else 1
 
     with code.tasks(index.product(shape), nest.work(code, points)) as task:
-        *position, block, group = code.unflatten(task, shape)
+        *position, major, minor = code.unflatten(task, shape)
+        block, group = (major, minor)[::order]
         at_batch = Rewriter(zip(found.batch, position))
         nest = nest.rewritten(at_batch)
         found = replace(found, left=at_batch(found.left), right=at_batch(found.right), batch=())
@@ -116,11 +118,13 @@ def _emit_tasks(
             if slice_length:
                 nest, found = _sliced(code, nest, found, part, slice_length)
             with code.loop(tile_count) as turn:
+                number = code.let(first_tile + turn.index, tiles)
                 stream = Stream(ahead, turn.index, index.ceildiv(tiles, plan.blocks))
+                if plan.panels_first and not slice_length:
+                    stream = Stream(ahead, number, tiles)
                 emitter = ContractionTile(
                     code, nest, found, tiling.dot, width, panel, stream if plan.streams else None
                 )
-                number = code.let(first_tile + turn.index, tiles)
                 _at_row_tile(code, number, height, rows, emitter.emit)
 
 

@@ -15,6 +15,7 @@ def targets_command(names: tuple[str, ...], as_json: bool) -> None:
     the system.
     """
     from occ.targets import TargetArch, tables
+    from occ.targets.gpus import GPUS
 
     targets = {name: TargetArch.named(name) for name in names or ("host", *tables.listed_cpus())}
     if as_json:
@@ -25,6 +26,7 @@ def targets_command(names: tuple[str, ...], as_json: bool) -> None:
                     "name": name,
                     "cpu": target.name,
                     "features": sorted(target.features),
+                    "gpu": target.gpu and target.gpu.name,
                 }
                 for name, target in targets.items()
             ]
@@ -45,3 +47,5 @@ def targets_command(names: tuple[str, ...], as_json: bool) -> None:
         )
     features = "features" if names else "features (and those that they imply)"
     console.show_table(("target", "arch", "system", "vectors", features), rows)
+    if not names:
+        click.echo(f"GPUs, for --target gpu --gpu-arch NAME: {', '.join(GPUS)}")

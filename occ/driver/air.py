@@ -41,14 +41,16 @@ def load(text: str, path: Path, target: TargetArch, choices: Choices) -> Program
     return program
 
 
-def pipeline_for(target: TargetArch) -> Pipeline:
-    return load_pipeline("air" if target.gpu else "air-cpu")
+def pipeline_for(target: TargetArch, chosen: Pipeline | None = None) -> Pipeline:
+    if chosen and chosen.is_builtin and chosen.name not in _PIPELINES:
+        raise UsageError(f"pipeline '{chosen.name}' is for models, and this is a GPU program")
+    return chosen or load_pipeline("air" if target.gpu else "air-cpu")
 
 
 def resumed_pipeline(dump: Dump) -> Pipeline:
     """An early dump may go on to a CPU or to any GPU, whichever it was made for."""
     if not is_gpu_program(dump.program):
-        refuse_gpu(dump.program.target)
+        refuse_gpu(dump.program.target, dump.pipeline)
     elif dump.pipeline.name in _PIPELINES and dump.position <= _SHARED_STAGES:
         return pipeline_for(dump.program.target)
     return dump.pipeline
@@ -62,9 +64,10 @@ def dump_prefix(program: Program) -> str:
     return re.sub(r"[/\0]", "_", f"{stem}_")
 
 
-def refuse_gpu(target: TargetArch) -> None:
+def refuse_gpu(target: TargetArch, pipeline: Pipeline | None) -> None:
+    """For a model."""
+    cause = "is for programs in the air or gpu dialect, and this is neither"
     if target.gpu:
-        raise UsageError(
-            f"{target.gpu.name} runs programs in the air or gpu dialect, and this is neither",
-            "a CPU as the --target",
-        )
+        raise UsageError(f"{target.gpu.name} {cause}", "a CPU as the --target")
+    if pipeline and pipeline.name in _PIPELINES:
+        raise UsageError(f"pipeline '{pipeline.name}' {cause}")

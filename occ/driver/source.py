@@ -83,8 +83,8 @@ def load_source(
     target = target or TargetArch.detect_host()
     if isinstance(source, Text) and isinstance(source.text, str) and air.has_gpu_code(source.text):
         program = air.load(source.text, source.path, target, choices)
-        return Loaded(program, pipeline or air.pipeline_for(target))
-    air.refuse_gpu(target)
+        return Loaded(program, air.pipeline_for(target, pipeline))
+    air.refuse_gpu(target, pipeline)
     program = _import(source, target, choices)
     program.precision = choices.precision or "f32"
     return Loaded(program, pipeline or load_pipeline("default"))

@@ -23,7 +23,7 @@ from occ.ir import mlir
 from occ.ir.mlir import Module, Operation, Type, Value, ir
 from occ.signature import Signature
 
-_TYPE, _WRITTEN, _USERS = "occ.entry", "occ.written", "occ.users"
+ENTRY, _WRITTEN, _USERS = "occ.entry", "occ.written", "occ.users"
 
 
 class Users(IntEnum):
@@ -44,12 +44,14 @@ class Entry:
         for each in (*type_.inputs, *type_.results):
             if isinstance(each, ir.MemRefType) and each.layout != _dense(each).layout:
                 raise refusal(function, f"the entry's memrefs must be dense, and {each} is not")
-        function.attributes[_TYPE] = ir.TypeAttr.get(type_)
+        if "sym_visibility" in function.attributes:
+            del function.attributes["sym_visibility"]
+        function.attributes[ENTRY] = ir.TypeAttr.get(type_)
         function.attributes[_WRITTEN] = ir.DenseI64ArrayAttr.get(list(written))
 
     @staticmethod
     def find(module: Module) -> "Entry | None":
-        found = (op.operation for op in module.body.operations if _TYPE in op.attributes)
+        found = (op.operation for op in module.body.operations if ENTRY in op.attributes)
         return next(map(Entry, found), None)
 
     def set_users(self, users: Sequence[Users]) -> None:
@@ -58,7 +60,7 @@ class Entry:
     def caller(self, signature: Signature) -> Module:
         """A module in the LLVM dialect that defines `occ_gpu_entry(context)`."""
         with self.function.context, ir.Location.unknown():
-            module, type_ = Module.create(), self.function.attributes[_TYPE].value
+            module, type_ = Module.create(), self.function.attributes[ENTRY].value
             with ir.InsertionPoint(module.body):
                 mlir.function(symbol_name(self.function), type_.inputs, type_.results)
                 caller = mlir.function("occ_gpu_entry", [pointer_type()], public=True)

@@ -35,6 +35,8 @@ def mask(herd: Operation, is_active: Value) -> None:
 
     They must have been given the indices of a real tile, so that what they compute is valid.
     """
+    for op in mlir.find(herd, {"gpu.all_reduce"}):
+        raise refusal(op, "gpu.all_reduce spans the workgroup, and this herd is only part of it")
     barriers = [op for op in mlir.walk(herd) if is_barrier(op)]
     inside = set(mlir.walk(herd))
     path = {outer for op in barriers for outer in (op, *ancestors(op))} & inside

@@ -18,6 +18,7 @@ from occ.gpu.building import (
     unflatten,
 )
 from occ.gpu.copies import expand_copy
+from occ.gpu.entry import ENTRY
 from occ.gpu.workgroup import add_attribution, distribute, workgroup_shape
 from occ.ir import mlir
 from occ.ir.mlir import Operation, ir
@@ -40,6 +41,8 @@ def _inline_calls(launch: Operation) -> None:
             if blocks > 1 or mlir.find(callee, {air.LAUNCH}) or (budget := budget - 1) < 0:
                 cause = "has branches, holds a launch or is recursive"
                 raise refusal(call, f"a kernel calls @{name}, which {cause}")
+            if ENTRY not in callee.attributes:
+                callee.attributes["sym_visibility"] = ir.StringAttr.get("private")
             copy = callee.clone(ip=False).operation
             for argument, value in zip(air.body(copy).arguments, call.operands):
                 argument.replace_all_uses_with(value)
@@ -49,9 +52,11 @@ def _inline_calls(launch: Operation) -> None:
             copy.erase()
 
 
-def _wrap_in_launch(op: Operation) -> None:
+def _wrap_in_launch(op: Operation) -> Operation:
     with before(op):
-        move_operations([op], ir.InsertionPoint(air.body(air.create(air.LAUNCH, []))))
+        launch = air.create(air.LAUNCH, [])
+    move_operations([op], ir.InsertionPoint(air.body(launch)))
+    return launch
 
 
 def _grid_levels(launch: Operation) -> list[Operation]:
@@ -127,16 +132,16 @@ def _check_host_memory(module: Operation) -> None:
 def run(program: Program) -> None:
     module = program.module.operation
     with module.context, ir.Location.unknown():
-        if not (found := mlir.find(module, {*air.HIERARCHY, air.DMA})):
+        if not mlir.find(module, {*air.HIERARCHY, air.DMA}):
             return
         memory.renumber_spaces(module, _AIR_SPACES)
-        for op in found:
-            is_outermost = not any(outer.name in air.HIERARCHY for outer in ancestors(op))
-            if op.name in (air.SEGMENT, air.HERD) and is_outermost:
-                _wrap_in_launch(op)
-        for launch in mlir.find(module, {air.LAUNCH}):
-            _inline_calls(launch)
-        run_passes(module, "canonicalize,symbol-dce")
+        # A function that a launch calls is gone by the time that its own herds would get one.
+        for kind in air.HIERARCHY:
+            for op in mlir.find(module, {kind}):
+                if not any(outer.name in air.HIERARCHY for outer in ancestors(op)):
+                    _inline_calls(op if kind == air.LAUNCH else _wrap_in_launch(op))
+            run_passes(module, "symbol-dce")
+        run_passes(module, "canonicalize")
         for launch in mlir.find(module, {air.LAUNCH}):
             _create_launch(launch)
         _check_host_memory(module)

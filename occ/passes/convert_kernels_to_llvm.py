@@ -19,7 +19,7 @@ _WIDEST_ACCESS = 16  # aligned so, neighbouring words of workgroup memory can be
 
 def _keep_from_device_library(module: Operation) -> None:
     """Upstream would call the vendor's library even for what LLVM has instructions for."""
-    run_passes(module, "convert-math-to-llvm")
+    run_passes(module, "convert-vector-to-llvm,convert-math-to-llvm")
     for op in mlir.find(module, _INTRINSICS):
         with before(op):
             replace(op, intrinsic(_INTRINSICS[op.name], list(op.operands), [op.result.type]).result)

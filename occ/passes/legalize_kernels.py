@@ -1,5 +1,7 @@
 """Rewrites what a kernel would otherwise need a vendor's device library for, and allows FMAs."""
 
+import dataclasses
+
 from occ.codegen.vector_math import FUNCTIONS
 from occ.gpu import memory
 from occ.gpu.building import before, convert, integer, number, refusal, replace, when
@@ -9,6 +11,7 @@ from occ.ir.mlir import Operation, ir
 from occ.ir.program import Program
 from occ.ir.semantics import INEXACT
 from occ.passes.expand_math import own_body
+from occ.targets import TargetArch
 from occ.targets.gpus import GPU
 
 _TRANSCENDENTAL = {f"math.{op}" for op in (*INEXACT, "cbrt", "erfc", "sincos")} - {"math.fma"}
@@ -23,7 +26,9 @@ def _expand_math(program: Program, op: Operation) -> None:
     if name not in FUNCTIONS or not isinstance(element, ir.FloatType) or element.width > 32:
         cause = f"a kernel cannot use {op.name} on {type_}"
         raise refusal(op, f"{cause}: it has {', '.join(FUNCTIONS)} on floats of up to 32 bits")
-    result = own_body(program, name, convert("arith.extf", op.operands[0], wide))
+    # All that the body asks of the target is whether it has FMAs, as every GPU does.
+    with_fma = dataclasses.replace(program, target=TargetArch.named("x86-64-v3"))
+    result = own_body(with_fma, name, convert("arith.extf", op.operands[0], wide))
     replace(op, convert("arith.truncf", result, type_))
 
 

@@ -10,7 +10,7 @@ from occ.errors import OccError
 from occ.frontends.air.parser import Respelt, as_written, respell
 from occ.frontends.mlir import interface, parsing
 from occ.gpu import air, memory
-from occ.gpu.building import move_operations, refusal
+from occ.gpu.building import move_operations, refusal, resolve
 from occ.gpu.entry import Entry
 from occ.ir import mlir
 from occ.ir.linalg.symbols import referenced_symbols
@@ -38,6 +38,8 @@ def load(
         for op in mlir.walk(module.operation):
             if (dialect := op.name.partition(".")[0]) not in _DIALECTS:
                 raise refusal(op, f"a GPU program cannot use the dialect '{dialect}'")
+            if op.name == "gpu.launch_func" and _is_lowered(op):
+                raise refusal(op, "the kernel must be a gpu.func, and this one is already lowered")
         # While each body is still a function, in which alone its affine symbols are valid.
         PassManager.parse("builtin.module(lower-affine)").run(module.operation)
         for op in mlir.find(module.operation, air.HIERARCHY):
@@ -54,6 +56,12 @@ def load(
         for spec in outputs
     ] + [inputs[position] for position in written]
     return Program(module, Signature(tuple(inputs), tuple(outputs)), target)
+
+
+def _is_lowered(launch: Operation) -> bool:
+    module, _ = launch.attributes["kernel"].value
+    is_binary = resolve(launch, ir.FlatSymbolRefAttr.get(module)).name == "gpu.binary"
+    return is_binary or resolve(launch, launch.attributes["kernel"]).name != "gpu.func"
 
 
 class _Places:

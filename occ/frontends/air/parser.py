@@ -219,7 +219,8 @@ class _Parser(Cursor):
         """The memref, and its offsets, sizes and strides."""
 
         def item() -> Token:
-            return self.take("a value or a number", "value", "number")
+            is_integer = re.fullmatch(r"-?\d+", self.peek().text)
+            return self.next() if is_integer else self.take("a value or an integer", "value")
 
         return [[self._value()], *(self._list("[]", item) for _ in range(3))]
 

@@ -123,7 +123,14 @@ def _emit_tasks(
                 if plan.panels_first and not slice_length:
                     stream = Stream(ahead, number, tiles)
                 emitter = ContractionTile(
-                    code, nest, found, tiling.dot, width, panel, stream if plan.streams else None
+                    code,
+                    nest,
+                    found,
+                    tiling.dot,
+                    rows,
+                    width,
+                    panel,
+                    stream if plan.streams else None,
                 )
                 _at_row_tile(code, number, height, rows, emitter.emit)
 

@@ -21,13 +21,15 @@ from occ.codegen.tile import Bindings, Point
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value, ir
-from occ.ir.patterns import Contraction, cost, extents, has_branch, padding_of
+from occ.ir.patterns import Contraction, cost, estimate, extents, has_branch, padding_of
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor
 
 _UNROLL = 4
+_FMAS_PER_ITERATION = 48  # hides the loop's own instructions
 _MAX_UNROLLED_DEPTH = 8
-_MAX_INLINE_TAIL = 10  # a costlier tail runs in a loop over the tile's rows
+_MAX_INLINE_TAIL = 10
+_DEEP = 256
 
 Factors = list[tuple[Scalar, Scalar, Lanes]]
 
@@ -47,6 +49,7 @@ class ContractionTile:
     nest: Nest
     contraction: Contraction
     dot: Dot | None  # if set, it does the innermost reduction loop
+    rows: int  # at most
     width: int
     panel: Dim
     stream: Stream | None
@@ -62,7 +65,7 @@ class ContractionTile:
             )
 
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
-            is_compact = is_rare or active != self.width or self._has_long_tail
+            is_compact = is_rare or active != self.width or self._loops_over_tail
             if is_compact and rows > 1:
                 self._finish_in_loop(first_row, rows, start, active, sums)
                 return
@@ -86,8 +89,10 @@ class ContractionTile:
         return self.nest.reduction
 
     @cached_property
-    def _has_long_tail(self) -> bool:
-        return cost(self.nest.value) > _MAX_INLINE_TAIL or has_branch(self.nest.value)
+    def _loops_over_tail(self) -> bool:
+        """Such a loop is less code, and costs little after a deep sum or with a long tail."""
+        tail, is_deep = self.nest.value, estimate(self.nest.depth) >= _DEEP
+        return cost(tail) > _MAX_INLINE_TAIL or has_branch(tail) or (is_deep and cost(tail) > 0)
 
     @cached_property
     def _loops(self) -> Sequence[Var]:
@@ -99,9 +104,13 @@ class ContractionTile:
 
     @cached_property
     def _unroll(self) -> int:
-        """LLVM regroups plain integer additions across steps, and then runs out of registers."""
         is_plain = not self.dot.accumulates if self.dot else self._reduction.term.dtype.kind != "f"
-        return 1 if is_plain else _UNROLL
+        if is_plain:  # LLVM regroups integer additions across steps, and runs out of registers
+            return 1
+        if self.code.target.multiplies_by_lane:
+            return _UNROLL
+        accumulators = self.rows * self.width // self._lanes.count
+        return min(max(_FMAS_PER_ITERATION // accumulators, 1), _UNROLL)
 
     def _is_padded(self) -> bool:
         """Whether the last panel can be read whole, although the columns may end inside it."""

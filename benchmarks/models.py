@@ -72,7 +72,10 @@ class Exported:
             model = kind.from_pretrained(self.repository)
         else:
             model = kind(kind.config_class(**self.settings))
-            # With batch norm's initial statistics, the signal dies out within a few layers.
+            # With batch norm's initial scales and statistics, the signal can die out to subnormals.
+            for layer in model.modules():
+                if isinstance(layer, torch.nn.BatchNorm2d):
+                    layer.reset_parameters()
             (example,) = tensors.values()
             noise = [torch.randn(4, *example.shape[1:])] if example.is_floating_point() else []
             torch.optim.swa_utils.update_bn(noise, model)

@@ -31,12 +31,16 @@ def operator_table() -> str:
             rows.append(f"| {name} | {supported[0]} | {how} |")
         else:
             missing.append(name)
-    others = [f"`{domain}.{name}`" for domain, name in sorted(registered_operators()) if domain]
+    others: dict[str, list[str]] = defaultdict(list)
+    for domain, name in sorted(registered_operators()):
+        if domain or name not in first_opsets:
+            others[domain or "ai.onnx, but not in the standard"].append(name)
+    domains = [f"| {domain} | {', '.join(names)} |\n" for domain, names in others.items()]
     sections = [
         _INTRODUCTION,
         "\n".join(["| operator | from opset | |", "| --- | --- | --- |", *rows, ""]),
         f"## Not supported\n\n{', '.join(missing)}.\n",
-        *([f"## Other domains\n\n{', '.join(others)}.\n"] if others else []),
+        "".join(["## Other domains\n\n| domain | operators |\n| --- | --- |\n", *domains]),
     ]
     return "\n".join(sections)
 

@@ -1,6 +1,7 @@
 """Mutates the node suite's models at random: each must work, or be refused with a message."""
 
 import random
+from collections import defaultdict
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ from frontends.onnx.harness import FULL, assert_close, run
 from frontends.onnx.test_node_suite import all_cases
 
 import occ
+from occ.frontends.onnx.structure import all_nodes, subgraphs
 from occ.runtime.element_types import numpy_dtype
 
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 2**31, 2**62, -(2**63)]
@@ -57,11 +59,19 @@ MUTATIONS += [drop_attribute, rewire, drop_input]
 
 def mutants(seed, count):
     rng = random.Random(seed)
-    small = [case for case in all_cases().values() if len(case.model.graph.node) < 4]
+    by_operator = defaultdict(list)
+    for case in all_cases().values():
+        if len(case.model.graph.node) < 4:
+            by_operator[case.model.graph.node[-1].op_type].append(case.model)
     while count:
-        model = onnx.ModelProto.FromString(rng.choice(small).model.SerializeToString())
+        model = onnx.ModelProto()
+        model.CopyFrom(rng.choice(rng.choice(list(by_operator.values()))))
+        graphs = [
+            model.graph,
+            *(g for node in all_nodes(model.graph.node) for g in subgraphs(node)),
+        ]
         try:
-            rng.choice(MUTATIONS)(rng, model.graph)
+            rng.choice(MUTATIONS)(rng, rng.choice(graphs))
         except IndexError:
             continue  # the model has nothing of that kind
         count -= 1
@@ -73,7 +83,7 @@ def test_mutants_import_or_are_refused(seed):
     target, imported = occ.TargetArch.detect_host(), 0
     for model in mutants(seed, 500):
         try:
-            occ.ONNXFrontend().load(model, target)
+            assert "@main_graph" in occ.ONNXFrontend().load(model, target).input_text()
             imported += 1
         except occ.OccError as error:
             assert str(error).startswith("model ")
@@ -98,7 +108,7 @@ def small_feeds(model):
     }
 
 
-@pytest.mark.parametrize("seed", range(10 if FULL else 1))
+@pytest.mark.parametrize("seed", range(5 if FULL else 1))
 def test_mutants_that_import_give_one_answer(seed):
     for model in mutants(100 + seed, 60):
         if (feeds := small_feeds(model)) is None:

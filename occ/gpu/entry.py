@@ -80,7 +80,7 @@ class Entry:
         ):
             raise OccError("the entry's occ.* attributes do not match the module's signature")
         table = _at(_pointer("occ_sizes", context), ir.MemRefType.get([1 << 20], integer(64)))
-        sizes = {
+        sizes: dict[int | str, Value] = {
             symbol: index_cast(load(table, Index(position)), ir.IndexType.get())
             for position, symbol in enumerate(signature.symbols)
         }

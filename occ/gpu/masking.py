@@ -1,5 +1,7 @@
 """Lets only some of a workgroup's threads run a piece of code, while all meet at its barriers."""
 
+from itertools import groupby
+
 from occ.gpu import memory
 from occ.gpu.barriers import is_barrier
 from occ.gpu.building import ancestors, before, defining_op, move_operations, operations, refusal
@@ -42,17 +44,16 @@ def mask(herd: Operation, is_active: Value) -> None:
     path = {outer for op in barriers for outer in (op, *ancestors(op))} & inside
     needed = _sources([value for op in path for value in control_operands(op)], inside, path)
 
+    def runs_on_all(op: Operation) -> bool:
+        return op in path or op in needed or op.has_trait(ir.IsTerminatorTrait)
+
     def mask_block(block: Block) -> None:
-        run: list[Operation] = []
-        for op in [*operations(block), None]:
-            is_end = op is None or op.has_trait(ir.IsTerminatorTrait)
-            if op is not None and not is_end and op not in path and op not in needed:
-                run.append(op)
+        runs = groupby(operations(block), runs_on_all)
+        for is_for_all, ops in [(key, list(run)) for key, run in runs]:
+            if not is_for_all:
+                guard(ops, is_active)
                 continue
-            if run:
-                guard(run, is_active)
-            run = []
-            for region in op.regions if op in path else ():
+            for region in (region for op in ops if op in path for region in op.regions):
                 for inner in region.blocks:
                     mask_block(inner)
 

@@ -12,9 +12,8 @@ from occ.gpu.building import (
     Index,
     ancestors,
     before,
-    index_cast,
+    convert,
     integer,
-    number,
     operations,
     refusal,
     replace,
@@ -23,10 +22,10 @@ from occ.gpu.building import (
 )
 from occ.gpu.calls import call, printf
 from occ.gpu.kernels import attributions, gpu_modules, settle_target, workgroup_globals
+from occ.gpu.packing import pack, reinterpret, unpack
 from occ.ir import mlir
-from occ.ir.mlir import Module, Operation, Type, Value, ir
+from occ.ir.mlir import Module, Operation, Value, ir
 from occ.ir.program import Program
-from occ.passes.dispatch_parallel_loops import _converted, _llvm_type
 
 # As occ/runtime/c/gpu_emulator.c numbers them.
 _IDS = {"gpu.thread_id": 0, "gpu.block_id": 3, "gpu.grid_dim": 6, "gpu.block_dim": 9}
@@ -35,12 +34,8 @@ _FOR_WAVEFRONT, _FOR_WORKGROUP = 1, 2
 _ALIGNMENT = 64
 
 
-def _structure(types: list[Type]) -> Type:
-    return Type.parse(f"!llvm.struct<({', '.join(str(_llvm_type(t)) for t in types)})>")
-
-
-def _position(field: int) -> ir.Attribute:
-    return ir.DenseI64ArrayAttr.get([field])
+def _as_index(value: Value) -> Value:
+    return convert("arith.index_cast", value, ir.IndexType.get())
 
 
 class _Kernel:
@@ -64,12 +59,8 @@ class _Kernel:
         with ir.InsertionPoint(entry := mlir.add_block(function, types)), self.op.location:
             self.thread, shared, arguments = entry.arguments
             self.bytes = as_bytes(shared)
-            packed = mlir.value("llvm.load", [arguments], _structure(inputs))
-            for field, (old, type_) in enumerate(zip(body.arguments, inputs)):
-                new = mlir.value(
-                    "llvm.extractvalue", [packed], _llvm_type(type_), position=_position(field)
-                )
-                old.replace_all_uses_with(_converted(new, type_))
+            for old, new in zip(body.arguments, unpack(arguments, inputs)):
+                old.replace_all_uses_with(new)
             for buffers, offset in zip(self.shared, self.offsets):
                 for old in buffers:
                     old.replace_all_uses_with(view(self.bytes, Index(offset).value, old.type))
@@ -90,7 +81,7 @@ class _Kernel:
 
     def _id(self, which: int) -> Index:
         found = call("occ_gpu_id", self.thread, which, results=[integer(64)]).result
-        return Index(index_cast(found, ir.IndexType.get()))
+        return Index(_as_index(found))
 
     def _emulate(self, op: Operation, site: int) -> list[Value]:
         if op.name in _IDS or op.name == "gpu.global_id":
@@ -102,12 +93,8 @@ class _Kernel:
             start, size = Index(self.offsets[-1]), self._id(_DYNAMIC_BYTES)
             return [view(self.bytes, start.value, op.result.type, [size.value])]
         if op.name == "gpu.barrier":
-            call(
-                "occ_gpu_wait",
-                self.thread,
-                _FOR_WORKGROUP if is_barrier(op) else _FOR_WAVEFRONT,
-                site,
-            )
+            state = _FOR_WORKGROUP if is_barrier(op) else _FOR_WAVEFRONT
+            call("occ_gpu_wait", self.thread, state, site)
         elif op.name == "gpu.return":
             mlir.create("func.return")
         elif op.name == "gpu.printf":
@@ -121,28 +108,13 @@ class _Kernel:
         if cluster:
             raise refusal(op, "a launch with clusters cannot run on the CPU")
         rest = list(op.operands)[waits:]
-        sizes = [
-            x if isinstance(x.type, ir.IndexType) else index_cast(x, ir.IndexType.get())
-            for x in rest[: 6 + has_bytes]
-        ]
-        arguments = rest[6 + has_bytes :][:count]
-        packed = mlir.value("llvm.mlir.poison", [], _structure([x.type for x in arguments]))
-        for field, value in enumerate(arguments):
-            operands = [packed, _converted(value, _llvm_type(value.type))]
-            packed = mlir.value(
-                "llvm.insertvalue", operands, packed.type, position=_position(field)
-            )
+        sizes = [_as_index(x) for x in rest[: 6 + has_bytes]]
         function = next(outer for outer in ancestors(op) if outer.name == "func.func")
-        with ir.InsertionPoint.at_block_begin(air.body(function)):
-            element = ir.TypeAttr.get(packed.type)
-            slot = mlir.value("llvm.alloca", [number(1, 64)], pointer_type(), elem_type=element)
-        mlir.create("llvm.store", [packed, slot])
-        type_, symbol = (
-            ir.FunctionType.get([pointer_type()] * 3, []),
-            ir.FlatSymbolRefAttr.get(self.name),
-        )
-        kernel = _converted(mlir.value("func.constant", [], type_, value=symbol), pointer_type())
-        call("occ_gpu_launch", kernel, slot, self.offsets[-1], *sizes, *[0] * (not has_bytes))
+        arguments = pack(rest[6 + has_bytes :][:count], air.body(function))
+        type_ = ir.FunctionType.get([pointer_type()] * 3, [])
+        kernel = mlir.value("func.constant", [], type_, value=ir.FlatSymbolRefAttr.get(self.name))
+        pointers = reinterpret(kernel, pointer_type()), arguments
+        call("occ_gpu_launch", *pointers, self.offsets[-1], *sizes, *[0] * (not has_bytes))
         tokens = [mlir.value("gpu.wait", list(op.operands)[:waits], x.type) for x in op.results]
         replace(op, *tokens)
 
@@ -154,7 +126,7 @@ def run(program: Program) -> None:
     settle_target(program)
     with module.context, ir.Location.unknown():
         kernels = {op: _Kernel(op) for op in mlir.find(module.operation, {"gpu.func"})}
-        spaces = dict.fromkeys(range(1 << 4), memory.GLOBAL)
+        spaces = dict.fromkeys(range(memory.PRIVATE + 1), memory.GLOBAL)
         memory.renumber_spaces(module.operation, spaces)
 
         def fresh(name: str) -> str:

@@ -13,7 +13,6 @@ from occ.targets.gpus import DEFAULT_GPUS, GPU, GPUS
 from occ.targets.host import host_arch, host_spelling
 
 _LIBRARY_SUFFIXES = {"linux": ".so", "macos": ".dylib"}
-_BASELINES = {"x86_64": "x86-64", "aarch64": "aarch64"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class TargetArch:
         cpu, *modifiers = (part.strip() for part in name.lower().split(":"))
         if cpu == "gpu" or cpu in GPUS:
             modifiers.insert(0, DEFAULT_GPUS["HIP"] if cpu == "gpu" else cpu)
-            cpu = _BASELINES[host_arch()]
+            cpu = "aarch64" if host_arch() == "aarch64" else "x86-64"
         target = TargetArch.detect_host() if cpu == "host" else _describe(cpu)
         for modifier in modifiers:
             if modifier in _LIBRARY_SUFFIXES:
@@ -124,6 +123,7 @@ def _describe(cpu: str) -> TargetArch:
         l1_bytes=caches["l1"] * 1024,
         l2_bytes=caches["l2"] * 1024,
         cache_line=caches["line"],
+        gpu=None,
         **tables.vector_unit(cpu, features),
     )
 

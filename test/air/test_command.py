@@ -12,14 +12,14 @@ from occ.frontends.air import frontend
 from occ.passes import air_to_gpu
 
 COPY = """\
-func.func @copy(%x: memref<4x8xf32>, %y: memref<8x4xf32>) {
+!y = memref<8x4xf32> func.func @copy(%x: memref<4x8xf32>, %y: !y) {
   %c1 = arith.constant 1 : index
   air.launch (%b) in (%n=%c1) args(%x=%x, %y=%y) : memref<4x8xf32>, memref<8x4xf32> {
     air.segment @s args(%x=%x, %y=%y) : memref<4x8xf32>, memref<8x4xf32> {
       %c2 = arith.constant 2 : index
       %t = memref.alloc() : memref<32xf32, 1>
       air.dma_memcpy_nd (%t[] [] [], %x[0, 0] [8, 4] [1, 8]) : (memref<32xf32, 1>, memref<4x8xf32>)
-      air.herd tile (%i, %j) in (%ni=%c2, %nj=%c2) args(%t=%t, %y=%y) : memref<32xf32, 1>, memref<8x4xf32> {
+      air.herd tile (%i, %j) in (%ni=%c2, %nj=%c2) args(%t=%t, %y=%y) : memref<32xf32, 1>, !y {
         %v = affine.load %t[%i] : memref<32xf32, 1>
         air.dma_memcpy_nd (%y[] [] [], %t[] [] []) : (memref<8x4xf32>, memref<32xf32, 1>)
         air.herd_terminator
@@ -80,6 +80,7 @@ def test_host_code_calls_functions_of_the_program_that_loads_it(command, tmp_pat
 
 
 LOAD = "%v = affine.load %t[%i] : memref<32xf32, 1>"
+SINE = f"{LOAD} %s = math.sin %v : f32 affine.store %s, %t[%i] : memref<32xf32, 1>"
 
 
 @pytest.mark.parametrize(
@@ -98,8 +99,8 @@ LOAD = "%v = affine.load %t[%i] : memref<32xf32, 1>"
         ("%t[%i]", "%t[%c2]", "9:29: use of undeclared SSA value name"),
         (LOAD, 'gpu.printf "é" foo.bar', "9:24: Dialect `foo' not found"),
         ("(%ni=%c2, %nj=%c2)", "(%ni=%c2)", "8:30: 2 indices, but 1 sizes"),
-        ("(%ni=%c2, %nj=%c2)", "(%ni=2, %nj=%c2)", "8:38: expected a value such as %x, but found '2'"),
-        ("args(%t=%t, %y=%y)", "args(%t=%y, %y=%y)", "8:60: use of value '%y' expects different type"),
+        ("(%ni=%c2, %nj=%c2)", "(%ni=2, %nj=%c2)", "8:38: expected a value such as %x, but"),
+        ("args(%t=%t, %y=%y)", "args(%t=%y, %y=%y)", "8:60: use of value '%y' expects"),
         ("args(%t=%t, %y=%y)", "args(%t=%t)", "8:64: 1 arguments, but 2 types"),
         ("@s args(%x=%x, %y=%y) : memref<4x8xf32>", "@s args(%x=%x, %y=%y) : !air.async.token",
          "4:41: air.async.token is not supported"),
@@ -110,7 +111,7 @@ LOAD = "%v = affine.load %t[%i] : memref<32xf32, 1>"
         ("%x[0, 0]", "%x[0, 1]", "7:7: the copy reaches outside memref<4x8xf32>"),
         ("%x[0, 0]", "%x[0, 0.5]", "7:44: expected a value or an integer, but found"),
         ("[1, 8])", "[1, 8]) {pad_after = [1]}", "7:63: 'pad_after' on air.dma_memcpy_nd is not"),
-        ("air.launch_terminator\n  }\n  return\n}\n", "", "3:3: the body of this air.launch is never closed"),
+        (COPY[COPY.index("air.launch_t") :], "", "3:3: the body of this air.launch is never"),
     ],
 )  # fmt: skip
 def test_errors_name_the_place(old, new, message, tmp_path):
@@ -137,11 +138,10 @@ def test_no_part_of_a_program_gives_a_traceback(tmp_path):
         ("--pipeline air", COPY, "this pipeline is for a GPU", 2),
         ("--target gpu -O0", COPY, "pipeline 'plain' is for models", 2),
         ("--target gpu", "func.func @main() { return } // gpu.launch", "this is neither", 2),
-        ("--target host", COPY + COPY.replace("@copy", "@other"), "--entry FUNCTION", 2),
+        ("--target host", COPY + COPY[21:].replace("@copy", "@other"), "--entry FUNCTION", 2),
         ("--gpu-arch sm_90", COPY.replace("<32xf32", "<13000xf32").replace("%t[] []", "%t[] [32]"),
          "a.mlir:3:3: this kernel needs 52000 bytes of sm_90's workgroup memory", 1),
-        ("--target gpu", COPY.replace(LOAD, f"{LOAD} %s = math.sin %v : f32 {LOAD[5:].replace('load', 'store %s,')}"),
-         "a kernel cannot use math.sin on f32", 1),
+        ("--target gpu", COPY.replace(LOAD, SINE), "a kernel cannot use math.sin on f32", 1),
     ],
     ids=lambda value: "" if "\n" in str(value) else None,
 )  # fmt: skip

@@ -135,9 +135,10 @@ class _Parser(Cursor):
         self.expect("{")
 
         bindings = [*sizes, *arguments]
-        types = [["index"]] * len(sizes) + types
+        index: list[Piece] = ["index"]
+        types = [index] * len(sizes) + types
         names = [self._scoped(x, 1) for x in (*ids, *(inner for inner, _ in bindings))]
-        parameters = [[n, ": ", *t] for n, t in zip(names, [["index"]] * len(ids) + types)]
+        parameters = [_typed(*each) for each in zip(names, [index] * len(ids) + types)]
         operands = _joined([[self._scoped(outer)] for _, outer in bindings])
         self.open.append((op, [" func.return } }, {}) : (", *_joined(types), ") -> ()"]))
         function = [") ({ func.func ", name, "(", *_joined(parameters), ") {"]
@@ -258,6 +259,10 @@ class _Parser(Cursor):
             else:
                 self.output.add(piece, first.start, False)
         self.copied = self.peek(-1).end
+
+
+def _typed(name: Token, type_: Sequence[Piece]) -> list[Piece]:
+    return [name, ": ", *type_]
 
 
 def _joined(items: Sequence[Sequence[Piece]]) -> list[Piece]:

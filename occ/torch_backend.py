@@ -15,7 +15,7 @@ from occ.driver.compiler import CPUCompiler
 from occ.frontends.onnx.importer import blame
 from occ.frontends.pytorch.decompose import all_decompositions
 from occ.frontends.pytorch.dialect import load_function
-from occ.frontends.pytorch.operations import fixed_size
+from occ.frontends.pytorch.operations import memory_order
 from occ.frontends.pytorch.writer import Function, write_function
 from occ.targets import TargetArch
 
@@ -55,7 +55,7 @@ class _Runner:
         self._placeholders = module.graph.find_nodes(op="placeholder")
         self._results = module.graph.output_node().args[0]
         self._orders = {
-            x: _memory_order(x.meta["val"]) for x in self._results if isinstance(x, Node)
+            x: memory_order(x.meta["val"]) for x in self._results if isinstance(x, Node)
         }
         self._sizes = _sizes_of_inputs(self._placeholders)
         self._weights: list[int] | None = None
@@ -135,20 +135,6 @@ def _stamp(weight: torch.Tensor) -> tuple:
     address, count = weight.data_ptr(), min(_SAMPLED_BYTES, weight.nbytes)
     start = ctypes.string_at(address, count) if weight.is_cpu and weight.is_contiguous() else b""
     return 0 if weight.is_inference() else weight._version, address, start
-
-
-def _memory_order(traced: Any) -> list[int]:
-    """The axes from outermost to innermost. Those that repeat or have one element stay in place."""
-    strides = (
-        [n if isinstance(n, int) else n.node.hint for n in traced.stride()]
-        if isinstance(traced, torch.Tensor)
-        else []
-    )
-    if not all(isinstance(stride, int) for stride in strides):
-        return []
-    moved = [k for k, n in enumerate(strides) if n and fixed_size(traced.shape[k]) != 1]
-    ranked = iter(sorted(moved, key=lambda k: -strides[k]))
-    return [next(ranked) if k in moved else k for k in range(len(strides))]
 
 
 def _returned(array: np.ndarray, traced: Any, order: list[int]) -> Any:

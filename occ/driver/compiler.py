@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,7 +70,10 @@ class CPUCompiler:
             dumps=dump_dir is not None,
             dump_dir=None if dump_dir is None else Path(dump_dir),
         )
-        return build(request)
+        with warnings.catch_warnings():
+            # JAX warns of every fork, and this one's child never calls it.
+            warnings.filterwarnings("ignore", r"os\.fork\(\) was called", RuntimeWarning)
+            return build(request)
 
     def jit(
         self,

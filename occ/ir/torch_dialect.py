@@ -42,9 +42,7 @@ def register(context: ir.Context) -> None:
 
 def to_linalg(text: str) -> str | None:
     """None if it fails. The passes abort on some operands, so they run in their own process."""
-    command = [
-        Path(_torchMlir.__file__).with_name("torch-mlir-opt"),
-        f"-pass-pipeline={_TO_LINALG}",
-    ]
+    tool = Path(_torchMlir.__file__).with_name("torch-mlir-opt")
+    command = [str(tool), f"-pass-pipeline={_TO_LINALG}"]
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     return None if done.returncode else done.stdout

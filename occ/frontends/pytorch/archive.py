@@ -14,7 +14,7 @@ from occ.errors import OccError
 _HINT = "torch.export.save(torch.export.export(model, inputs), 'model.pt2')"
 _CONFIGS = (constants.WEIGHTS_CONFIG_FILENAME_FORMAT, constants.CONSTANTS_CONFIG_FILENAME_FORMAT)
 _PLAIN_TREES = ("builtins.tuple", "builtins.list", "builtins.dict", "collections.namedtuple")
-_ARITHMETIC = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Tuple)
+_ARITHMETIC: tuple = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Tuple)
 _ARITHMETIC += (ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.Load, ast.keyword)
 
 

@@ -17,7 +17,7 @@ aten = torch.ops.aten
 
 _MAX_ROUNDS = 3
 # Composite operations whose result never shares memory with an operand. Others may, unannounced.
-_FRESH = (aten.conv1d, aten.conv2d, aten.conv3d, aten.linear, aten.matmul)
+_FRESH: tuple = (aten.conv1d, aten.conv2d, aten.conv3d, aten.linear, aten.matmul)
 _FRESH += (aten.batch_norm, aten.layer_norm, aten.group_norm)
 
 

@@ -37,6 +37,17 @@ def fixed_size(size: int | torch.SymInt) -> int | None:
     return int(size.node.expr) if size.node.expr.is_number else None
 
 
+def memory_order(traced: Any) -> list[int]:
+    """The axes from outermost to innermost. Those that repeat or have one element stay in place."""
+    given = traced.stride() if isinstance(traced, torch.Tensor) else ()
+    strides = [stride if isinstance(stride, int) else stride.node.hint for stride in given]
+    if None in strides:
+        return list(range(len(strides)))
+    moved = [k for k, stride in enumerate(strides) if stride and fixed_size(traced.shape[k]) != 1]
+    ranked = iter(sorted(moved, key=lambda k: -strides[k]))
+    return [next(ranked) if k in moved else k for k in range(len(strides))]
+
+
 def type_of(x: Any) -> Type:
     if isinstance(x, torch.Tensor) and x.layout == torch.strided:
         return Type.parse(str(TensorType(tuple(map(fixed_size, x.shape)), spelling_of(x.dtype))))

@@ -115,7 +115,7 @@ class Reader:
         if (lowering := lowerings().get(name)) is None:
             return lower_upstream(self.build, op, self._items)
         tensor_types = [TensorType.of(result.type) for result in op.results]
-        types = [type_ and spelt_type(type_.element) for type_ in tensor_types]
+        types = [spelt_type(type_.element) if type_ else None for type_ in tensor_types]
         wanted = [any(True for _ in result.uses) for result in op.results]
         users = [use.owner.operation for result in op.results for use in result.uses]
         call = Call(

@@ -83,7 +83,7 @@ def _arguments(
     names = [*parameters, *(f"arg{k}" for k in range(len(parameters), len(args)))][: len(args)]
     order = {name: position for position, name in enumerate(parameters)}
     keywords = sorted(kwargs.items(), key=lambda item: order.get(item[0], len(order)))
-    nests, tensors = {}, []
+    nests, tensors = {}, list[Any]()
     for name, value in (*zip(names, args), *keywords):
         leaves, spec = pytree.tree_flatten(value)
         nests[name] = Nest(spec, [TENSOR if is_tensor(leaf) else leaf for leaf in leaves])

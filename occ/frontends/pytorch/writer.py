@@ -26,6 +26,7 @@ from occ.frontends.pytorch.operations import (
     create,
     fixed_size,
     listed,
+    memory_order,
     number_operation,
     number_type,
     type_of,
@@ -157,6 +158,8 @@ class _Writer:
         given = dict(zip((formal.name for formal in formals), node.args)) | node.kwargs
         operands = [self.operand(given.get(f.name, f.default_value), f.type) for f in formals]
         name = functional_name(node)
+        if name == "aten.as_strided":
+            operands[0] = self._in_memory_order(node.args[0])
         if len(returns) == 1 and isinstance(result, list | tuple):
             parts = create(name, operands, [Type.parse("!torch.list<vtensor>")]).results
             return list(
@@ -165,6 +168,15 @@ class _Writer:
         results = [result] if len(returns) == 1 else result or ()
         values = list(create(name, operands, list(map(type_of, results))).results)
         return values[0] if len(returns) == 1 else values
+
+    def _in_memory_order(self, node: Node) -> Value:
+        """The dialect's tensors have no strides, so the traced ones are spelt out."""
+        traced = node.meta["val"]
+        order = memory_order(traced)
+        if traced.storage_offset() != 0 or not traced.permute(order).is_contiguous():
+            raise OccError("its tensor is only a part of some memory", ".clone() it first")
+        operands = [self.values[node], self.operand(order)]
+        return create("aten.permute", operands, [type_of(traced.permute(order))]).result
 
     def _branch(self, results: Any, condition: Any, then: Node, otherwise: Node, args: Any) -> list:
         operands, types = list(map(self.operand, args)), list(map(type_of, results))

@@ -1,5 +1,8 @@
 """`torch.compile(model, backend="occ")`"""
 
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 from frontends.pytorch.batches import assert_matches, randn
@@ -61,3 +64,10 @@ def test_side_effects_and_graph_breaks(compiles):
         ours, theirs = randn(3, 4), randn(3, 4)
         assert_matches([compiled(ours), ours, counter.total], [eager(theirs), theirs, eager.total])
     assert len(compiles) <= 4
+
+
+def test_the_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["example", str(tmp_path / "classifier.so")])
+    runpy.run_path(Path(__file__).parents[3] / "examples" / "pytorch_model.py")
+    *_, from_library, from_backend = capsys.readouterr().out.splitlines()
+    assert from_library.partition("[")[2] == from_backend.partition("[")[2] != ""

@@ -161,6 +161,8 @@ def test_ahead_of_time_from_python(tmp_path):
     assert_matches(occ.load(tmp_path / "net.so")(X), net(X))
     text = (steps / "step0_input.mlir").read_text()
     assert "torch.aten.linear" in text and "dense_resource" in text and len(text) < 2000
+    with pytest.raises(occ.OccError, match="holds no data for the constant"):
+        occ.compile(steps / "step0_input.mlir")
 
     occ.CPUCompiler("apple-m1").compile(net, tmp_path / "mac.dylib", X)
     assert occ.runtime.read_signature(tmp_path / "mac.dylib")["os"] == "macos"

@@ -32,7 +32,7 @@ def mapped(call: Call, body: Body, *operands: Any, dtype: np.dtype | None = None
     return call.build.map(element, *tensors)
 
 
-def _promoted(*operands: Any) -> np.dtype:
+def promoted(*operands: Any) -> np.dtype:
     """The type to compare in. A tensor with axes outranks one without, and that a number."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
     if floats := [x for x in tensors if x.dtype.kind == "f"]:
@@ -96,13 +96,13 @@ for _name in ("and", "or", "xor"):
     _elementwise(f"bitwise_{_name}.* __{_name}__.*", partial(apply, _name))
     _elementwise(f"logical_{_name}", partial(apply, _name), lambda *_: BOOL)
 for _name in ("lt", "le", "gt", "ge"):
-    _elementwise(f"{_name}.*", getattr(operator, _name), _promoted)
+    _elementwise(f"{_name}.*", getattr(operator, _name), promoted)
 
-_elementwise("eq.*", equal, _promoted)
-_elementwise("ne.*", partial(apply, "ne"), _promoted)
-_elementwise("isnan", lambda x: ~equal(x, x), _promoted)
-_elementwise("isinf", _is_infinite, _promoted)
-_elementwise("isfinite", lambda x: equal(x, x) & ~_is_infinite(x), _promoted)
+_elementwise("eq.*", equal, promoted)
+_elementwise("ne.*", partial(apply, "ne"), promoted)
+_elementwise("isnan", lambda x: ~equal(x, x), promoted)
+_elementwise("isinf", _is_infinite, promoted)
+_elementwise("isfinite", lambda x: equal(x, x) & ~_is_infinite(x), promoted)
 _elementwise("signbit prims.signbit", lambda x: apply("copysign", 1, x) < 0, lambda _: F64)
 _elementwise("logical_not", operator.invert, lambda _: BOOL)
 _elementwise("bitwise_not", operator.invert)
@@ -174,6 +174,16 @@ def power(call: Call, base: Any, exponent: Any) -> Tensor:
         raise OccError("booleans have no powers")
     dtype = call.dtype if call.dtype.kind == "f" else I64
     return call.onnx("Pow", call.tensor(base, dtype), call.tensor(exponent, dtype))[0]
+
+
+@aten("round.decimals")
+def round_decimals(call: Call, x: Tensor, decimals: int) -> Tensor:
+    def rounded(x: Scalar, unit: Scalar) -> Scalar:
+        if decimals < 0:
+            return apply("roundeven", x / unit) * unit
+        return apply("roundeven", x * unit) / unit
+
+    return mapped(call, rounded, x, 10.0 ** abs(decimals))
 
 
 @aten("rrelu")

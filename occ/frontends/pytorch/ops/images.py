@@ -46,7 +46,8 @@ def max_pool(call: Call, x: Tensor, *options: Any) -> Any:
 
 @aten(*(f"avg_pool{rank}d" for rank in _RANKS))
 def average_pool(call: Call, x: Tensor, *options: Any) -> Tensor:
-    kernel, strides, padding, rounds_up, counts_padding, divisor = (*options, None)[:6]
+    kernel, strides, padding, rounds_up, counts_padding = options[:5]
+    divisor = options[5] if options[5:] else None
     attributes = {"ceil_mode": int(rounds_up), "count_include_pad": int(counts_padding)}
     if divisor is None:
         return _pool(call, "AveragePool", x, kernel, strides, padding, **attributes)[0]

@@ -1,6 +1,7 @@
 """Operations that read or write at positions given by data. Writes happen in order."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from occ.frontends.onnx.builder import broadcast_load, replaced
@@ -28,6 +29,10 @@ def _check_positions(call: Call, positions: Tensor, extent: Dim) -> None:
     call.build.check(fits, "index {} is out of range for a dimension of {}", worst, extent)
 
 
+def _with_an_axis(call: Call, *tensors: Tensor) -> list[Tensor]:
+    return [call.build.reshape(x, x.shape or (1,)) for x in tensors]
+
+
 def _take(call: Call, x: Tensor, axis: int, positions: Tensor) -> Tensor:
     _check_positions(call, positions, x.shape[axis])
     end = axis + positions.rank
@@ -42,13 +47,16 @@ aten("embedding")(lambda call, table, positions, *_: _take(call, table, 0, posit
 
 @aten("index_select")
 def index_select(call: Call, x: Tensor, dim: int, positions: Tensor) -> Tensor:
-    return _take(call, x, axis_of(x, dim), call.build.reshape(positions, (positions.size,)))
+    lines, positions = _with_an_axis(call, x, positions)
+    taken = _take(call, lines, axis_of(x, dim), positions)
+    return taken if x.rank else call.build.reshape(taken, ())
 
 
 @aten("gather")
 def gather(call: Call, x: Tensor, dim: int, positions: Tensor, *_: Any) -> Tensor:
-    address = element_addresses(call.build, x, positions, axis_of(x, dim))
-    return call.build.compute(positions.shape, lambda i: x[address(i)])
+    x, listed = _with_an_axis(call, x, positions)
+    address = element_addresses(call.build, x, listed, axis_of(x, dim))
+    return call.build.compute(positions.shape, lambda i: x[address(i or (0,))])
 
 
 def _coordinates(call: Call, mask: Tensor) -> list[Tensor]:
@@ -135,6 +143,11 @@ def scatter(
     includes_own: bool = True,
 ) -> Tensor:
     build, source = call.build, call.tensor(source)
+    if not (x.rank and positions.rank):
+        lines, positions = _with_an_axis(call, x, positions)
+        return build.reshape(
+            scatter(call, lines, dim, positions, source, reduction, includes_own), x.shape
+        )
     address = element_addresses(build, x, positions, axis_of(x, dim))
     for used, whole in zip(positions.shape, source.shape):
         build.check(apply("le", used, whole), "it has {} indices for {} values", used, whole)
@@ -157,7 +170,7 @@ def scatter(
     return build.map(mean, combined, _written(call, own, ones, address, "add"))
 
 
-aten("scatter_add")(lambda call, *operands: scatter(call, *operands, "sum"))
+aten("scatter_add")(partial(scatter, reduction="sum"))
 
 
 @aten("masked_scatter")
@@ -176,7 +189,8 @@ def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tenso
 @aten("masked_select")
 def masked_select(call: Call, x: Tensor, mask: Tensor) -> Tensor:
     shape = call.build.broadcast(x.shape, mask.shape)
-    return index(call, call.build.broadcast_to(x, shape), [call.build.broadcast_to(mask, shape)])
+    x, mask = (call.build.broadcast_to(each, shape or (1,)) for each in (x, mask))
+    return index(call, x, [mask])
 
 
 @aten("nonzero")

@@ -1,6 +1,7 @@
-"""Reductions, running totals and sorting."""
+"""Reductions and running totals."""
 
 import math
+from functools import partial
 from typing import Any
 
 from occ.frontends.onnx.ops.cumulative import accumulated
@@ -8,9 +9,9 @@ from occ.frontends.onnx.ops.reductions import extreme_position, mean_along
 from occ.frontends.onnx.ops.softmax import log_softmax_along, softmax_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import Dim, product
+from occ.ir.index import product
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
-from occ.ir.semantics import BOOL, U8
+from occ.ir.semantics import BOOL
 
 _COMBINERS = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min", "max": "max", "min": "min"}
 _COMBINERS |= {"any": "or", "all": "and", "cumsum": "add", "cumprod": "mul"}
@@ -134,16 +135,15 @@ def cumulative(call: Call, x: Tensor, dim: int, _: Any) -> Tensor:
     return accumulated(call.build, x, axis_of(x, dim), lambda a, b: apply(combiner, a, b))
 
 
-@aten("topk")
-def top_k(call: Call, x: Tensor, count: Dim, dim: int, largest: bool, *_: Any) -> list[Tensor]:
-    keys = call.tensor(x, U8) if x.dtype == BOOL else x
-    wanted = call.build.vector([count])
-    return call.onnx("TopK", keys, wanted, outputs=2, axis=dim, largest=int(largest))
-
-
-@aten("sort")
-def sort(call: Call, x: Tensor, dim: int, descending: bool) -> list[Tensor]:
-    return top_k(call, x, x.shape[axis_of(x, dim)], dim, descending)
-
-
-aten("sort.stable")(lambda call, x, _, dim, descending: sort(call, x, dim, descending))
+@aten("cummax", "cummin")
+def running_extreme(call: Call, x: Tensor, dim: int) -> list[Tensor]:
+    """The index is that of the latest element to equal the extreme, or to be NaN."""
+    build, lines = call.build, call.build.reshape(x, x.shape or (1,))
+    axis, combiner = axis_of(x, dim), call.name.removeprefix("cum")
+    best = accumulated(build, lines, axis, partial(apply, combiner))
+    marks = build.compute(
+        lines.shape,
+        lambda i: select(equal(lines[i], best[i]) | ~equal(lines[i], lines[i]), i[axis], 0),
+    )
+    indices = accumulated(build, marks, axis, partial(apply, "max"))
+    return [build.reshape(each, x.shape) for each in (best, indices)]

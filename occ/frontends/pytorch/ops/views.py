@@ -1,5 +1,6 @@
 """Operations that give the same elements another shape or order, or take a part of them."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -7,10 +8,11 @@ from occ.errors import OccError
 from occ.frontends.onnx.builder import from_end, replaced
 from occ.frontends.onnx.node import normal_axes, normal_axis
 from occ.frontends.onnx.ops.operands import require_shape
+from occ.frontends.onnx.ops.reshaping import _quotient
 from occ.frontends.onnx.ops.slicing import split_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import MAX_SIZE, Dim, Shape, ceildiv, maximum, minimum, product
+from occ.ir.index import MAX_SIZE, Dim, Shape, ceildiv, maximum, minimum, product, total
 from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -21,12 +23,7 @@ def reshape(call: Call, x: Tensor, sizes: Any, *_: Any) -> Tensor:
     build, shape = call.build, list(sizes)
     known = build.shape([size for size in shape if size != -1])
     if -1 in shape:
-        # Equal factors cancel first, so that the answer is right even if they are 0.
-        above = list(x.shape)
-        below = [size for size in known if size not in above or above.remove(size)]
-        size, divisor = product(above), product(below)
-        exact = size // divisor if divisor != 0 else 0
-        inferred = exact if exact * divisor == size else size // maximum(divisor, 1)
+        inferred = _quotient(x.shape, known)
         known = (*known[: shape.index(-1)], inferred, *known[shape.index(-1) :])
     count = product(known)
     build.check(equal(x.size, count), "cannot reshape {} elements into {}", x.size, count)
@@ -227,6 +224,19 @@ def diagonal(call: Call, x: Tensor, offset: int, first: int, second: int) -> Ten
     return call.build.compute((*(x.shape[axis] for axis in others), count), element)
 
 
+@aten("diagonal_scatter")
+def diagonal_scatter(call: Call, x: Tensor, part: Tensor, offset: int, *dims: int) -> Tensor:
+    (rows, columns), part = (axis_of(x, dim) for dim in dims), call.tensor(part)
+    require_shape(call.build, part, diagonal(call, x, offset, rows, columns).shape, "the diagonal")
+
+    def element(i: Shape) -> Scalar:
+        others = [k for axis, k in enumerate(i) if axis not in (rows, columns)]
+        along = i[rows if offset >= 0 else columns]
+        return when(equal(i[columns] - i[rows], offset), part[(*others, along)], x[i])
+
+    return call.build.compute(x.shape, element)
+
+
 @aten("unfold")
 def unfold(call: Call, x: Tensor, dim: int, size: Dim, step: int) -> Tensor:
     axis = axis_of(x, dim)
@@ -237,11 +247,19 @@ def unfold(call: Call, x: Tensor, dim: int, size: Dim, step: int) -> Tensor:
     return call.build.compute(shape, lambda i: x[replaced(i[:-1], axis, i[axis] * step + i[-1])])
 
 
-@aten("as_strided", "as_strided_scatter")
-def as_strided(call: Call, x: Tensor, *_: Any) -> Tensor:
-    raise OccError(
-        "it depends on how a tensor lies in memory", "view, permute, unfold or a slice instead"
-    )
+@aten("as_strided")
+def as_strided(call: Call, x: Tensor, sizes: list[Dim], strides: list[Dim], offset: Any) -> Tensor:
+    """The memory is the elements of `x` in row-major order."""
+    build, shape, start = call.build, call.build.shape(sizes), offset or 0
+    strides = [build.size(stride, "a stride") for stride in strides]
+
+    def place(i: Sequence[Dim]) -> Dim:
+        return start + total([k * stride for k, stride in zip(i, strides, strict=True)])
+
+    last, flat = place([size - 1 for size in shape]), build.reshape(x, (x.size,))
+    fits = (apply("le", 0, start) & less(last, x.size)) | equal(product(shape), 0)
+    build.check(fits, "it reaches element {} of a tensor of {}", last, x.size)
+    return build.compute(shape, lambda i: flat[place(i)])
 
 
 @aten("view.dtype")

@@ -1,0 +1,74 @@
+"""Sorting, and what follows from an order. NaN comes after every number."""
+
+from typing import Any
+
+from occ.frontends.onnx.builder import replaced
+from occ.frontends.onnx.ops.operands import require_shape
+from occ.frontends.pytorch.call import Call, axis_of
+from occ.frontends.pytorch.ops.elementwise import promoted
+from occ.frontends.pytorch.registry import aten
+from occ.ir.index import Dim, Shape
+from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select
+from occ.ir.semantics import BOOL, I64, U8
+
+
+@aten("topk")
+def top_k(call: Call, x: Tensor, count: Dim, dim: int, largest: bool, *_: Any) -> list[Tensor]:
+    if not x.rank:
+        return [x, call.build.full((), 0)]
+    keys, wanted = call.tensor(x, U8) if x.dtype == BOOL else x, call.build.vector([count])
+    return call.onnx("TopK", keys, wanted, outputs=2, axis=dim, largest=int(largest))
+
+
+@aten("sort")
+def sort(call: Call, x: Tensor, dim: int, descending: bool) -> list[Tensor]:
+    return top_k(call, x, (x.shape or (1,))[axis_of(x, dim)], dim, descending)
+
+
+aten("sort.stable")(lambda call, x, _, dim, descending: sort(call, x, dim, descending))
+
+
+@aten("median.dim")
+def median(call: Call, x: Tensor, dim: int, keeps: bool) -> list[Tensor]:
+    """The lower of the two middle elements, or NaN if there is one."""
+    build, axis = call.build, axis_of(x, dim)
+    values, indices = sort(call, build.reshape(x, x.shape or (1,)), axis, False)
+    last = values.shape[axis] - 1
+    build.check(less(-1, last), "its axis is empty")
+
+    def chosen(y: Tensor) -> Tensor:
+        def element(i: Shape) -> Scalar:
+            end, middle = replaced(i, axis, last), replaced(i, axis, last // 2)
+            return select(equal(values[end], values[end]), y[middle], y[end])
+
+        kept = build.compute(replaced(y.shape, axis, 1), element)
+        return kept if keeps and x.rank else build.reshape(kept, replaced(y.shape, axis))
+
+    return [chosen(values), chosen(indices)]
+
+
+aten("median")(lambda call, x: median(call, call.build.reshape(x, (x.size,)), 0, False)[0])
+
+
+@aten("searchsorted.Tensor", "searchsorted.Scalar")
+def search_sorted(
+    call: Call, lines: Tensor, values: Any, _: bool, is_right: bool, side: Any = None, *__: Any
+) -> Tensor:
+    """Counts the elements that come before each value, so their order does not matter."""
+    dtype, outer = promoted(lines, values), lines.rank - 1
+    lines, values = call.tensor(lines, dtype), call.tensor(values, dtype)
+    if outer:
+        require_shape(call.build, values, (*lines.shape[:-1], None), "the values")
+
+    def is_before(i: Shape, k: Shape) -> Scalar:
+        bound = lines[(*i[:outer], *k)]
+        return cast(
+            ~(bound > values[i] if is_right or side == "right" else bound >= values[i]), I64
+        )
+
+    return call.build.reduce(values.shape, lines.shape[-1:], "add", is_before)
+
+
+aten("bucketize.Tensor", "bucketize.Scalar")(
+    lambda call, values, bounds, *options: search_sorted(call, bounds, values, *options)
+)

@@ -14,11 +14,12 @@ from occ.ir import index
 from occ.ir.graph import Compute, Node
 from occ.ir.patterns import Contraction, contraction_of, varying
 from occ.ir.program import Program
-from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, equal, select
+from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, const, equal, select
 from occ.ir.semantics import F32, I32, U32
-from occ.passes._graphs import copy_of
+from occ.passes._graphs import centred_product, copy_of
 
 _MIN_DEPTH = 8
+_EXACT_DEPTH = 2**24 // 255**2
 
 
 def _to_bf16(x: Scalar) -> Scalar:
@@ -41,16 +42,24 @@ def _in_bf16(node: Compute, found: Contraction) -> list[Node]:
     return [*copies, replace(node, body=from_bf16(left) * from_bf16(right))]
 
 
-def _sum_of(factor: Scalar, node: Compute) -> tuple[Compute, Scalar]:
-    """The factor summed over the node's reduction, along only the axes that it varies with."""
-    shape = [n if axis in factor.leaves else 1 for axis, n in zip(node.axes, node.result.shape)]
-    total = replace(node, result=Tensor(I32, tuple(shape)), body=factor)
-    return total, total.result[node.axes]
+def _bytes(found: Contraction) -> list[Load]:
+    sources = narrow_source(found.left), narrow_source(found.right)
+    return [x for x in sources if isinstance(x, Load) and x.dtype.itemsize == 1]
+
+
+def _in_floats(node: Compute, found: Contraction) -> list[Node]:
+    """With no dot product to use, an FMA is the quickest way to a sum that float32 holds exactly."""
+    loads = _bytes(found)
+    if len(loads) != 2 or not index.is_within(index.product(node.reduction), _EXACT_DEPTH):
+        return [node]
+    copies, (left, right) = zip(*(_converted(x, lambda x: cast(x, F32), node) for x in loads))
+    sums = replace(node, result=Tensor(F32, node.result.shape), body=left * right)
+    total = Compute(node.result, cast(sums.result[node.axes], I32), sources=node.sources)
+    return [*copies, sums, total]
 
 
 def _in_integers(node: Compute, found: Contraction, dot: Dot) -> list[Node]:
-    sources = narrow_source(found.left), narrow_source(found.right)
-    loads = [x for x in sources if isinstance(x, Load) and x.dtype.itemsize == 1]
+    loads = _bytes(found)
     if len(loads) != 2:
         return [node]
     # The right operand is widened as it is loaded, which keeps the weights small.
@@ -63,19 +72,10 @@ def _in_integers(node: Compute, found: Contraction, dot: Dot) -> list[Node]:
                 shifts[side] = int(np.iinfo(load.dtype).min - np.iinfo(dtype).min)
             copy, loads[side] = _converted(load, _shifter(shifts[side], dtype), node)
             nodes.append(copy)
-    a, b = (cast(load, I32) for load in loads)
+    sums, value = centred_product(node, loads, [const(-shift, I32) for shift in shifts])
     if not any(shifts):
-        return [*nodes, replace(node, body=a * b)]
-
-    # sum((a + s)(b + t)) = sum(ab) + t sum(a) + s sum(b) + n s t
-    products = replace(node, result=Tensor(I32, node.result.shape), body=a * b)
-    value = products.result[node.axes] + index.product(node.reduction) * shifts[0] * shifts[1]
-    for factor, other_shift in zip((b, a), shifts):
-        if other_shift:
-            total, element = _sum_of(factor, node)
-            nodes.append(total)
-            value = value + element * other_shift
-    return [*nodes, products, Compute(node.result, value, sources=node.sources)]
+        return [*nodes, replace(node, body=sums[0].body)]
+    return [*nodes, *sums, Compute(node.result, value, sources=node.sources)]
 
 
 def _shifter(shift: int, dtype: np.dtype) -> Callable[[Scalar], Scalar]:
@@ -90,7 +90,7 @@ def _rewritten(node: Node, program: Program) -> list[Node]:
         return [node]
     depths = [axis.extent for axis in varying(node.reduction_axes)]
     if not any(isinstance(n, int) and n >= _MIN_DEPTH and n % dot.group == 0 for n in depths):
-        return [node]
+        return [node] if dot.total == F32 else _in_floats(node, found)
     return _in_bf16(node, found) if dot.total == F32 else _in_integers(node, found, dot)
 
 

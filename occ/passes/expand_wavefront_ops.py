@@ -127,11 +127,11 @@ class _Wavefront:
         if gpu and gpu.runtime == "HIP":
             lane = index_cast(source.value, i32)
             return _native_shuffle("idx", word, lane, number(gpu.lanes, 32)).results[0]
-        if gpu and (size := width.constant or self.lanes) <= gpu.lanes:
-            group = index_cast((self.lane % gpu.lanes // size * size).value, i32)
-            members = mlir.value(
-                "arith.shli", [number((1 << size) - 1 & 0xFFFFFFFF, 32), group], i32
-            )
+        if gpu and (width.constant or self.lanes) <= gpu.lanes:
+            spare, first = Index(gpu.lanes) - width, self.lane % gpu.lanes // width * width
+            members = number(-1, 32)
+            for shift, bits in ("arith.shrui", spare), ("arith.shli", first):
+                members = mlir.value(shift, [members, index_cast(bits.value, i32)], i32)
             operands = [members, word, index_cast((source % gpu.lanes).value, i32), number(31, 32)]
             return intrinsic("llvm.nvvm.shfl.sync.idx.i32", operands, [i32]).result
         threads = known_threads(kernel_of(self.op)) or MAX_THREADS

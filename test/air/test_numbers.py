@@ -38,6 +38,35 @@ def test_matmul(style, target, tmp_path):
     np.testing.assert_array_equal(c, before)
 
 
+def random_window(rng, count, length):
+    """Sizes with `count` elements, and a start and strides that reach each element at most once."""
+    sizes = []
+    while count > 1 and len(sizes) < 3:
+        sizes.append(int(rng.choice([n for n in range(1, count + 1) if count % n == 0])))
+        count //= sizes[-1]
+    sizes.append(count)
+    strides, reach = [0] * len(sizes), 0
+    for axis in rng.permutation(len(sizes)):
+        strides[axis] = int((reach + rng.integers(1, 3)) * rng.choice([1, -1]))
+        reach += abs(strides[axis]) * (sizes[axis] - 1)
+    places = np.tensordot(strides, np.indices(sizes), 1).ravel()
+    start = int(rng.integers(length - reach)) - places.min()
+    return f"[{start}] {sizes} {strides}", start + places
+
+
+def test_random_copies(tmp_path):
+    rng, length, copies = np.random.default_rng(0), 8192, []
+    x = np.arange(length, dtype=np.int32)
+    expected, type_ = -x, f"memref<{length}xi32>"
+    for count in rng.integers(1, 400, 24):
+        (to, written), (from_, read) = (random_window(rng, int(count), length) for _ in range(2))
+        copies.append(f"air.dma_memcpy_nd (%y{to}, %x{from_}) : ({type_}, {type_})")
+        expected[written] = x[read]
+    launch = f"air.launch args(%x=%x, %y=%y) : {type_}, {type_} {{ {' '.join(copies)} }}"
+    text = f"func.func @f(%x: {type_}, %y: {type_}) {{ {launch} return }}"
+    np.testing.assert_array_equal(load(text, "host", tmp_path)(x, -x), expected)
+
+
 FAULTS = """\
 func.func @faults(%x: memref<8xf32>, %which: index) {
   %c4 = arith.constant 4 : index

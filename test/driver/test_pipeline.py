@@ -12,9 +12,10 @@ STAGE = "version = 1\n[[stage]]\nname = 'a'\n"
 
 
 @pytest.mark.parametrize("name", builtin_pipelines())
-def test_a_builtin_pipeline_has_the_three_stages_and_only_known_passes(name):
+def test_a_builtin_pipeline_has_its_stages_and_only_known_passes(name):
     pipeline = load_pipeline(name)
-    assert [stage.name for stage in pipeline.stages] == ["linalg", "vector", "llvm"]
+    stages = {"air": "rocdl outlined gpu binary", "air-cpu": "rocdl outlined threads llvm"}
+    assert " ".join(x.name for x in pipeline.stages) == stages.get(name, "linalg vector llvm")
     check_steps([step for stage in pipeline.stages for step in stage.steps], name)
 
 

@@ -48,7 +48,7 @@ def _bytes(found: Contraction) -> list[Load]:
 
 
 def _in_floats(node: Compute, found: Contraction) -> list[Node]:
-    """With no dot product to use, an FMA is the quickest way to a sum that float32 holds exactly."""
+    """With no dot product, an FMA is the quickest way to a sum that float32 holds exactly."""
     loads = _bytes(found)
     if len(loads) != 2 or not index.is_within(index.product(node.reduction), _EXACT_DEPTH):
         return [node]

@@ -18,7 +18,7 @@ from occ.ir.graph import Compute, Constant, Graph, Node
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import can_be_tail, contraction_of, estimate, extents, padding_of, varying
 from occ.ir.program import Program
-from occ.ir.rewrite import substitute
+from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, all_of, equal, less, select, when
 from occ.ir.semantics import F32
 from occ.ir.weights import Weight
@@ -36,6 +36,7 @@ _MIN_CHANNELS = 16
 _WEIGHT_BYTES_PER_CYCLE = 3.5  # from main memory, for each core
 _CYCLES_PER_TRANSFORMED_BYTE = 0.16  # written, and read again
 _MIN_GAIN = 1.15
+_TYPICAL_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,18 @@ def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
     )
 
 
+def _typical(size: Dim) -> int:
+    """Unlike `estimate`, this keeps the proportions of a symbolic image and its tiles."""
+    return estimate(Rewriter((symbol, _TYPICAL_SIDE) for symbol in index.leaves(size)).dim(size))
+
+
 def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
     channels, columns = estimate(conv.channel.extent), estimate(conv.column.extent)
     images = estimate(index.product([n if isinstance(n, int) else 1 for n in extents(conv.batch)]))
 
     def cycles(points: int, positions: Sequence[Dim]) -> float:
         """Weights stream in while the products are computed, but not quite for free."""
-        rows = images * estimate(index.product(positions))
+        rows = images * _typical(index.product(positions))
         arithmetic = points * rows * channels * columns / (2 * lanes_for(target, F32))
         fetching = points * channels * columns * F32.itemsize / _WEIGHT_BYTES_PER_CYCLE
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 4
@@ -96,7 +102,7 @@ def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
     def with_transforms(patch: int) -> float:
         points, tiles = patch ** len(conv.taps), conv.tiles(patch)
         moved = (
-            points * images * estimate(index.product(tiles)) * (channels + columns) * F32.itemsize
+            points * images * _typical(index.product(tiles)) * (channels + columns) * F32.itemsize
         )
         return cycles(points, tiles) + moved * _CYCLES_PER_TRANSFORMED_BYTE
 

@@ -12,6 +12,7 @@ import numpy as np
 from occ.analysis.roofline import Roofline, measure_roofline
 from occ.codegen.counters import ARITHMETIC, COUNTERS
 from occ.driver import emit
+from occ.driver.air import is_gpu_program
 from occ.driver.isolation import run_isolated
 from occ.driver.pipeline import Pipeline
 from occ.driver.progress import Listener, reported
@@ -94,6 +95,8 @@ def build_counting(
         tempfile.tempdir = folder  # which the parent removes, however this ends
         with reported(listener, "import"):
             loaded = load_source(source, host, pipeline, choices)
+        if is_gpu_program(loaded.program):
+            raise UsageError(f"{source}: a GPU program has no kernels to count", "occ bench")
         if loaded.program.plan:
             raise UsageError(
                 f"{source}: is lowered already, so its kernels cannot be given counters",

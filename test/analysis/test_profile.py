@@ -2,6 +2,7 @@
 
 import json
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -168,3 +169,8 @@ def test_ordinary_builds_have_no_counters_and_cannot_be_profiled(command, tmp_pa
     assert "map_0" in command("profile", lowered.with_name("step1_linalg.mlir"), "--runs", 1).out
     assert "no folder" in command("profile", model, "--html", "absent/page.html", status=1).err
     assert "overwrite" in command("profile", model, "--html", model, status=2).err
+
+
+def test_a_gpu_program_is_refused(command):
+    program = Path(__file__).parents[2] / "examples" / "air" / "matmul_threads.mlir"
+    assert "a GPU program" in command("profile", program, status=2).err

@@ -72,4 +72,5 @@ def _as_stablehlo(text: str) -> str:
         items = [listed] * int(count) if "," not in listed else [listed]
         return f"{name} = array<{type_}{': ' * bool(items)}{', '.join(items)}>"
 
+    text = text.replace("mhlo.copy", "mhlo.convert")
     return _MHLO_LIST.sub(array, _MHLO_PREFIX.sub("stablehlo", text))

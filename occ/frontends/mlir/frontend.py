@@ -1,5 +1,6 @@
 """From the text or bytecode of an MLIR file to a program."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,13 +17,16 @@ from occ.ir.scalar import as_index, is_op
 from occ.signature import Signature, TensorSpec
 from occ.targets import TargetArch
 
+MAX_ELEMENTS = 2**40  # in one tensor, counting the dimensions known at compile time
+
 # Builds the graph for inputs of those sizes.
 GraphReader = Callable[[list[TensorSpec]], Graph]
 
 _TO_LINALG = {
     "stablehlo": "func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg,canonicalize",
-    "tosa": "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg),"
-    "tosa-to-scf,tosa-to-tensor,tosa-to-arith{include-apply-rescale},canonicalize",
+    "tosa": "tosa-to-scf,"
+    "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg),"
+    "tosa-to-tensor,tosa-to-arith{include-apply-rescale},canonicalize",
 }
 
 
@@ -49,6 +53,7 @@ class MLIRFrontend:
 
                 return load_onnx(function, path, target, shapes, dims)
             shown = parsing.without_weights(module) if family else None
+            interface.spread_tuple(function)
             inputs, outputs = interface.describe(function, path)
             inputs = interface.fix_sizes(inputs, shapes or {}, dims or {}, path)
             read = _stablehlo_reader(module, function, path) if family == "stablehlo" else None
@@ -60,6 +65,7 @@ class MLIRFrontend:
             if not outputs:
                 raise OccError(f"{path}: the entry returns nothing and writes to no argument")
             graph, inputs = _read_settled(read, inputs)
+        _check_sizes(graph, path)
         signature = Signature(tuple(inputs), interface.with_shapes(outputs, graph.outputs))
         return ImportedProgram(
             graph, signature, target, input_text=(lambda: shown) if shown else None
@@ -103,6 +109,13 @@ def _check_layouts(module: Module, path: Path) -> None:
         raise OccError(
             f"{path}: the entry's memrefs must allow a dense, row-major layout"
         ) from None
+
+
+def _check_sizes(graph: Graph, path: Path) -> None:
+    for tensor in (*graph.inputs, *(t for node in graph.walk() for t in node.results)):
+        if math.prod(max(dim, 1) for dim in tensor.shape if isinstance(dim, int)) > MAX_ELEMENTS:
+            shape = "x".join(map(str, tensor.shape))
+            raise OccError(f"{path}: a tensor of {shape} has more than {MAX_ELEMENTS} elements")
 
 
 def _read_settled(read: GraphReader, inputs: list[TensorSpec]) -> tuple[Graph, list[TensorSpec]]:

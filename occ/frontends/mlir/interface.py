@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from occ.errors import OccError, UsageError
+from occ.ir import mlir
 from occ.ir.linalg import marks
 from occ.ir.linalg.locations import line_and_column
 from occ.ir.linalg.types import element_of, onnx_number
@@ -13,6 +14,24 @@ from occ.ir.scalar import Tensor
 from occ.signature import TensorSpec
 
 _NAME_ATTRIBUTES = (marks.NAME, "onnx.name", "ml_program.identifier", "iree.abi.name")
+
+
+def spread_tuple(function: Operation) -> None:
+    """XLA returns a function's results as one tuple. Makes it return the members."""
+    operations = function.regions[0].blocks[0].operations
+    last = operations[len(operations) - 1].operation
+    if last.name != "func.return" or len(last.operands) != 1:
+        return
+    result = last.operands[0].maybe_downcast()
+    if isinstance(result, ir.OpResult) and result.owner.operation.name == "stablehlo.tuple":
+        members, old = list(result.owner.operands), function.attributes["function_type"].value
+        with ir.InsertionPoint(last):
+            mlir.create("func.return", members)
+        last.erase()
+        type_ = ir.FunctionType.get(old.inputs, [member.type for member in members])
+        function.attributes["function_type"] = ir.TypeAttr.get(type_)
+        if "res_attrs" in function.attributes:
+            del function.attributes["res_attrs"]
 
 
 def describe(function: Operation, path: Path) -> tuple[list[TensorSpec], list[TensorSpec]]:

@@ -25,6 +25,8 @@ _UNKNOWN_DIALECT = re.compile(r"[Dd]ialect [`'\"](\w+)['\"] not found|unregister
 _DIALECT_HINT = "lower it to linalg, tensor, arith, math, scf, affine, memref or vector first"
 _PORTABLE_PRODUCER = b"StableHLO_v"
 _MAX_SHOWN = 16  # elements of a constant
+_NOT_LOWERED = re.compile(r"failed to legalize operation '([^']+)'")
+_NO_PASS = "is not supported here: upstream's passes do not lower it"
 _STATE = "a compiled model keeps no state between runs"
 
 
@@ -66,6 +68,8 @@ def diagnosed(error: ir.MLIRError, path: Path) -> OccError:
     if unknown := _UNKNOWN_DIALECT.search(message):
         name = f"the dialect '{unknown[1]}'" if unknown[1] else "this dialect"
         return OccError(f"{place}: occ does not read {name}", _DIALECT_HINT)
+    if left := _NOT_LOWERED.match(message):
+        return OccError(f"{place}: {left[1]} {_NO_PASS}")
     return OccError(f"{place}: {message}")
 
 
@@ -131,7 +135,7 @@ def _deserialize(artifact: bytes, context: ir.Context, path: Path) -> Module:
 
 def _refusal(op: Operation, symbols: ir.SymbolTable) -> tuple[str, str | None] | None:
     if (dialect := op.name.partition(".")[0]) in ("stablehlo", "tosa"):
-        return f"{op.name} is not supported here: upstream's passes do not lower it", None
+        return f"{op.name} {_NO_PASS}", None
     if dialect not in DIALECTS:
         return f"occ does not read the dialect '{dialect}'", _DIALECT_HINT
     if op.name == "vector.print":

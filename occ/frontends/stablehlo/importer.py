@@ -8,7 +8,7 @@ from typing import Any
 from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.stablehlo.complex_numbers import lower_complex
-from occ.frontends.stablehlo.names import place_of, shown_name, source_name
+from occ.frontends.stablehlo.names import name_of, place_of, shown_name, source_name
 from occ.frontends.stablehlo.op import Op, convert
 from occ.frontends.stablehlo.registry import LOWERINGS, PAYLOADS
 from occ.frontends.stablehlo.sizes import SizeArithmetic
@@ -21,6 +21,7 @@ from occ.ir.scalar import Scalar, Tensor
 
 MAX_DEPTH = 64  # of calls and regions within each other
 CALLEES = {"func.call": "callee", "composite": "decomposition"}
+_UNVERIFIED = ("stablehlo.composite", "stablehlo.custom_call")  # they may take anything
 _KEEP_AN_ELEMENT = ("broadcast_in_dim", "reshape")
 
 
@@ -132,11 +133,18 @@ class Importer:
         except PlacedError:
             raise
         except OccError as error:
-            place = f"{place_of(self._stack, self.origin)}: {shown_name(operation)}"
-            raise PlacedError(f"{place}: {error.message}", error.hint) from None
+            raise PlacedError(f"{self._place()}: {error.message}", error.hint) from None
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            if operation.name not in _UNVERIFIED or name_of(operation) in CALLEES:
+                raise
+            cause = f"its operands and attributes are not those of {name_of(operation)}"
+            raise PlacedError(f"{self._place()}: {cause}") from error
         finally:
             self._stack.pop()
             self.build.sources = outer
+
+    def _place(self) -> str:
+        return f"{place_of(self._stack, self.origin)}: {shown_name(self._stack[-1])}"
 
     def _conformed(self, value: Any, type_: Type) -> Any:
         """The value with the sizes that its type spells out."""

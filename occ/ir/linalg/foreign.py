@@ -129,6 +129,8 @@ def _pass_weights(reader: Reader, function: Operation) -> list[Item]:
 def _is_weight(op: Operation) -> bool:
     if op.name != "arith.constant" or not isinstance(op.result.type, ir.RankedTensorType):
         return op.name in _GLOBAL_LOADS
+    if isinstance(op.result.type.element_type, ir.ComplexType):
+        return False
     value = op.attributes["value"]
     if not isinstance(value, ir.DenseElementsAttr):
         return True

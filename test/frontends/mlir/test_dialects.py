@@ -121,7 +121,7 @@ def test_stablehlo_beside_upstream_dialects(build):
 def test_mhlo(build):
     model = build("""
     func.func @main(%x: tensor<1x4x4x2xf32> {mhlo.sharding = ""}, %w: tensor<2x2x2x3xf32>)
-        -> (tensor<1x2x2x3xi1>, tensor<1x1x1x3xf32>) {
+        -> tuple<tensor<1x2x2x3xi1>, tensor<1x1x1x3xf32>> {
       %y = mhlo.convolution(%x, %w) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],
           window = {stride = [2, 2]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64,
           precision_config = [#mhlo<precision DEFAULT>, #mhlo<precision DEFAULT>]}
@@ -138,13 +138,37 @@ def test_mhlo(build):
       }) {window_dimensions = dense<[1, 2, 2, 1]> : tensor<4xi64>,
           window_strides = dense<1> : tensor<4xi64>}
           : (tensor<1x2x2x3xf32>, tensor<f32>) -> tensor<1x1x1x3xf32>
-      return %above, %sums : tensor<1x2x2x3xi1>, tensor<1x1x1x3xf32>
+      %copy = mhlo.copy %sums : tensor<1x1x1x3xf32>
+      %both = mhlo.tuple %above, %copy : tuple<tensor<1x2x2x3xi1>, tensor<1x1x1x3xf32>>
+      return %both : tuple<tensor<1x2x2x3xi1>, tensor<1x1x1x3xf32>>
     }""")
     x, w = floats(1, 4, 4, 2), floats(2, 2, 2, 3)
     y = np.einsum("hpwqi,pqio->hwo", x.reshape(2, 2, 2, 2, 2), w)[None]
     above, sums = model(x, w)
     assert_array_equal(above, y > 0)
     assert_allclose(sums, y.sum((1, 2), keepdims=True), 1e-5)
+
+
+def test_a_tosa_loop(build):
+    model = build(
+        """
+    !s = tensor<i32>
+    func.func @main(%x: !s) -> !s {
+      %r = "tosa.while_loop"(%x) ({
+      ^bb0(%a: !s):
+        %limit = "tosa.const"() {values = dense<30> : !s} : () -> !s
+        %more = tosa.greater %limit, %a : (!s, !s) -> tensor<i1>
+        tosa.yield %more : tensor<i1>
+      }, {
+      ^bb0(%a: !s):
+        %twice = tosa.add %a, %a : (!s, !s) -> !s
+        tosa.yield %twice : !s
+      }) : (!s) -> !s
+      return %r : !s
+    }""",
+        foreign=1,
+    )
+    assert model(np.int32(3)) == 48
 
 
 def test_tosa(build):

@@ -36,6 +36,18 @@ def main(body, x="tensor<4xf32>", y="tensor<4xf32>"):
         (IDENTITY.format("a") + IDENTITY.format("b"), "the functions are @a, @b"),
         ("func.func @main() { return }", "returns nothing"),
         ("module {" * 300, "m.mlir:1: brackets are nested more than 200 deep"),
+        (
+            main("%y = stablehlo.custom_call @mhlo.topk(%x) : (tensor<4xf32>) -> tensor<4xf32>"),
+            "m.mlir:2:8: stablehlo.custom_call: its operands and attributes are not those of topk",
+        ),
+        (
+            main(
+                "%y = tensor.splat %x : tensor<9999999x9999999xi8>",
+                "i8",
+                "tensor<9999999x9999999xi8>",
+            ),
+            "a tensor of 9999999x9999999 has more than",
+        ),
         (b"ML\xefR\x0d\x00broken", "m.mlir:"),
         (
             main(

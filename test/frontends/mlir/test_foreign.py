@@ -188,18 +188,21 @@ def test_other_element_types(build):
         """
     func.func @main(%z: tensor<?xcomplex<f32>>, %h: tensor<2xf16>, %u: tensor<2xui8>)
         -> (tensor<?xcomplex<f32>>, tensor<2xf16>, tensor<4xui8>) {
-      %square = linalg.mul ins(%z, %z : tensor<?xcomplex<f32>>, tensor<?xcomplex<f32>>)
+      %unit = arith.constant dense<(0.0, 1.0)> : tensor<complex<f32>>
+      %i = linalg.broadcast ins(%unit : tensor<complex<f32>>) outs(%z : tensor<?xcomplex<f32>>)
+          dimensions = [0]
+      %turned = linalg.mul ins(%z, %i : tensor<?xcomplex<f32>>, tensor<?xcomplex<f32>>)
                            outs(%z : tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>>
       %k = arith.constant dense<[0.5, 3.0]> : tensor<2xf16>
       %sum = arith.addf %h, %k : tensor<2xf16>
       %twice = tensor.concat dim(0) %u, %u : (tensor<2xui8>, tensor<2xui8>) -> tensor<4xui8>
-      return %square, %sum, %twice : tensor<?xcomplex<f32>>, tensor<2xf16>, tensor<4xui8>
+      return %turned, %sum, %twice : tensor<?xcomplex<f32>>, tensor<2xf16>, tensor<4xui8>
     }""",
-        foreign=2,
+        foreign=3,
     )
     z = np.complex64([1 + 2j, -3j])
-    square, total, twice = model(z, np.float16([1, 2]), np.uint8([200, 1]))
-    assert_array_equal(square, z * z, strict=True)
+    turned, total, twice = model(z, np.float16([1, 2]), np.uint8([200, 1]))
+    assert_array_equal(turned, z * 1j, strict=True)
     assert_array_equal(total, np.float16([1.5, 5]), strict=True)
     assert_array_equal(twice, np.uint8([200, 1, 200, 1]), strict=True)
 

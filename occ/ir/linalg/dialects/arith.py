@@ -37,7 +37,9 @@ def add_constant(reader: Reader, weight: Weight) -> Tensor:
 
 
 def _read_constant(reader: Reader, op: Operation) -> Item:
-    value, type_ = op.attributes["value"], op.result.type
+    if isinstance(element_of(type_ := op.result.type), ir.ComplexType):
+        raise Unsupported  # the bindings cannot give its attribute
+    value = op.attributes["value"]
     if not isinstance(type_, ir.RankedTensorType):
         return _number(value, type_)
     if isinstance(value, ir.DenseElementsAttr) and value.is_splat:

@@ -130,7 +130,10 @@ def _deserialize(artifact: bytes, context: ir.Context, path: Path) -> Module:
             return deserialize(artifact, context)
         except ValueError:
             cause = next(iter(causes), "it is damaged").splitlines()[0]
-    raise OccError(f"{path}: the StableHLO artifact cannot be read: {cause}")
+    raise OccError(
+        f"{path}: the StableHLO artifact cannot be read: {cause.partition('. If')[0]}",
+        "save the module as text, with `mlir_module()`",
+    )
 
 
 def _refusal(op: Operation, symbols: ir.SymbolTable) -> tuple[str, str | None] | None:

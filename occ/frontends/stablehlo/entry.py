@@ -18,7 +18,7 @@ from occ.ir.mlir import Module, Operation, PassManager, Type, ir
 from occ.ir.scalar import bitcast, cast
 from occ.ir.semantics import F32, U32, U64
 from occ.ir.weights import Weight
-from occ.signature import TensorSpec
+from occ.signature import Signature, TensorSpec
 
 _MAX_LISTED = 10
 _UPSTREAM = ("affine", "arith", "linalg", "math", "memref", "scf", "tensor", "vector")
@@ -37,7 +37,7 @@ def read_entry(
     """The function's arguments are `weights`, and then `inputs`. The module may be changed."""
     with module.context, ir.Location.unknown():
         _expand(module)
-        importer = Importer(module, origin)
+        importer = Importer(module, origin, Signature(tuple(inputs), ()).symbols)
         _survey(importer, function)
         build, type_ = importer.build, function.attributes["function_type"].value
         types = list(type_.inputs)

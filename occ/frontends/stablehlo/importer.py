@@ -30,12 +30,12 @@ class PlacedError(OccError):
 
 
 class Importer:
-    """`origin` names the file or the function in messages."""
+    """`origin` names the file or the function in messages. `symbols` are the inputs' sizes."""
 
-    def __init__(self, module: Module, origin: str) -> None:
+    def __init__(self, module: Module, origin: str, symbols: Sequence[str]) -> None:
         self.build, self.origin = Builder(), origin
         self.constants = Constants(module, {}, origin)
-        self.sizes = SizeArithmetic()
+        self.sizes = SizeArithmetic(symbols)
         self.uniform: dict[Tensor, Scalar] = {}  # the tensors whose elements are all one number
         self.values: dict[mlir.Value, Any] = {}
         self._stack: list[Operation] = []

@@ -26,6 +26,7 @@ from occ.ir.scalar import (
 )
 from occ.ir.semantics import BOOL, I32, I64
 
+_MAX_FACTOR = 2**22  # a size times more than this may be a hash, which is meant to wrap
 _OPERATIONS = frozenset(
     "add and clamp compare divide maximum minimum multiply negate not or remainder select sign"  # noqa: SIM905
     " subtract".split()
@@ -33,9 +34,10 @@ _OPERATIONS = frozenset(
 
 
 class SizeArithmetic:
-    """Shapes are taken to fit in int32, as JAX takes them. A loop's counter must be shown to."""
+    """Shapes are taken to fit in int32, as JAX takes them. Anything else must be shown to."""
 
-    def __init__(self) -> None:
+    def __init__(self, symbols: Sequence[str]) -> None:
+        self._inputs = frozenset(map(index.symbol, symbols))
         self._ends: dict[Atom, Dim] = {}
         self._meanings: dict[Scalar, Scalar] = {}
 
@@ -78,10 +80,10 @@ class SizeArithmetic:
         return x.args[0] if is_size else None
 
     def _fits(self, x: Scalar) -> bool:
-        ends = [self._ends[leaf] for leaf in x.leaves if leaf in self._ends]
-        if not ends and not isinstance(x, Const):
-            return True
         low, high = index.bounds(value := as_index(x))
+        if x.leaves and x.leaves <= self._inputs:
+            return all(abs(factor) <= _MAX_FACTOR for _, factor in index.terms(value))
+        ends = [self._ends[leaf] for leaf in x.leaves if leaf in self._ends]
         is_below = high < 2**31 or any(index.is_nonnegative(end - value) for end in ends)
         return low >= -(2**31) and is_below
 

@@ -76,7 +76,8 @@ def test_one_library_serves_every_size(assert_matches):
         last, states = lax.scan(lambda h, r: (jnp.tanh(h @ mix + r), h), rows[0], rows)
         line = pairs.reshape(-1, 2)[::-1, 0]
         padded = jnp.pad(line, (1, 2)) + jnp.arange(line.size + 3)
-        return last, states, jnp.cumsum(rows, 1)[:, 1:], jnp.sort(padded), lax.top_k(padded, 2)
+        sums, hashed = jnp.cumsum(rows, 1)[:, 1:], jnp.int32(x.shape[1]) * 2000000011 // 3
+        return last, states, sums, jnp.sort(padded), lax.top_k(padded, 2), hashed
 
     shapes = {"x": ("b", "h", "w", 2), "pairs": ("2*b",)}
     model = occ.compile(function, (floats(1, 4, 4, 2), floats(2)), shapes=shapes, threads=1)

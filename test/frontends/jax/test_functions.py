@@ -50,6 +50,7 @@ ELEMENTWISE = {
     "saturating cast": lambda x, y: (x * 100).astype(jnp.int8),
     "reduce_precision": lambda x, y: lax.reduce_precision(x * 2e4, 5, 10),
     "bitcast": lambda x, y: lax.bitcast_convert_type(y, jnp.uint8),
+    "8-bit floats": lambda x, y: (y.astype(jnp.float8_e4m3fn), y.astype(jnp.float8_e5m2)),
     "narrow floats": lambda x, y: (y.astype(jnp.bfloat16) * 3, x.astype(jnp.float16) + 1),
 }
 
@@ -190,6 +191,9 @@ CONTROL = {
     "no iterations": lambda x, n: lax.fori_loop(n, 3, lambda i, y: y + 1, x),
     "counter that wraps": lambda x, n: lax.while_loop(
         lambda s: s[0] < 9, lambda s: (s[0] + 1, s[1] + s[0] * 2000000011 // 3), (0, 0)
+    ),
+    "count that wraps": lambda x, n: (
+        lax.while_loop(lambda i: i < n, lambda i: i + 1, 0) * 2000000011 // 3
     ),
     "while_loop": lambda x, n: lax.while_loop(lambda s: s[0] != 1, collatz, (n, 0)),
     "until small": lambda x, n: lax.while_loop(lambda y: abs(y).max() > 0.1, lambda y: y / 2, x),

@@ -183,3 +183,23 @@ def test_a_memref_that_is_read_elsewhere_than_it_is_written_is_foreign(build):
         foreign=1,
     )
     assert_array_equal(model(np.int32([[1, 2], [3, 4]])), [[1, 3], [3, 4]])
+
+
+def test_a_maximum_whose_position_is_unused_stays_in_the_graph(build):
+    model = build("""
+    func.func @main(%x: tensor<5xf32>) -> tensor<f32> {
+      %low = arith.constant dense<0xFF800000> : tensor<f32>
+      %none = arith.constant dense<0> : tensor<index>
+      %r:2 = linalg.generic {iterator_types = ["reduction"], indexing_maps = [
+          affine_map<(i) -> (i)>, affine_map<(i) -> ()>, affine_map<(i) -> ()>]}
+          ins(%x : tensor<5xf32>) outs(%low, %none : tensor<f32>, tensor<index>) {
+      ^bb0(%v: f32, %best: f32, %at: index):
+        %i = linalg.index 0 : index
+        %larger = arith.maximumf %v, %best : f32
+        %wins = arith.cmpf ogt, %v, %best : f32
+        %where = arith.select %wins, %i, %at : index
+        linalg.yield %larger, %where : f32, index
+      } -> (tensor<f32>, tensor<index>)
+      return %r#0 : tensor<f32>
+    }""")
+    assert model(np.float32([-3, -1, -7, -2, -9])) == -1

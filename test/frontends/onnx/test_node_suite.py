@@ -1,7 +1,7 @@
 """ONNX's own node tests, run through occ.onnx_backend.
 
 With OCC_FULL_SUITE=1, every case runs as it is written, and some of each operator's also run in
-other ways. Without it, one case of each operator runs.
+other ways. Without it, three cases of each operator run.
 """
 
 import tomllib
@@ -22,7 +22,7 @@ from occ import onnx_backend
 
 # How many of each operator's cases run in each way.
 ALL = 10_000
-VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL else {"written": 1}
+VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL else {"written": 3}
 FAILURES = tomllib.loads(Path(__file__).with_name("node_suite_failures.toml").read_text())["group"]
 
 

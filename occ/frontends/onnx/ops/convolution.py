@@ -3,6 +3,7 @@
 from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
+from occ.frontends.onnx.ops.activations import sigmoid
 from occ.frontends.onnx.ops.interpolation import LINEAR, Taps, interpolated, or_outside
 from occ.frontends.onnx.ops.matmul import widened_product
 from occ.frontends.onnx.ops.operands import equal_share, require_shape
@@ -59,6 +60,32 @@ def deform_conv(
     filters = build.reshape(w, (w.shape[0], w.shape[1] * taps, *ones))
     pointwise = Window(ones, ones, ones, zeros, zeros, window.output)
     return add_channel_bias(node, correlate(build, columns, filters, pointwise, groups), bias)
+
+
+@operator("CausalConvWithState")
+def causal_conv(
+    node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None, past: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """ONNX's function for it needs the channels to be known."""
+    build, dilation = node.build, node.integer("dilation", 1)
+    require_shape(build, x, (None,) * 3, "the input")
+    require_shape(build, w, (x.shape[1], 1, None), "the weights")
+    if dilation < 1:
+        raise OccError(f"'dilation' must be at least 1, not {dilation}")
+    reach = build.size(w.shape[2] - 1, "the kernel's reach") * dilation
+    state = build.shape((*x.shape[:2], reach))
+    require_shape(build, past := past or build.full(state, 0, x.dtype), state, "the past state")
+    seen = build.concat([past, x], 2)
+    sums = build.reduce(
+        x.shape,
+        w.shape[2:],
+        "add",
+        lambda i, k: seen[i[0], i[1], i[2] + k[0] * dilation] * w[i[1], 0, k[0]],
+    )
+    y = add_channel_bias(node, sums, bias)
+    if node.choice("activation", "none", "silu", "swish") != "none":
+        y = build.map(lambda y: y * sigmoid(y), y)
+    return y, build.compute(state, lambda i: seen[i[0], i[1], x.shape[2] + i[2]])
 
 
 def add_channel_bias(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:

@@ -1,13 +1,16 @@
 """Runs torch.export on a module or a function."""
 
 import inspect
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
+from torch.export import _patches
 from torch.utils import _pytree as pytree
 
 from occ.errors import OccError, UsageError
@@ -56,8 +59,11 @@ def trace(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]])
         return [x for x, leaf in zip(leaves, results[-1].leaves) if leaf is TENSOR]
 
     try:
-        with torch.no_grad(), noting_every_line(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*(_flat_weights|Manually populate)")
+        with torch.no_grad(), noting_every_line(), warnings.catch_warnings(), ExitStack() as stack:
+            if any(dynamic):  # or a recurrent layer's shape is worked out by unrolling it
+                stack.enter_context(_patches.register_lstm_while_loop_decomposition())
+                stack.enter_context(_patches.register_gru_while_loop_decomposition())
+            warnings.filterwarnings("ignore", ".*(_flat_weights|Manually populate|_check_is_size)")
             if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
                 source = _unscripted(source, *arguments.filled(tensors))
             program = torch.export.export(
@@ -70,6 +76,7 @@ def trace(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]])
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
         place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
         cause = " ".join(str(error).strip().split("\n\n")[0].split())
+        cause = re.sub(r"L\['tensors'\]\[(\d+)\]", lambda k: arguments.names[int(k[1])], cause)
         hint = "torch.cond for a branch on a tensor's value" if "data-dependent" in cause else None
         raise OccError(f"{origin}: {place}torch.export cannot trace it: {cause}", hint) from error
     return Traced(program, origin, arguments, results[-1], declared)

@@ -113,6 +113,12 @@ def test_dynamic_dimensions():
         model(randn(10, 1, 4))
 
 
+def test_a_recurrent_layer_takes_any_length():
+    net = nn.LSTM(4, 3, batch_first=True)
+    model = occ.compile(net, randn(2, 3, 4), shapes={"input": ("batch", "time", 4)})
+    assert_matches(model(randn(1, 7, 4)), net(randn(1, 7, 4)))
+
+
 def test_a_branch_on_a_size_is_guarded():
     model = occ.compile(lambda x: x + 1 if x.shape[0] % 2 else x, X, shapes={"x": ("n", 4)})
     assert_matches(model(randn(5, 4)), randn(5, 4) + 1)
@@ -249,6 +255,8 @@ def test_a_module_without_its_data_gets_a_message():
 
 
 def test_bad_examples_and_shapes():
+    with pytest.raises(occ.OccError, match=r"x.size\(\)\[1\] as dynamic but .* constant \(4\)"):
+        occ.compile(Net(), X, shapes={"x": (3, "width")})
     with pytest.raises(occ.UsageError, match="Net: it needs example inputs"):
         occ.compile(Net())
     with pytest.raises(occ.UsageError, match="no input 'y'; the inputs are x"):

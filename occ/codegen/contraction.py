@@ -15,6 +15,7 @@ from occ.ir.patterns import Contraction, estimate, extents
 from occ.ir.rewrite import Rewriter
 
 _LOAD_COST = 3  # of fetching the right operand, in rows' worth of arithmetic
+_SLICE_BOUND = 1 << 20
 
 
 def dot_of(code: Code, nest: Nest, found: Contraction) -> Dot | None:
@@ -97,7 +98,7 @@ def _emit_tasks(
     shape = (*batch, *(plan.blocks, plan.groups)[::order])
     points = index.ceildiv(height, plan.blocks) * index.ceildiv(panels, plan.groups) * width
     points += _LOAD_COST * index.ceildiv(panels, plan.groups) * width
-    outermost = nest.reduction.axes[0]
+    outermost = (loops := nest.reduction.axes)[0]
     slices = index.ceildiv(outermost.extent, slice_length) if slice_length else 1
 
     with code.tasks(index.product(shape), nest.work(code, points)) as task:
@@ -113,7 +114,7 @@ def _emit_tasks(
             upcoming = [(found.column, (panel + 1) * width)]
             if slice_length:
                 upcoming = [(found.column, panel * width), (outermost, (part + 1) * slice_length)]
-            origin = dict[Dim, Dim].fromkeys(nest.reduction.axes, 0) | dict(upcoming)
+            origin = dict[Dim, Dim].fromkeys(loops, 0) | dict(upcoming)
             ahead = Rewriter(origin.items()).dim(found.right.loads[0].offset)
             if slice_length:
                 nest, found = _sliced(code, nest, found, part, slice_length)
@@ -137,8 +138,7 @@ def _emit_tasks(
 
 def _planned(depth: Dim) -> Dim:
     """Uneven slices are planned for as whole ones."""
-    is_bounded = isinstance(depth, Expr) and isinstance(depth.bounds[1], int)
-    return depth.bounds[1] if is_bounded else depth
+    return index.bounds(depth)[1] if index.is_within(depth, _SLICE_BOUND) else depth
 
 
 def _panel_width(found: Contraction, lanes: int) -> int | None:

@@ -136,7 +136,8 @@ class _Reader:
                     node.attribute.append(
                         helper.make_attribute(name, value, attr_type=None if value != [] else kind)
                     )
-        names = spelling.REGIONS.get(node.op_type, spelling.BODY)
+        usual = spelling.REGIONS.get(node.op_type, spelling.BODY)
+        names = marks.texts(op.attributes, spelling.REGION_NAMES) or usual
         if len(op.regions) not in (0, len(names)):
             raise OccError(f"{op.name} cannot have {len(op.regions)} regions")
         for name, region in zip(names, op.regions):

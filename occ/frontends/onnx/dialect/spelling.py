@@ -13,7 +13,9 @@ OPSETS = "occ.opsets"  # on the module: the opset of each domain, for names with
 NODE_NAME, NAME, DIMENSION_NAMES = "onnx_node_name", "onnx.name", "onnx.dim_params"
 CUSTOM, CUSTOM_NAME, CUSTOM_DOMAIN = "onnx.Custom", "function_name", "domain_name"
 
-# An operator's graph attributes, in the order of the operation's regions.
+# An operator's graph attributes, in the order of the operation's regions. Where they are any
+# others than these, the operation lists them.
+REGION_NAMES = "occ.regions"
 REGIONS = {"If": ("then_branch", "else_branch")}
 BODY = ("body",)
 # Operators with a name of their own where they have one output.

@@ -16,6 +16,7 @@ from occ.frontends.onnx.dialect import spelling
 from occ.frontends.onnx.interface import declared_shape, input_infos
 from occ.frontends.onnx.structure import domain_of, opsets_of, running_order, subgraphs
 from occ.ir import mlir
+from occ.ir.linalg import marks
 from occ.ir.mlir import Operation, Type, Value, ir
 from occ.signature import TensorSpec
 
@@ -125,9 +126,11 @@ class _Scope:
             attributes["to"] = ir.TypeAttr.get(_element(attributes["to"].value))
         results = [self._type_of(x) if x else ir.NoneType.get() for x in node.output]
         operands = list(map(self._value, node.input))
+        order = spelling.REGIONS.get(node.op_type, spelling.BODY) if graphs else ()
+        if set(order) != set(graphs):
+            attributes[spelling.REGION_NAMES] = marks.strings(order := tuple(graphs))
         op = Operation.create(name, results, operands, attributes, regions=len(graphs))
-        order = spelling.REGIONS.get(node.op_type, ())
-        for region, key in enumerate(order if set(order) == set(graphs) else graphs):
+        for region, key in enumerate(order):
             self.write_graph(graphs[key], op, region)
         self.values.update((x, result) for x, result in zip(node.output, op.results) if x)
 

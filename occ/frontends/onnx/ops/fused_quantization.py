@@ -154,7 +154,8 @@ def _real(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
 
 
 def _stored(node: Node, y: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
-    step, middle = node.build.item(scale, "a scale"), zero and node.build.item(zero, "a zero point")
+    step = node.build.item(scale, "a scale")
+    middle = node.build.item(zero, "a zero point") if zero else None
     return node.build.map(lambda y: quantized(y / step, middle, node.input_type(0)), y)
 
 

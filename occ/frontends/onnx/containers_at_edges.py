@@ -58,7 +58,7 @@ class _Wrapper:
     def fetch(self, name: str, type: onnx.TypeProto) -> Any:
         if _kind(type) == "sequence_type":
             (length,) = self._tensors([self._add("SequenceLength", [name])])
-            numbers = map(numpy_helper.from_array, np.arange(int(length)))
+            numbers = (numpy_helper.from_array(np.array(k)) for k in range(length))
             positions = [self._add("Constant", [], value=number) for number in numbers]
             return self._tensors([self._add("SequenceAt", [name, k]) for k in positions])
         if _kind(type) == "optional_type":

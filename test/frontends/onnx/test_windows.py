@@ -161,9 +161,9 @@ def test_max_pool_indices_and_their_inverse():
 
 
 def test_col2im_and_deformed_convolution():
-    rng, cases = np.random.default_rng(1), Cases(19)
+    rng, cases = np.random.default_rng(1), Cases(19, "onnxruntime")
     window = {name: several(rng, 2, 1, 2) for name in ("kernel_shape", "strides", "dilations")}
-    window["pads"] = several(rng, 4, 0, 1)
+    window["pads"] = rng.integers(0, window["kernel_shape"] * 2).tolist()
     kernel, output = window["kernel_shape"], list(map(len, taps_of(window, (5, 6))[0]))
     x, w, taps = normal(rng, 2, 4, 5, 6), normal(rng, 6, 2, *kernel), math.prod(kernel)
     offsets, mask = normal(rng, 2, 4 * taps, *output), normal(rng, 2, 2 * taps, *output)

@@ -20,7 +20,7 @@ from occ.signature import TensorSpec
 
 def describe_model(path: Path) -> dict[str, Any]:
     check_model_file(path)
-    return _onnx(path) if path.suffix.lower() in ONNX_SUFFIXES else _mlir(path)
+    return _onnx(path) if path.suffix.lower() in ONNX_SUFFIXES else _imported(path)
 
 
 def _onnx(path: Path) -> dict[str, Any]:
@@ -40,11 +40,12 @@ def _onnx(path: Path) -> dict[str, Any]:
         }
 
 
-def _mlir(path: Path) -> dict[str, Any]:
+def _imported(path: Path) -> dict[str, Any]:
     loaded = load_source(path, None, None, Choices())
     program = loaded.program
+    kind = "PyTorch program" if path.suffix.lower() == ".pt2" else "MLIR model"
     return {
-        "kind": "dump" if loaded.is_resumed else "MLIR model",
+        "kind": "dump" if loaded.is_resumed else kind,
         **({"target": program.target.spelling} if loaded.is_resumed else {}),
         "inputs": list(map(_tensor, program.signature.inputs)),
         "outputs": list(map(_tensor, program.signature.outputs)),

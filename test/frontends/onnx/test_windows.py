@@ -7,6 +7,8 @@ import pytest
 from frontends.onnx.drawn import Cases, normal, one_of, several, tied
 from frontends.onnx.harness import floats, ints, node_model, refused, run
 
+import occ
+
 PADDINGS = ("NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
@@ -145,6 +147,21 @@ def test_pools(opset):
     p = one_of(rng, 1, 2, 3)
     add("LpPool", lambda x, *_: (abs(x) ** p).sum(-1) ** (1 / p), p=p)
     cases.check()
+
+
+def test_a_kernel_far_larger_than_its_input():
+    cases, x = Cases(22), floats(1, 3, 7, 5)
+    padded = {"kernel_shape": [40, 21], "strides": [9, 1], "pads": [30, 20, 25, 19]}
+    overhanging = {"kernel_shape": [1280, 1280], "strides": [1280, 1280], "ceil_mode": 1}
+    for window in (padded, overhanging, padded | {"dilations": [1, 2], "strides": [3, 2]}):
+        largest = slide(x, window, lambda x, *_: x.max(-1, initial=-np.inf))
+        mean = slide(x, window, lambda x, _, count: x.sum(-1) / count)
+        cases.add("MaxPool", x, **window, expected=[largest])
+        cases.add("AveragePool", x, **window, count_include_pad=1, expected=[mean])
+    cases.check()
+    model, _ = node_model("AveragePool", x, **overhanging)
+    graph = occ.ONNXFrontend().load(model, occ.TargetArch.detect_host()).graph
+    assert [node.reduction for node in graph.nodes if getattr(node, "combiner", None)] == [(7, 5)]
 
 
 def test_max_pool_indices_and_their_inverse():

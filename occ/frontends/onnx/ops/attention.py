@@ -9,6 +9,7 @@ from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.operands import equal_share, require_shape
+from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.ops.windows import shifted
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import MAX_SIZE, Dim, Shape
@@ -76,14 +77,22 @@ def attend(
     if cap > 0:
         capped = build.map(lambda x: apply("tanh", x / cap) * cap, scores)
     logits = _masked(build, capped, bias and build.broadcast_to(bias, scores.shape), is_visible)
-    weights = _weights(node, logits)
+    weights = softmax_along(build, _widened(node, logits), [3])
+    if weights.dtype != q.dtype:
+        weights = build.map(lambda x: cast(x, q.dtype), weights)
     y = build.reduce(
         (batch, heads, queries, v.shape[3]),
         (keys,),
         "add",
         lambda i, t: weights[(*i[:3], *t)] * cast(v[i[0], i[1] // share, t[0], i[3]], q.dtype),
     )
-    return y, [scores, capped, logits, weights]
+    largest = build.reduce_axes(logits, [3], "max")
+
+    def unless_blind(x: Tensor) -> Tensor:
+        """A query that sees nothing gets zeros, where the softmax gives NaN."""
+        return build.map(lambda x, largest: select(equal(largest, -np.inf), 0, x), x, largest)
+
+    return unless_blind(y), [scores, capped, logits, unless_blind(weights)]
 
 
 def split_heads(node: Node, x: Tensor, count: str) -> Tensor:
@@ -154,14 +163,7 @@ def _bias(node: Node, mask: Tensor, dtype: np.dtype, keys: Dim) -> Tensor:
     return bias
 
 
-def _weights(node: Node, logits: Tensor) -> Tensor:
-    """A softmax that gives zeros for a query that sees nothing."""
-    build, dtype = node.build, logits.dtype
-    if node.element_type("softmax_precision", native_type(F32)).held == F64:
-        logits = build.map(lambda x: cast(x, F64), logits)
-    lowest = float(np.finfo(logits.dtype).min)
-    largest = build.map(lambda x: apply("max", x, lowest), build.reduce_axes(logits, [3], "max"))
-    powers = build.map(lambda x, largest: apply("exp", x - largest), logits, largest)
-    totals = build.reduce_axes(powers, [3], "add")
-    inverse = build.map(lambda total: 1 / apply("max", total, 1), totals)
-    return build.map(lambda x, inverse: cast(x * inverse, dtype), powers, inverse)
+def _widened(node: Node, logits: Tensor) -> Tensor:
+    if node.element_type("softmax_precision", native_type(F32)).held != F64:
+        return logits
+    return node.build.map(lambda x: cast(x, F64), logits)

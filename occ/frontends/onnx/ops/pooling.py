@@ -36,7 +36,8 @@ from occ.ir.semantics import identity
 
 @operator("MaxPool")
 def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
-    build, spatial, window = node.build, x.shape[2:], _read_window(node, x)
+    build, spatial = node.build, x.shape[2:]
+    window = _read_window(node, x).trimmed(spatial)
     column_major = node.flag("storage_order")
     padded = window.pad(build, x, identity("max", x.dtype))
     largest = _pool(build, padded, window, "max")
@@ -83,13 +84,14 @@ def average_pool(node: Node, x: Tensor) -> Tensor:
     counts = build.compute(
         window.output, lambda i: cast(product([taps(*pair) for pair in enumerate(i)]), x.dtype)
     )
-    totals = _pool(build, window.pad(build, x, 0), window, "add")
+    trimmed = window.trimmed(x.shape[2:])
+    totals = _pool(build, trimmed.pad(build, x, 0), trimmed, "add")
     return build.compute(totals.shape, lambda i: totals[i] / counts[i[2:]])
 
 
 @operator("LpPool", since=2)
 def lp_pool(node: Node, x: Tensor) -> Tensor:
-    build, window, p = node.build, _read_window(node, x), _read_order(node)
+    build, window, p = node.build, _read_window(node, x).trimmed(x.shape[2:]), _read_order(node)
     powers = window.pad(build, build.map(lambda x: _power(abs(x), p), x), 0)
     return build.map(lambda total: _power(total, 1 / p), _pool(build, powers, window, "add"))
 

@@ -1,16 +1,17 @@
 """The sliding window that convolution and pooling share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.tensor_reader import check_shape
-from occ.ir.index import Dim, Shape, ceildiv, maximum, minimum
+from occ.ir.index import Dim, Shape, ceildiv, is_nonnegative, maximum, minimum
 from occ.ir.scalar import Operand, Scalar, Tensor, all_of, when, within
 
 _MAX_STEP = 2**31 - 1  # keeps a product of a stride and a position within 64 bits
+_MAX_UNTRIMMED = 16  # a kernel up to this size keeps its fixed length, whatever the input's
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,24 @@ class Window:
             axes.append((before, after, node.build.size(count, "an output dimension")))
         starts, ends, output = zip(*axes)
         return Window(kernel, strides, dilations, starts, ends, output, overhangs)
+
+    def trimmed(self, spatial: Shape) -> "Window":
+        """For a pool: the window without the taps that fall outside the input at every position."""
+        kernel, before = list(self.kernel), list(self.before)
+        for axis, (size, dilation) in enumerate(zip(spatial, self.dilations)):
+            if is_nonnegative(_MAX_UNTRIMMED - kernel[axis]):
+                continue
+            last_start = maximum(self.output[axis] - 1, 0) * self.strides[axis]
+            first = maximum(before[axis] - last_start, 0) // dilation
+            past = minimum(kernel[axis], ceildiv(before[axis] + size, dilation))
+            first = minimum(first, maximum(past - 1, 0))
+            kernel[axis], before[axis] = maximum(past - first, 1), before[axis] - first * dilation
+        if tuple(kernel) == self.kernel:
+            return self
+        after = (0,) * len(kernel)
+        return replace(
+            self, kernel=tuple(kernel), before=tuple(before), after=after, overhangs=True
+        )
 
     def position(self, output: Sequence[Dim], tap: Sequence[Dim]) -> Shape:
         """Where a tap of one window falls in the padded input."""

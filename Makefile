@@ -14,7 +14,7 @@ demo: $(VENV)/installed
 	$(BIN)/occ bench $(DEMO)/shapes.so --seconds 0.5
 	@for dump in $(DEMO)/shapes.steps/*.mlir; do \
 		printf '\n%s (%d lines)\n' $$dump $$(wc -l < $$dump); \
-		grep -m 1 -B 2 -A 9 -E 'global_load|fma|fmuladd' $$dump | sed 's/^ */  /' | cut -c 1-110; \
+		grep -m 1 -B 2 -A 9 -E 'onnx.Conv|global_load|fma|fmuladd' $$dump | sed 's/^ */  /' | cut -c 1-110; \
 	done
 
 test: $(VENV)/installed-test

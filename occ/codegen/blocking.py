@@ -28,13 +28,13 @@ def tile_width(target: TargetArch, dtype: np.dtype, height: Dim, width: Dim) -> 
     if isinstance(width, Expr) and estimate(height) >= target.tile_rows:
         return target.tile_vectors * lanes
 
-    def cycles(vectors: int) -> tuple[float, int]:
+    def cycles(vectors: int) -> tuple[float, int, int]:
         tiles = -(-estimate(height) // tile_rows(target, vectors))
         rows = estimate(height) / tiles
         # A step is bound by its FMAs, its loads or the latency of one accumulator.
         step = max(rows * vectors, 1.25 * (rows + vectors), _BUSY_ACCUMULATORS)
         panels = -(-estimate(width) // (vectors * lanes))
-        return round(tiles * panels * step, 3), abs(vectors - target.tile_vectors)
+        return round(tiles * panels * step, 3), panels * vectors, abs(vectors - target.tile_vectors)
 
     return min(range(1, MAX_VECTORS + 1), key=cycles) * lanes
 

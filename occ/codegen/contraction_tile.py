@@ -60,9 +60,8 @@ class ContractionTile:
         def sum_up(start: Dim, active: Dim) -> list[Value]:
             points = tile.grid(self._rows(first_row, rows), self._vectors(start, active))
             self._prefetch_tail(first_row, rows, start)
-            return self._sweep(
-                self._loops, points, tile.starting_sums(code, self._reduction, points), ()
-            )
+            sums = tile.starting_sums(code, self._reduction, points)
+            return self._sweep(self._loops, points, sums, (), first_row + rows)
 
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
             is_compact = is_rare or active != self.width or self._loops_over_tail
@@ -134,13 +133,18 @@ class ContractionTile:
         )
 
     def _sweep(
-        self, loops: Sequence[Var], points: list[Point], sums: list[Value], outer: Bindings
+        self,
+        loops: Sequence[Var],
+        points: list[Point],
+        sums: list[Value],
+        outer: Bindings,
+        next_row: Dim,
     ) -> list[Value]:
         code, axis, depth = self.code, loops[0], loops[0].extent
         if len(loops) > 1:
             with code.loop(depth, sums) as loop:
                 loop.values = self._sweep(
-                    loops[1:], points, loop.values, (*outer, (axis, loop.index))
+                    loops[1:], points, loop.values, (*outer, (axis, loop.index)), next_row
                 )
             return loop.values
 
@@ -150,6 +154,7 @@ class ContractionTile:
         with code.loop(depth // self._unroll, sums) as loop:
             position = [*(step for _, step in outer), loop.index]
             self._prefetch_panel(position, [*extents(self._loops[:-1]), depth // self._unroll])
+            self._prefetch_rows(next_row, loop.index)
             steps = [loop.index * self._unroll + step for step in range(self._unroll)]
             loop.values = self._advance(loop.values, factors, axis, steps)
         if (rest := depth % self._unroll) == 0:
@@ -231,6 +236,17 @@ class ContractionTile:
         line = self.code.target.cache_line // right.dtype.itemsize
         for offset in range(0, share if isinstance(share, int) else 1, line):
             payload.prefetch(self.code, self.code.values[right.tensor], start + offset, locality=2)
+
+    def _prefetch_rows(self, first_row: Dim, iteration: Dim) -> None:
+        """Fetches the next tile's part of the left operand, if that lies in one piece."""
+        rows, left = self.contraction.rows, self.contraction.left.loads[0]
+        if len(rows) != 1 or len(self._loops) != 1 or left.children:
+            return
+        if index.coefficient(left.offset, rows[0]) == self.nest.depth:
+            origin = [(axis, 0) for axis in self._reduction.axes]
+            start = Rewriter([*origin, (rows[0], first_row)]).dim(left.offset)
+            share = self._unroll * self.rows * (self.dot.group if self.dot else 1)
+            payload.prefetch(self.code, self.code.values[left.tensor], start + iteration * share, 3)
 
     def _prefetch_tail(self, first_row: Dim, rows: int, start: Dim) -> None:
         """A column of tiles strides through the result too widely for the hardware to follow."""

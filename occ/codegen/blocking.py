@@ -53,7 +53,7 @@ def choose_blocking(
     target: TargetArch, batch: Dim, tiles: Dim, panels: Dim, tile_bytes: Dim, panel_bytes: Dim
 ) -> Blocking:
     """`tile_bytes` and `panel_bytes` are what one tile reads of the left and the right operand."""
-    budget = target.l2_bytes // 2
+    budget = target.l2_bytes // 4
     wanted = -(-TASKS_WANTED // 2 // (batch if isinstance(batch, int) else 1))
     if estimate(panels * panel_bytes) <= min(budget, estimate(tiles * tile_bytes) // 2):
         # The right operand stays in the cache, so the left one and the result pass through once.
@@ -73,6 +73,6 @@ def slice_length(target: TargetArch, steps: int, panel_bytes: int) -> int:
 
     The cache has to hold the slice of a panel in use, the next one, and a block of rows.
     """
-    fewest = -(-panel_bytes // (target.l2_bytes // 6))
+    fewest = -(-panel_bytes // (target.l2_bytes // 4))
     even = (count for count in range(fewest, 2 * fewest) if steps % count == 0)
     return -(-steps // next(even, fewest))

@@ -28,7 +28,7 @@ from occ.ir.patterns import (
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor
 
-_TILES_PER_BLOCK = 4  # how many register tiles of rows fused contractions take at a time
+_TILES_PER_BLOCK = 8  # how many register tiles of rows fused contractions take at a time
 
 
 def emit_kernel(code: Code, stages: Sequence[Compute]) -> None:

@@ -83,7 +83,7 @@ def compile_command(
 ) -> None:
     """Compile a model to a library and its C header.
 
-    MODEL is an .onnx, .onnxtxt or .mlir file, or a dump to resume from.
+    MODEL is an .onnx, .onnxtxt, .pt2, .mlir or .mlirbc file, or a dump to resume from.
     """
     start = time.perf_counter()
     from occ.cli.progress import showing_progress

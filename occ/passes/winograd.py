@@ -215,7 +215,10 @@ def _rewrite(graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch)
         if not (conv := _match(node, weights)) or not (patch := _best_patch(conv, target)):
             nodes.append(node)
             continue
-        nodes += _rewritten(conv, patch, weights[conv.filters.tensor], paddings)
+        if not np.isfinite((weight := weights[conv.filters.tensor]).load()).all():
+            nodes.append(node)  # the transform would subtract an infinity from itself
+            continue
+        nodes += _rewritten(conv, patch, weight, paddings)
         user, *others = users.get(conv.node.result, [None])
         if not others and isinstance(user, Compute) and can_be_tail(conv.node, user):
             awaiting_tail[conv.node.result] = cast(Compute, nodes[-1])

@@ -46,7 +46,7 @@ def translate(
     _check_support(file.model)
     graph, importer = file.model.graph, Importer(file)
     builder, inputs = importer.builder, input_specs(graph, shapes, dims)
-    arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
+    arguments = {spec.name: add_input(builder, spec) for spec in inputs}
     results = importer.import_main_graph(arguments)
     outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
 
@@ -78,7 +78,7 @@ def _check_support(model: onnx.ModelProto) -> None:
         raise OccError("the graph has no outputs")
 
 
-def _add_input(builder: Builder, spec: TensorSpec) -> Value:
+def add_input(builder: Builder, spec: TensorSpec) -> Value:
     with blame(f"input {spec.name!r}"):
         type = element_type(spec.dtype)
         shape = [symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape]

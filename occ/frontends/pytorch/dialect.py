@@ -9,14 +9,13 @@ from occ.errors import OccError
 from occ.frontends.imported import ImportedProgram
 from occ.frontends.mlir.interface import fix_sizes
 from occ.frontends.onnx.builder import Builder
-from occ.frontends.onnx.element_types import element_type, native_type
+from occ.frontends.onnx.element_types import native_type
+from occ.frontends.onnx.frontend import add_input
 from occ.frontends.onnx.importer import blame
-from occ.frontends.onnx.tensor_reader import check_shape
 from occ.frontends.onnx.values import Value
 from occ.frontends.pytorch.element_types import spelt_type
 from occ.frontends.pytorch.numbers import NUMBER_TYPES
 from occ.frontends.pytorch.reader import Reader
-from occ.ir.index import symbol
 from occ.ir.linalg import marks
 from occ.ir.mlir import Block, Module, Operation, ir
 from occ.ir.torch_dialect import TensorType
@@ -45,7 +44,7 @@ def load_function(
         inputs = fix_sizes(declared, shapes or {}, dims or {}, Path(path))
         with blame(str(path)):
             arguments = [
-                reader.as_item(_add_input(reader.build, spec), argument.type)
+                reader.as_item(add_input(reader.build, spec), argument.type)
                 for spec, argument in zip(inputs, block.arguments)
             ]
         results = reader.read_entry(block, arguments)
@@ -106,15 +105,6 @@ def _bound_symbols(argument: ir.Value) -> dict[int, str]:
                         op.operands[1 + size.position].owner.attributes["symbol_name"].value
                     )
     return names
-
-
-def _add_input(build: Builder, spec: TensorSpec) -> Value:
-    type_ = element_type(spec.dtype)
-    shape = [symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape]
-    check_shape(shape)
-    build.sources = (spec.name,)
-    tensor = build.input(type_.stored, shape)
-    return build.exact(build.map(type_.decode, tensor) if type_.encoding else tensor, type_)
 
 
 def _add_output(build: Builder, name: str, value: Value) -> TensorSpec:

@@ -111,13 +111,13 @@ def _emit_tasks(
         first_panel, panel_count = _share(code, group, panels, plan.groups)
         with code.loops([panel_count, slices]) as (step, part):
             panel = code.let(first_panel + step, panels)
-            upcoming = [(found.column, (panel + 1) * width)]
+            right = found.right.loads[0]
+            start: dict[Dim, Dim] = dict.fromkeys(loops, 0)
+            start[found.column] = (panel if slice_length else panel + 1) * width
             if slice_length:
-                upcoming = [(found.column, panel * width), (outermost, (part + 1) * slice_length)]
-            origin = dict[Dim, Dim].fromkeys(loops, 0) | dict(upcoming)
-            ahead = Rewriter(origin.items()).dim(found.right.loads[0].offset)
-            if slice_length:
+                start[outermost] = (part + 1) * slice_length
                 nest, found = _sliced(code, nest, found, part, slice_length)
+            ahead = Rewriter(start.items()).dim(right.offset)
             with code.loop(tile_count) as turn:
                 number = code.let(first_tile + turn.index, tiles)
                 stream = Stream(ahead, turn.index, index.ceildiv(tiles, plan.blocks))

@@ -49,7 +49,7 @@ def pipeline_with(tmp_path, monkeypatch):
 
 
 def pytest_collect_file(file_path, parent):
-    if file_path.suffix in LIT_SUFFIXES and file_path.parent.name != "Inputs":
+    if file_path.suffix in LIT_SUFFIXES and "Inputs" not in file_path.parts:
         return LitFile.from_parent(parent, path=file_path)
     return None
 

@@ -100,6 +100,8 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
     try:
         record = _take_record(module)
         pipeline = pipeline or _pipeline(record["pipeline"], path)
+        if pipeline.is_builtin and record["pipeline"] == {"name": pipeline.name}:
+            record["stage"] = _renumbered(pipeline, record["stage"])
         position = _position(pipeline, record["stage"], path)
         plan = _plan(record["plan"]) if "plan" in record else None
         recorded = TargetArch.named(record["target"])
@@ -145,6 +147,15 @@ def _describe(pipeline: Pipeline, position: Position) -> dict[str, Any]:
     if position.stage:
         return {"name": pipeline.stages[position.stage - 1].name}
     return {"name": pipeline.stages[0].name, "passes_run": 0}
+
+
+def _renumbered(pipeline: Pipeline, stage: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A pipeline that comes with occ gains and loses passes from one release to the next."""
+    steps = pipeline.stages[pipeline.stage_index(stage["name"])].steps
+    numbers = [k for k, step in enumerate(steps, 1) if step.name == stage.get("last_pass")]
+    if not numbers:
+        return stage
+    return {**stage, "passes_run": min(numbers, key=lambda k: abs(k - stage["passes_run"]))}
 
 
 def _position(pipeline: Pipeline, stage: Mapping[str, Any], path: Path) -> Position:

@@ -63,6 +63,14 @@ def test_every_pass_dump_resumes(command, level):
         assert_right(occ.compile(dump))
 
 
+def test_a_pass_dump_resumes_after_its_pipeline_has_gained_passes(command):
+    command("compile", save_layer(), "--dump-passes", "--stop-after", "linalg")
+    [dump] = Path("layer.steps").glob("*fuse-tails.mlir")
+    edit(dump, r"passes_run = \d+", "passes_run = 3")
+    assert_right(occ.compile(dump))
+    assert "not pass 3" in command("compile", dump, "-O0", status=2).err
+
+
 def test_stale_dumps_go_and_the_users_files_stay(steps, command):
     mine = {"notes.txt": b"mine", "step9_mine.mlir": b"module {}", "step9_mine.weights": b"mine"}
     mine["copy.mlir"] = (steps / STEPS[1]).read_bytes()

@@ -24,6 +24,8 @@ from occ.ir.weights import Weight
 
 MAX_TRACKED_ELEMENTS = 64
 _MAX_TRACKED_PAYLOAD = 48
+# A longer expression gets a name, so that a chain of operators costs no more than its length.
+_MAX_ATOMS = 12
 
 Tensors = Sequence[Tensor]
 
@@ -118,9 +120,9 @@ class GraphBuilder:
         """
         value = self.known(from_index(as_index(x)))
         dim = as_index(value)
-        if not (isinstance(dim, Expr) and dim.lookups):
+        if not isinstance(dim, Expr) or not (dim.lookups or len(dim.all_atoms) > _MAX_ATOMS):
             return dim
-        symbol = self.fresh_symbol(signed)
+        symbol = self.fresh_symbol(signed and bool(dim.lookups or not index.is_nonnegative(dim)))
         self.add(Size(symbol, value, sources=self.sources))
         return symbol
 

@@ -4,13 +4,17 @@ A `Dim` is a plain `int` whenever its value is known. Expressions are interned, 
 simplify alike are the same object and `==` is a proof of equality. There is no remainder atom:
 `x % d` is `x - d * (x // d)`, so a subscript split by a reshape cancels back into one piece as
 soon as it is multiplied by the strides.
+
+A quotient is the true one only where its divisor is positive. A subscript is evaluated only inside
+its loops, where the sizes that divide it cannot be 0. A size is evaluated anywhere, so its divisors
+are raised to 1 unless they are proved positive, and what is proved of it holds at size 0 too.
 """
 
 from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -29,13 +33,21 @@ _recent = lru_cache(maxsize=1 << 14)
 
 
 class Expr:
-    """A sum of products of atoms. Divisors are taken to be positive."""
+    """A sum of products of atoms."""
 
     terms: tuple[tuple[Monomial, int], ...]
 
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
         return tuple(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
+
+    @cached_property
+    def all_atoms(self) -> tuple[Atom, ...]:
+        found: dict[Atom, None] = {}
+        for atom in self.atoms:
+            inner = (*all_atoms(atom.left), *all_atoms(atom.right)) if type(atom) is Binary else ()
+            found.update(dict.fromkeys((atom, *inner)))
+        return tuple(found)
 
     @cached_property
     def leaves(self) -> frozenset[Atom]:
@@ -45,7 +57,7 @@ class Expr:
     @cached_property
     def lookups(self) -> tuple[Scalar, ...]:
         """The scalars that the value is read from."""
-        return tuple(atom.value for atom in all_atoms(self) if isinstance(atom, Lookup))
+        return tuple(atom.value for atom in self.all_atoms if isinstance(atom, Lookup))
 
     @cached_property
     def bounds(self) -> tuple[int, int]:
@@ -250,13 +262,14 @@ def digest(x: Dim) -> int:
     return x.digest if isinstance(x, Expr) else x
 
 
-def all_atoms(x: Dim) -> Iterator[Atom]:
-    """The atoms of `x`, and those inside its divisions, minima and maxima."""
-    for atom in x.atoms if isinstance(x, Expr) else ():
-        yield atom
-        if isinstance(atom, Binary):
-            yield from all_atoms(atom.left)
-            yield from all_atoms(atom.right)
+def all_atoms(x: Dim) -> tuple[Atom, ...]:
+    """The atoms of `x`, and those inside its divisions, minima and maxima, each once."""
+    return x.all_atoms if isinstance(x, Expr) else ()
+
+
+def is_size(x: Dim) -> bool:
+    """Whether `x` depends on symbols alone."""
+    return not any(isinstance(atom, Var | Lookup) for atom in all_atoms(x))
 
 
 def total(parts: Sequence[Dim]) -> Dim:
@@ -306,13 +319,13 @@ def is_nonnegative(x: Dim, depth: int = _PROOF_DEPTH) -> bool:
     if low >= 0 or high < 0 or depth == 0 or not isinstance(x, Expr):
         return low >= 0
     # Outer atoms go first, as they bring out more of the variables inside them.
-    for atom in sorted(x.atoms, key=lambda a: -sum(1 for _ in all_atoms(a))):
+    for atom in sorted(x.atoms, key=lambda a: -len(a.all_atoms)):
         slope = coefficient(x, atom)
         if slope is None or not isinstance(atom, Var | Binary):
             continue
         rest, falling = x - slope * atom, bounds(slope)[1] <= 0
         if isinstance(atom, Var):
-            cases = [rest + slope * (atom.extent - 1)] + ([] if falling else [rest])
+            cases = [rest + slope * (_if_positive(atom.extent) - 1)] + ([] if falling else [rest])
         elif atom.op != "floordiv":
             cases = [rest + slope * side for side in (atom.left, atom.right)]
             if (falling if atom.op == "min" else bounds(slope)[0] >= 0) and any(
@@ -390,15 +403,25 @@ def _binary(op: str, left: Dim, right: Dim) -> Binary:
     return Binary._intern(order, op=op, left=left, right=right)
 
 
+def _if_positive(x: Dim) -> Dim:
+    """A simpler form of `x`, for where it is known to be positive, as a loop's extent is in it."""
+    return x.left if isinstance(x, Binary) and x.op == "max" and x.right == 0 else x
+
+
 def _extreme(op: str, a: Dim, b: Dim) -> Dim:
     if is_nonnegative(b - a):
         return a if op == "min" else b
     if is_nonnegative(a - b):
         return b if op == "min" else a
     a, b = sorted((a, b), key=lambda x: (isinstance(x, int), digest(x)))
-    if isinstance(a, Binary) and a.op == op and isinstance(a.right, int) and isinstance(b, int):
-        return _extreme(op, a.left, _extreme(op, a.right, b))
+    inner = a - (shift := _constant_term(a))
+    if isinstance(inner, Binary) and inner.op == op and type(inner.right) is type(b) is int:
+        return _extreme(op, inner.left + shift, _extreme(op, inner.right + shift, b))
     return _binary(op, a, b)
+
+
+def _constant_term(x: Dim) -> int:
+    return dict(terms(x)).get((), 0)
 
 
 def _divide(x: Dim, divisor: Dim) -> tuple[Dim, Dim]:
@@ -430,7 +453,7 @@ def _floordiv(x: Dim, divisor: Dim) -> Dim:
         return _floordiv(-x, -divisor)
     quotient, rest = _divide(x, divisor)
     if isinstance(divisor, int):
-        whole = dict(terms(rest)).get((), 0) // divisor
+        whole = _constant_term(rest) // divisor
         quotient, rest = quotient + whole, rest - whole * divisor
         low, high = bounds(rest)
         if low // divisor == high // divisor:
@@ -444,9 +467,11 @@ def _floordiv(x: Dim, divisor: Dim) -> Dim:
         coarse, fine = _divide(rest, common)
         if fine == 0 or is_within(fine, common):
             return quotient + coarse // _divide(divisor, common)[0]
-    shift = dict(terms(rest)).get((), 0)
+    shift = _constant_term(rest)
     if isinstance(inner := rest - shift, Binary) and inner.op == "floordiv":
         return quotient + (inner.left + shift * inner.right) // (inner.right * divisor)
+    if is_size(rest) and (positive := maximum(divisor, 1)) != divisor:
+        return quotient + rest // positive
     return quotient + _binary("floordiv", rest, divisor)
 
 

@@ -18,7 +18,7 @@ MAX_PAYLOAD = 160
 
 def payload_size(node: Node) -> int:
     parts = list(walk(*node.scalars))
-    return len(parts) + sum(1 for x in parts for i in x.indices for _ in index.all_atoms(i))
+    return len(parts) + sum(len(index.all_atoms(i)) for x in parts for i in x.indices)
 
 
 def inlined(node: Node, producers: Mapping[Tensor, Compute]) -> Node:

@@ -30,7 +30,7 @@ def value(x, point):
         return x
     if isinstance(x, Binary):
         a, b = value(x.left, point), value(x.right, point)
-        return a // b if x.op == "floordiv" else {"min": min, "max": max}[x.op](a, b)
+        return a // max(b, 1) if x.op == "floordiv" else {"min": min, "max": max}[x.op](a, b)
     if x in point:
         return point[x]
     return sum(index.product([f, *(value(a, point) for a in atoms)]) for atoms, f in x.terms)
@@ -71,6 +71,56 @@ def test_sizes_keep_their_values_and_what_is_proved_of_them_is_true(seed):
         assert not index.is_nonnegative(x - min(values) - 1), x
         assert not index.is_nonnegative(max(values) - 1 - x), x
         assert Rewriter(points[0].items()).dim(x) == values[0], x
+
+
+def random_size(rng, depth):
+    """An expression in M and N, and a function for its value, or None where it divides by 0."""
+    if depth == 0 or rng.random() < 0.1:
+        leaf = rng.choice([M, N, M, N, rng.randint(-3, 9), rng.choice([1, 48, 6000])])
+        return leaf, lambda point: value(leaf, point)
+    (a, left), (b, right) = random_size(rng, depth - 1), random_size(rng, rng.randrange(depth))
+    divisions = [(op, op) for op in (operator.floordiv, operator.mod, index.ceildiv)]
+    symbolic, plain = rng.choice(BINARY + divisions * isinstance(b, Expr) + divisions[:1])
+    divides = (symbolic, plain) in divisions
+    if divides and isinstance(b, int) and b < 1:
+        return a, left
+
+    def at(point):
+        x, y = left(point), right(point)
+        return None if None in (x, y) or (divides and y < 1) else plain(x, y)
+
+    return symbolic(a, b), at
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_what_is_proved_of_a_size_holds_where_its_divisors_are_zero(seed):
+    rng = random.Random(seed)
+    points = [{M: m, N: n} for m in (0, 1, 2, 3, 8) for n in (0, 1, 2, 5, 49)]
+    for _ in range(120):
+        x, expected = random_size(rng, 4)
+        values = [value(x, point) for point in points]
+        assert all(expected(p) in (None, v) for p, v in zip(points, values)), x
+        low, high = index.bounds(x)
+        assert low <= min(values) and max(values) <= high, x
+        assert not index.is_nonnegative(x - min(values) - 1), x
+        assert not index.is_nonnegative(max(values) - 1 - x), x
+        for limit in 0, 1, N:
+            clamped = index.maximum(x, limit)
+            assert all(value(clamped, p) >= value(limit, p) for p in points), x
+
+
+def test_a_loop_shorter_than_its_axis_stays_inside_it():
+    inner = index.maximum(index.maximum(N - 2, 0) - 2, 0)
+    assert inner is index.maximum(N - 4, 0)
+    assert index.is_within(index.var(0, inner) + 4, N)
+    assert not index.is_within(index.var(0, inner) + 5, N)
+
+
+def test_shared_parts_are_visited_once():
+    x = N
+    for _ in range(40):
+        x = index.minimum(x + M, x * SIGNED)
+    assert len(index.all_atoms(x)) == 43
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -72,7 +72,7 @@ class Builder(GraphBuilder):
         self.check(apply("le", 0, x), f"{what} is {{}}, which is negative", x)
         if not is_nonnegative(x):
             self.check(apply("le", x, index.MAX_SIZE), f"{what} is {{}}, which is too large", x)
-        return index.maximum(x, 0)
+        return self.dim(from_index(index.maximum(x, 0)))
 
     def shape(self, dims: Sequence[Dim]) -> Shape:
         """Sizes that a model asks for, checked so that their product cannot overflow."""
@@ -85,7 +85,7 @@ class Builder(GraphBuilder):
     def same(self, a: Dim, b: Dim, what: str) -> Dim:
         """Checks that two sizes are equal, and gives the simpler."""
         self.check(equal(a, b), f"{what} differ: {{}} and {{}}", a, b)
-        return min(a, b, key=lambda dim: sum(1 for _ in index.all_atoms(dim)))
+        return min(a, b, key=lambda dim: len(index.all_atoms(dim)))
 
     def item(self, x: Tensor, what: str) -> Scalar:
         """The only element of `x`: a `Const` if it is known."""

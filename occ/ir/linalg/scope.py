@@ -61,7 +61,7 @@ class Scope:
         if not isinstance(x, Expr):
             with ir.InsertionPoint.at_block_begin(self._root.block):
                 value = self._root._values[x] = arith.index_constant(x)
-        elif self._is_payload and self._parent and (_is_size(x) or self._is_branch_index(x)):
+        elif self._is_payload and self._parent and (index.is_size(x) or self._is_branch_index(x)):
             with ir.InsertionPoint(self.block.owner):
                 value = self._parent.dim(x)
         else:
@@ -140,10 +140,6 @@ def unconditional(root: Scalar) -> Iterator[Scalar]:
             seen.add(x)
             children = x.args[:1] if is_op(x, "when") else x.children
             stack += [(x, True), *((child, False) for child in reversed(children))]
-
-
-def _is_size(x: Expr) -> bool:
-    return not any(isinstance(atom, Var | Lookup) for atom in index.all_atoms(x))
 
 
 def _index_op(name: str, *operands: Value) -> Value:

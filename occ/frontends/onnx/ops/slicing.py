@@ -8,7 +8,17 @@ from occ.frontends.onnx.builder import Builder, from_end, replaced
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.axes import resolved_axes
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import MAX_SIZE, Dim, ceildiv, maximum, minimum, total
+from occ.ir.index import (
+    MAX_SIZE,
+    Dim,
+    Symbol,
+    ceildiv,
+    is_nonnegative,
+    leaves,
+    maximum,
+    minimum,
+    total,
+)
 from occ.ir.scalar import Tensor, equal, from_index, less, select
 
 
@@ -49,10 +59,35 @@ def strided_slice(
     )
 
 
+def forward_range(build: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim]:
+    """The first subscript and the count of a slice with a positive step.
+
+    A start past the end of the axis, or an end before its start, leaves the count 0 unclamped.
+    """
+    if isinstance(start, int) and abs(start) >= MAX_SIZE:
+        start = size if start > 0 else 0
+    if isinstance(end, int) and abs(end) >= MAX_SIZE:
+        end = size if end > 0 else 0
+    start, end = (
+        minimum(maximum(x, -MAX_SIZE), MAX_SIZE) if _is_wide(x) else x for x in (start, end)
+    )
+    first = build.dim(select(less(start, 0), maximum(size + start, 0), start), signed=False)
+    last = build.dim(select(less(end, 0), size + end, minimum(end, size)))
+    return first, build.dim(from_index(maximum(ceildiv(last - first, maximum(step, 1)), 0)))
+
+
+def _is_wide(x: Dim) -> bool:
+    """Whether `x` may be so near the limits of int64 that a sum would wrap."""
+    return any(isinstance(leaf, Symbol) and leaf.signed for leaf in leaves(x))
+
+
 def _range(build: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim, Dim]:
     """The first subscript, the step and the count of a slice along one axis."""
     build.check(~equal(step, 0), "a step is 0")
     step = minimum(maximum(step, -MAX_SIZE), MAX_SIZE)
+    if is_nonnegative(step - 1):
+        first, count = forward_range(build, size, start, end, step)
+        return first, step, count
 
     def position(given: Dim, low: Dim, high: Dim) -> Dim:
         if isinstance(given, int) and abs(given) >= MAX_SIZE:
@@ -66,7 +101,7 @@ def _range(build: Builder, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[
     count = maximum((span - 1) // maximum(maximum(step, -step), 1) + 1, 0)
     if not isinstance(step, int):
         count = build.dim(select(less(0, span), count, 0), signed=False)
-    return first, step, count
+    return first, step, build.dim(from_index(count))
 
 
 @operator("Split", since=2)

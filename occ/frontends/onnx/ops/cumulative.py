@@ -1,14 +1,15 @@
 """Running sums and products, which accumulate in order along their axis."""
 
 from collections.abc import Callable
+from functools import partial
 
 from occ.frontends.onnx.builder import Builder, replaced
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.axes import around_axis, resolved_axes
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, maximum
-from occ.ir.scalar import Scalar, Tensor, apply, equal, select, when, within
-from occ.ir.semantics import identity
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select, when, within
+from occ.ir.semantics import F32, F64, identity
 
 
 def accumulated(
@@ -30,6 +31,13 @@ def accumulated(
     return build.update(x, replaced(x.shape, axis, maximum(last, 0)), step)
 
 
+def running(build: Builder, x: Tensor, axis: int, combiner: str, reverse: bool = False) -> Tensor:
+    """A running "add" or "mul". The total of float32 terms is kept in float64, lest it drift."""
+    terms = build.map(lambda x: cast(x, F64), x) if x.dtype == F32 else x
+    totals = accumulated(build, terms, axis, partial(apply, combiner), reverse)
+    return totals if terms is x else build.map(lambda total: cast(total, F32), totals)
+
+
 @operator("CumSum", "CumProd")
 def cumulative(node: Node, x: Tensor, chosen: Tensor) -> Tensor:
     build, reverse = node.build, node.flag("reverse")
@@ -42,8 +50,7 @@ def cumulative(node: Node, x: Tensor, chosen: Tensor) -> Tensor:
         return when(within(k, lines.shape[1]), lines[i[0], k, i[2]], identity(combiner, x.dtype))
 
     terms = build.compute(lines.shape, shifted) if node.flag("exclusive") else lines
-    y = accumulated(build, terms, 1, lambda a, b: apply(combiner, a, b), reverse)
-    return build.reshape(y, x.shape)
+    return build.reshape(running(build, terms, 1, combiner, reverse), x.shape)
 
 
 @operator("LogCumSumExp")
@@ -52,4 +59,5 @@ def log_cum_sum_exp(node: Node, x: Tensor) -> Tensor:
         gap = select(equal(a, b), 0, abs(a - b))  # equal infinities have no difference
         return apply("max", a, b) + apply("log1p", apply("exp", -gap))
 
-    return accumulated(node.build, x, node.axis(x.rank), log_add_exp)
+    terms = node.build.map(lambda x: cast(x, F64), x)  # in float32, small terms would be lost
+    return accumulated(node.build, terms, node.axis(x.rank), log_add_exp)

@@ -23,4 +23,11 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: pyproject.toml
+      - name: Install LLVM's tools under Debian's names
+        if: runner.os == 'macOS'
+        run: |
+          brew install llvm@19
+          for tool in llvm-mca llvm-objdump; do
+            ln -s "$(brew --prefix llvm@19)/bin/$tool" "$(brew --prefix)/bin/$tool-19"
+          done
       - run: .ci/run

@@ -1,19 +1,15 @@
 """The code that is compiled for each GPU, as the vendors' own tools see it."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
 from air import cases
+from tools import tool
 
 from occ.ir import mlir
 
 STYLES = ["threads", "wavefronts"]
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def binaries(command, tmp_path, text, gpu):

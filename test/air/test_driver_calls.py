@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tools import CUDA_TOOLKIT, missing
 
 import occ
 from occ.backend.toolchain import Toolchain
@@ -19,7 +20,7 @@ INPUTS = Path(__file__).with_name("Inputs")
 GPUS = {"CUDA": "sm_90", "HIP": "gfx942"}
 SONAMES = {"CUDA": "libcuda.so.1", "HIP": "libamdhip64.so.7"}
 HEADERS = {
-    "CUDA": Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"),
+    "CUDA": Path(os.environ.get("CUDA_HOME", CUDA_TOOLKIT), "include"),
     "HIP": Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "include"),
 }
 HIP_NAMES = {
@@ -161,6 +162,8 @@ def test_no_driver_is_an_error(runtime, library):
 def test_the_recorder_agrees_with_the_vendors_header(runtime, tmp_path):
     header = {"CUDA": "cuda.h", "HIP": "hip/hip_runtime_api.h"}[runtime]
     if not (HEADERS[runtime] / header).exists():
-        pytest.skip(f"{header} is not installed")
+        if runtime == "HIP":
+            pytest.skip("HIP's header comes only with its driver")
+        missing(header)
     options = (f"-I{HEADERS[runtime]}", f"-DVENDOR_HEADER=<{header}>", "-D__HIP_PLATFORM_AMD__")
     build_recorder(runtime, tmp_path, *options)

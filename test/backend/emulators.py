@@ -2,13 +2,15 @@
 
 import io
 import math
+import os
 import struct
 import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
-from backend.handmade import run, tool
+import unicorn
+from backend.handmade import run
+from tools import OVERSUBSCRIBED, tool
 
 from occ.runtime import binary, read_signature
 from occ.runtime.element_types import numpy_dtype
@@ -39,7 +41,9 @@ def run_under_qemu(library, inputs):
     request += np.int64([dtype.itemsize for dtype in dtypes]).tobytes()
     cpu = QEMU_CPUS.get(signature["target"], "max,sve128=on")
     command = [qemu, "-L", ARM_LIBC, "-cpu", cpu, program]
-    reply = io.BytesIO(subprocess.check_output(command, input=request))
+    reply = io.BytesIO(
+        subprocess.check_output(command, input=request, env=os.environ | OVERSUBSCRIBED)
+    )
 
     outputs = {}
     for spec, dtype in zip(signature["outputs"], dtypes):
@@ -83,7 +87,6 @@ class EmulatedDylib:
     RETURN = 0xD65F03C0.to_bytes(4, "little")
 
     def __init__(self, path):
-        unicorn = pytest.importorskip("unicorn")
         self.arm = arm = unicorn.arm64_const
         self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
         self.cpu.ctl_set_cpu_model(arm.UC_CPU_ARM64_MAX)

@@ -1,11 +1,10 @@
 """A small model in hand-written LLVM IR that uses every call of the C runtime."""
 
-import shutil
 import subprocess
 from dataclasses import replace
 
 import numpy as np
-import pytest
+from tools import tool
 
 from occ.backend import Artifact, c_header, write_output
 from occ.ir.weights import Weight
@@ -127,10 +126,6 @@ def build(path, *arguments, **options):
     write_output(model, path)
     path.with_name(f"{model.name}.h").write_text(c_header(model))
     return path
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def run(*command, **options):

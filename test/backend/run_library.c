@@ -19,7 +19,7 @@ int main(void) {
         int64_t *head = take(3 * 8), *shape = take(head[1] * 8);
         inputs[i] = (occ_tensor){take(head[2]), head[0], head[1], shape};
     }
-    model_context *context = model_create(2);
+    model_context *context = model_create(3);
     if (!context || model_run(context, inputs, outputs))
         return fputs(model_error(context), stderr), 1;
     for (int o = 0; o < model_output_count; o++) {

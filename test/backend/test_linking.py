@@ -1,13 +1,17 @@
 """Links compiled models into a C program with ordinary toolchains, and runs it."""
 
+import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 from backend.emulators import ARM_LIBC
-from backend.handmade import SCALE, artifact, build, run, tool
+from backend.handmade import SCALE, artifact, build, run
+from tools import OVERSUBSCRIBED, tool
 
 from occ.targets.host import host_arch
+from occ.targets.tables import BASELINE_CPU
 
 CALLER = Path(__file__).with_name("caller.c")
 WARNINGS = ("-Wall", "-Wextra", "-pedantic", "-Werror")
@@ -16,14 +20,14 @@ on_x86_linux = pytest.mark.skipif(
 )
 
 
-def link(folder, suffix, target="host", compiler=("cc",), levels=(), **options):
+def link(folder, suffix, target="host", compiler=("cc",), levels=(), source=CALLER, **options):
     files = []
     for name, scale in ("first", SCALE), ("second", -SCALE):
         others = [artifact(level, name, scale) for level in levels]
         path = folder / f"{name}{suffix}"
         files.append(build(path, target, name, scale, alternatives=others, **options).name)
     libraries = ("-pthread", "-lm", "-ldl", f"-Wl,-rpath,{folder}")
-    run(*compiler, *WARNINGS, "-I.", CALLER, "-xnone", *files, *libraries, "-ocaller", cwd=folder)
+    run(*compiler, *WARNINGS, "-I.", source, "-xnone", *files, *libraries, "-ocaller", cwd=folder)
     return folder / "caller"
 
 
@@ -50,12 +54,37 @@ def test_eight_threads_with_a_context_each(tmp_path):
     assert run(link(tmp_path, ".o"), "8", "10000", "0") == "ok\n"
 
 
-@on_x86_linux
-def test_nothing_leaks(tmp_path):
-    valgrind = tool("valgrind"), "-q", "--fair-sched=yes", "--error-exitcode=1"
+def under_valgrind(*command):
+    options = "-q", "--fair-sched=yes", "--error-exitcode=1"
     checks = "--leak-check=full", "--show-leak-kinds=all", "--errors-for-leak-kinds=all"
-    caller = link(tmp_path, ".o", "x86-64-v2", external_weights=True)
-    assert run(*valgrind, *checks, caller, "2", "3", "1000") == "ok\n"
+    return run("valgrind", *options, *checks, *command)
+
+
+def test_nothing_leaks(tmp_path):
+    caller = link(tmp_path, ".o", BASELINE_CPU[host_arch()], external_weights=True)
+    assert under_valgrind(caller, "2", "3", "300") == "ok\n"
+
+
+@pytest.fixture(scope="module")
+def reuser(tmp_path_factory):
+    source, folder = CALLER.with_name("reusing_tensors.c"), tmp_path_factory.mktemp("reuser")
+    return link(folder, ".so", BASELINE_CPU[host_arch()], source=source)
+
+
+def test_reused_structs_give_the_right_values(reuser):
+    assert run(reuser, "3") == "ok\n"
+
+
+def test_reused_structs_touch_no_freed_memory(reuser):
+    assert under_valgrind(reuser, "3") == "ok\n"
+
+
+def test_a_warmed_up_run_allocates_nothing(reuser):
+    def allocations(rounds):
+        report = run("valgrind", "--log-fd=1", "--fair-sched=yes", reuser, rounds)
+        return re.search(r"total heap usage: (\S+) allocs", report)[1]
+
+    assert allocations("3") == allocations("30")
 
 
 @on_x86_linux
@@ -73,7 +102,6 @@ def test_an_older_x86_gets_a_message_or_its_own_level(tmp_path):
         assert "x86-64-v3, and this CPU lacks avx, avx2" in on("Nehalem", caller)
 
 
-@on_x86_linux
 @pytest.mark.parametrize(
     ("target", "suffix", "older", "lacking"),
     [
@@ -84,7 +112,18 @@ def test_an_older_x86_gets_a_message_or_its_own_level(tmp_path):
 )
 def test_arm_under_emulation(tmp_path, target, suffix, older, lacking):
     def on(cpu):
-        return run("qemu-aarch64", "-L", ARM_LIBC, "-cpu", cpu, caller, "2", "50", "2")
+        return run(
+            "qemu-aarch64",
+            "-L",
+            ARM_LIBC,
+            "-cpu",
+            cpu,
+            caller,
+            "2",
+            "50",
+            "2",
+            env=os.environ | OVERSUBSCRIBED,
+        )
 
     tool("qemu-aarch64")
     caller = link(tmp_path, suffix, target, ("aarch64-linux-gnu-gcc",))

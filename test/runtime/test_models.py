@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from backend import handmade
 from backend.handmade import SCALE, check, inputs
+from tools import context_on
 
 from occ.backend import Artifact, jit_ir
 from occ.errors import OccError
-from occ.runtime import CPURuntimeExecutor, JITExecutor
+from occ.runtime import CPURuntimeExecutor, JITExecutor, Model
 from occ.runtime.element_types import ELEMENT_TYPES, numpy_dtype
 from occ.signature import MemoryPlan, Signature, TensorSpec
 from occ.targets import TargetArch
@@ -39,8 +40,9 @@ def model(load):
         yield model
 
 
-@pytest.mark.parametrize("threads", [None, 1, 3, 16])
-def test_any_shape_on_any_number_of_threads(load, threads):
+@pytest.mark.parametrize("threads", [None, 1, 3, 7, 16])
+def test_any_shape_on_any_number_of_threads(load, threads, monkeypatch):
+    monkeypatch.setenv("OCC_OVERSUBSCRIBE", "1")
     with load(threads) as model:
         for rows in (5, 0, 1, 2, 1009, 5, 5, 40000):
             check(model, rows)
@@ -121,16 +123,23 @@ def test_a_forked_child_can_use_and_close_a_model(model):
     check(model, 1000)
 
 
+def workers_of(model):
+    before = set(os.listdir("/proc/self/task"))
+    model.run(inputs(100) if isinstance(model, Model) else [*inputs(100).values()])
+    return set(os.listdir("/proc/self/task")) - before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("threads", [3, 7, 16])
+def test_more_threads_than_cores_on_request(model, threads):
+    assert len(workers_of(context_on(model, threads))) == threads - 1
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_workers_follow_the_affinity_mask_and_sleep_when_idle(load):
     def state(thread):
         with open(f"/proc/self/task/{thread}/stat") as file:
             return file.read().rpartition(")")[2].split()[0]
-
-    def workers_of(model):
-        before = set(os.listdir("/proc/self/task"))
-        check(model, 100)
-        return set(os.listdir("/proc/self/task")) - before
 
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})

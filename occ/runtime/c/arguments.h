@@ -23,7 +23,8 @@ static const char *first_input_with(const model *model, int64_t dim) {
             if (spec->dims[d] == dim) return spec->name;
 }
 
-static void check_input(occ_context *self, const tensor_spec *spec, const occ_tensor *given) {
+// Returns its size in bytes.
+static int64_t check_input(occ_context *self, const tensor_spec *spec, const occ_tensor *given) {
     check_type_and_rank(self, OCC_BAD_INPUT, spec, given);
     int64_t bytes = tensor_bytes(spec->element_bytes, spec->rank, given->shape);
     if (bytes < 0)
@@ -45,6 +46,7 @@ static void check_input(occ_context *self, const tensor_spec *spec, const occ_te
                  first_input_with(self->model, spec->dims[d]), (long long)size, spec->name);
         }
     }
+    return bytes;
 }
 
 // Checks the inputs, and binds the symbolic dimensions to their sizes.
@@ -54,36 +56,9 @@ static void check_inputs(occ_context *self) {
     if (model->output_count && !self->outputs) FAIL(self, OCC_BAD_OUTPUT, "the outputs are NULL");
     for (int64_t s = 0; s < model->symbol_count; s++) self->sizes[s] = -1;
     for (int64_t i = 0; i < model->input_count; i++)
-        check_input(self, &model->inputs[i], &self->inputs[i]);
+        self->input_bytes[i] = check_input(self, &model->inputs[i], &self->inputs[i]);
 }
 
-static const tensor_spec *input_overlapping(occ_context *self, const void *data, size_t bytes) {
-    uintptr_t begin = (uintptr_t)data;
-    for (int64_t i = 0; bytes && i < self->model->input_count; i++) {
-        const tensor_spec *spec = &self->model->inputs[i];
-        uintptr_t other = (uintptr_t)self->inputs[i].data;
-        if (other >= begin + bytes) continue;
-        int64_t other_bytes = tensor_bytes(spec->element_bytes, spec->rank, self->inputs[i].shape);
-        if (other_bytes && begin < other + other_bytes) return spec;
-    }
-    return NULL;
-}
-
-static bool is_an_input(occ_context *self, const owned_tensor *owned) {
-    for (int64_t i = 0; i < self->model->input_count; i++)
-        if (self->inputs[i].shape == owned->shape) return true;
-    return input_overlapping(self, owned->buffer.data, owned->buffer.capacity);
-}
-
-static void check_output(occ_context *self, const tensor_spec *spec, const occ_tensor *given,
-                         const int64_t *shape, int64_t bytes) {
-    check_type_and_rank(self, OCC_BAD_OUTPUT, spec, given);
-    if (spec->rank && memcmp(given->shape, shape, spec->rank * sizeof *shape))
-        FAIL(self, OCC_BAD_OUTPUT, "the buffer for output '%s' has shape %s, but the result is %s",
-             spec->name, describe_shape(spec->rank, given->shape).text,
-             describe_shape(spec->rank, shape).text);
-    const tensor_spec *input = input_overlapping(self, given->data, bytes);
-    if (input)
-        FAIL(self, OCC_BAD_OUTPUT, "the buffer for output '%s' overlaps input '%s'", spec->name,
-             input->name);
+static span input_span(occ_context *self, int64_t index) {
+    return (span){self->inputs[index].data, self->input_bytes[index]};
 }

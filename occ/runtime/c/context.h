@@ -11,13 +11,9 @@
 enum { SHAPE_TEXT_BYTES = 256 };
 
 typedef struct {
-    buffer buffer;
-    int64_t *shape;
-} owned_tensor;
-
-typedef struct {
-    owned_tensor owned[2]; // the second is for when the first has come back as an input
-    void *data;            // where this run writes
+    struct frame *frames; // several, if results have grown or have come back as inputs
+    struct frame *chosen; // by this run, unless the caller has given a buffer
+    span place;           // where this run writes
 } output_state;
 
 // Memory that foreign code allocates. The context keeps it, so a failed run loses nothing.
@@ -38,11 +34,12 @@ struct occ_context {
 
     buffer arena, scratch, *slots;
     heap_block *heap;
-    int64_t *sizes;
+    int64_t *sizes, *input_bytes;
     output_state *output_states;
 
     const occ_tensor *inputs;
     occ_tensor *outputs;
+    int64_t finished_runs;
     int status;
     jmp_buf on_failure;
     char message[MESSAGE_BYTES];

@@ -134,7 +134,7 @@ static bool is_on_device(void *data) {
 void *occ_gpu_argument(occ_context *self, int64_t index, int64_t output_index, int64_t users) {
     void *input = self->inputs[index].data, *output = output_for(self, index, output_index);
     void *data = output ? output : input;
-    size_t bytes = input_bytes(self, index);
+    size_t bytes = self->input_bytes[index];
     if (!bytes) return data;
     if (users == ON_BOTH || (users == ON_DEVICE && !is_on_device(data)))
         data = mgpuMemAlloc(bytes, NULL, users == ON_BOTH);
@@ -143,8 +143,8 @@ void *occ_gpu_argument(occ_context *self, int64_t index, int64_t output_index, i
 }
 
 void occ_gpu_return_argument(occ_context *self, int64_t index, int64_t output_index, void *data) {
-    void *output = self->output_states[output_index].data;
-    if (data != output) occ_gpu_copy(output, data, input_bytes(self, index));
+    void *output = self->output_states[output_index].place.data;
+    if (data != output) occ_gpu_copy(output, data, self->input_bytes[index]);
 }
 
 static void run_program(occ_context *self, void *unused) {

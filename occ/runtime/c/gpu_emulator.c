@@ -192,7 +192,7 @@ void mgpuMemset32(uint32_t *data, uint32_t value, size_t count, void *stream) {
 
 void *occ_gpu_argument(occ_context *self, int64_t index, int64_t output_index, int64_t users) {
     void *input = self->inputs[index].data, *output = output_for(self, index, output_index);
-    if (output) occ_gpu_copy(output, input, input_bytes(self, index));
+    if (output) occ_gpu_copy(output, input, self->input_bytes[index]);
     return output ? output : input;
 }
 

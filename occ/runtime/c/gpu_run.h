@@ -102,11 +102,6 @@ void occ_gpu_free(void *data) { free(let_go(data)); }
 
 _Noreturn void occ_gpu_fail(const char *message) { STOP(OCC_CHECK_FAILED, "%s", message); }
 
-static size_t input_bytes(occ_context *self, int64_t index) {
-    const occ_tensor *input = &self->inputs[index];
-    return tensor_bytes(self->model->inputs[index].element_bytes, input->rank, input->shape);
-}
-
 // Where the program may write the argument: in the output, which starts as a copy of the input.
 static void *output_for(occ_context *self, int64_t input, int64_t output) {
     return output < 0 ? NULL : occ_reserve_output(self, output, self->inputs[input].shape);

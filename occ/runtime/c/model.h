@@ -13,7 +13,7 @@ typedef struct {
 } occ_tensor;
 
 enum { OCC_OK, OCC_BAD_INPUT, OCC_BAD_OUTPUT, OCC_CHECK_FAILED, OCC_OUT_OF_MEMORY };
-enum { MESSAGE_BYTES = 1024, WEIGHTS_HEADER_BYTES = 64 };
+enum { MESSAGE_BYTES = 4096, WEIGHTS_HEADER_BYTES = 64 };
 
 typedef struct {
     const char *name;

@@ -1,11 +1,14 @@
 // The runtime that is linked into every model, as one translation unit: first the calls behind the
 // model's C API, then the calls that generated code makes.
 #define _GNU_SOURCE
+#include <sys/random.h>
+
 #include "arguments.h"
 #include "builtins.h"
 #include "context.h"
 #include "cores.h"
 #include "cpu_check.h"
+#include "outputs.h"
 #include "weights_file.h"
 
 // Never exported, and never copied into the hundreds of calls that a model makes.
@@ -35,14 +38,17 @@ static bool allocate(occ_context *self) {
     self->slots = calloc(self->variant->slot_count + 1, sizeof(buffer));
     self->sizes = calloc(self->variant->size_count + 1, sizeof(int64_t));
     self->output_states = calloc(self->model->output_count + 1, sizeof(output_state));
-    if (!self->slots || !self->sizes || !self->output_states) return false;
-    for (int64_t o = 0; o < self->model->output_count; o++) {
-        owned_tensor *owned = self->output_states[o].owned;
-        for (int k = 0; k < 2; k++)
-            if (!(owned[k].shape = calloc(self->model->outputs[o].rank + 1, sizeof(int64_t))))
-                return false;
-    }
+    self->input_bytes = calloc(self->model->input_count + 1, sizeof(int64_t));
+    if (!self->slots || !self->sizes || !self->output_states || !self->input_bytes) return false;
     return buffer_reserve(&self->arena, self->variant->arena_bytes);
+}
+
+// Threads beyond the cores could only take turns, and results do not depend on their number.
+static int within_cores(int threads) {
+    int cores = available_cores();
+    if (threads <= cores) return threads;
+    const char *oversubscribe = getenv("OCC_OVERSUBSCRIBE");
+    return oversubscribe && !strcmp(oversubscribe, "1") ? threads : cores;
 }
 
 // Returns why it failed, or NULL.
@@ -58,9 +64,7 @@ static const char *set_up(occ_context *self, const model *model, int threads) {
     }
     self->weights += self->variant->weights_offset;
 
-    // Threads beyond the cores could only take turns, and results do not depend on their number.
-    int cores = available_cores();
-    self->threads = !threads ? default_threads() : threads < cores ? threads : cores;
+    self->threads = threads ? within_cores(threads) : default_threads();
     self->message[0] = 0;
     return allocate(self) ? NULL : "out of memory";
 }
@@ -71,9 +75,9 @@ ENTRY void occ_free_context(occ_context *self) {
     for (int64_t s = 0; self->slots && s < self->variant->slot_count; s++)
         free(self->slots[s].data);
     for (int64_t o = 0; self->output_states && o < self->model->output_count; o++) {
-        for (int k = 0; k < 2; k++) {
-            free(self->output_states[o].owned[k].buffer.data);
-            free(self->output_states[o].owned[k].shape);
+        for (frame *each = self->output_states[o].frames, *next; each; each = next) {
+            next = each->next;
+            free(each);
         }
     }
     for (heap_block *block = self->heap, *next; block; block = next) {
@@ -83,6 +87,7 @@ ENTRY void occ_free_context(occ_context *self) {
     }
     if (self->weights_mapping) munmap(self->weights_mapping, weights_file_bytes(self->model));
     free(self->output_states);
+    free(self->input_bytes);
     free(self->sizes);
     free(self->slots);
     free(self->scratch.data);
@@ -117,12 +122,15 @@ ENTRY int occ_execute(occ_context *self, const occ_tensor *inputs, occ_tensor *o
     self->message[0] = 0;
     if (_setjmp(self->on_failure)) return self->status;
     check_inputs(self);
+    begin_outputs(self);
     self->variant->main(self);
+    fill_in_outputs(self);
+    self->finished_runs++;
     return OCC_OK;
 }
 
 ENTRY void *occ_input(occ_context *self, int64_t index) { return self->inputs[index].data; }
-ENTRY void *occ_output(occ_context *self, int64_t index) { return self->output_states[index].data; }
+ENTRY void *occ_output(occ_context *self, int64_t at) { return self->output_states[at].place.data; }
 ENTRY void *occ_slot(occ_context *self, int64_t slot) { return self->slots[slot].data; }
 ENTRY int64_t *occ_sizes(occ_context *self) { return self->sizes; }
 ENTRY int64_t occ_clock(occ_context *self) { return (void)self, now_ns(); } // for profiling builds
@@ -152,29 +160,30 @@ ENTRY void occ_release(occ_context *self, const void *data) {
 }
 
 ENTRY void *occ_reserve_output(occ_context *self, int64_t index, const int64_t *shape) {
-    const tensor_spec *spec = &self->model->outputs[index];
-    occ_tensor *given = &self->outputs[index];
-    output_state *state = &self->output_states[index];
-    owned_tensor *owned = state->owned;
-    int64_t bytes = checked_bytes(self, spec->element_bytes, spec->rank, shape);
-
-    // What an earlier run filled in stands for NULL, so a caller's loop need not reset it.
-    if (given->data && given->data != owned[0].buffer.data && given->data != owned[1].buffer.data) {
-        check_output(self, spec, given, shape, bytes);
-        return state->data = given->data;
-    }
-    if (is_an_input(self, owned)) owned++;
-    given->data = NULL; // growing frees the old memory, and may then fail
-    state->data = reserve(self, &owned->buffer, bytes);
-    for (int64_t d = 0; d < spec->rank; d++) owned->shape[d] = shape[d];
-    *given = (occ_tensor){state->data, spec->dtype, spec->rank, owned->shape};
-    return state->data;
+    return place_output(self, index, shape);
 }
 
+// What seeded random numbers follow from. A run that fails does not count, so it can be repeated.
+ENTRY int64_t occ_finished_runs(occ_context *self) { return self->finished_runs; }
+
+// Asked for each time, so that a forked child does not repeat its parent's numbers.
+ENTRY int64_t occ_entropy(occ_context *self) {
+    int64_t bits;
+    if (getentropy(&bits, sizeof bits))
+        FAIL(self, OCC_CHECK_FAILED, "the system gives no random numbers: %s", strerror(errno));
+    return bits;
+}
+
+// In a message, {} stands for the next of the two values, and {{}} for a pair of braces.
 ENTRY _Noreturn void occ_fail(occ_context *self, int64_t message, int64_t a, int64_t b) {
     const char *rest = self->variant->messages[message], *hole;
-    for (int filled = 0; filled < 2 && (hole = strstr(rest, "{}")); filled++, rest = hole + 2)
-        append(self->message, "%.*s%lld", (int)(hole - rest), rest, (long long)(filled ? b : a));
+    for (int filled = 0; (hole = strstr(rest, "{}"));) {
+        bool is_escaped = hole > rest && hole[-1] == '{' && hole[2] == '}';
+        append(self->message, "%.*s", (int)(hole - rest) - is_escaped, rest);
+        if (is_escaped || filled == 2) append(self->message, "{}");
+        else append(self->message, "%lld", (long long)(filled++ ? b : a));
+        rest = hole + 2 + is_escaped;
+    }
     FAIL(self, OCC_CHECK_FAILED, "%s", rest);
 }
 

@@ -1,0 +1,41 @@
+"""The programs that tests need from the system, and what happens when one is missing."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from occ.runtime.context import Context
+
+FULL_SUITE = os.environ.get("OCC_FULL_SUITE") == "1"
+# The `test` extra installs it among the packages.
+CUDA_TOOLKIT = next(
+    (folder for packages in sys.path for folder in Path(packages).glob("nvidia/cu[0-9]*")),
+    Path("/usr/local/cuda"),
+)
+OVERSUBSCRIBED = {"OCC_OVERSUBSCRIBE": "1"}
+
+_ONLY_ON_LINUX = {"aarch64-linux-gnu-gcc", "ptxas", "qemu-aarch64", "qemu-x86_64", "valgrind"}
+
+
+def missing(what):
+    """Skips the test. The full suite fails it, so that CI cannot pass with less than it claims."""
+    if FULL_SUITE:
+        pytest.fail(f"{what} is not installed, and the full suite needs it", pytrace=False)
+    pytest.skip(f"{what} is not installed")
+
+
+def tool(name):
+    """The path of a program."""
+    if name in _ONLY_ON_LINUX and sys.platform != "linux":
+        pytest.skip(f"{name} exists only for Linux")
+    return shutil.which(name) or shutil.which(name, path=CUDA_TOOLKIT / "bin") or missing(name)
+
+
+def context_on(model, threads):
+    """A new context of the model with that many threads, however few cores there are."""
+    with mock.patch.dict(os.environ, OVERSUBSCRIBED):
+        return Context(model._api, model.signature, threads)

@@ -15,6 +15,8 @@ from occ.targets import TargetArch, tables
 API = ("create", "run", "error", "destroy", "signature")
 WEIGHTS_SYMBOL = "occ_weight_data"
 
+_SEEDED_DRAW = "call i64 @occ_finished_runs("
+
 _API_DEFINITIONS = """
 declare hidden ptr @occ_new_context(ptr, i32)
 declare hidden i32 @occ_execute(ptr, ptr, ptr)
@@ -122,7 +124,8 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
         None if weights.file_name else _Symbol(f"@{WEIGHTS_SYMBOL}"),
         *(weights.file_name, weights.header, weights.size),
     )
-    metadata = Metadata(artifact.name, ",".join(v.target.name for v in variants), signature)
+    targets = ",".join(v.target.name for v in variants)
+    metadata = Metadata(artifact.name, targets, signature, _SEEDED_DRAW in artifact.llvm_ir)
     json = constants.string(metadata.to_json(), binary.SIGNATURE_SECTIONS[artifact.target.os])
     api = _API_DEFINITIONS.format(
         name=artifact.name, model=constants.operand(model), signature=constants.operand(json)

@@ -20,6 +20,7 @@ from occ.ir.graph import (
     Check,
     Compute,
     Constant,
+    Draw,
     Foreign,
     Graph,
     If,
@@ -208,6 +209,8 @@ class Entry:
                 node.symbol,
                 mlir.value("arith.index_cast", [self._evaluate(node.value)], ir.IndexType.get()),
             )
+        elif isinstance(node, Draw):
+            self.set_size(node.symbol, runtime_calls.draw(self.context, node.is_seeded))
         elif isinstance(node, Check):
             message = f"{node.sources[0]}: {node.message}" if node.sources else node.message
             self.code.branch(

@@ -16,6 +16,7 @@ from occ.codegen.runtime_calls import address_of, as_bytes, as_int64, call_runti
 from occ.errors import OccError
 from occ.ir import arith, mlir
 from occ.ir.graph import Foreign
+from occ.ir.linalg import marks
 from occ.ir.linalg.generic import create_generic
 from occ.ir.linalg.symbols import move_symbols
 from occ.ir.mlir import Module, Operation, PassManager, Type, Value, ir
@@ -87,17 +88,20 @@ def _define(entry: Entry, node: Foreign) -> tuple[str, ir.FunctionType]:
     function.attributes["no_inline"] = ir.UnitAttr.get()
     type_ = function.attributes["function_type"].value
 
-    known = ir.SymbolTable(entry.module.operation)
+    known, draws = ir.SymbolTable(entry.module.operation), {}
     for op in [op.operation for op in module.body.operations if op.operation.name == "func.func"]:
         if len(op.regions[0].blocks):
             continue
-        if op.attributes["sym_name"].value in known:  # a function of the C library
+        if (kind := marks.text(op.attributes, marks.DRAW)) is not None:
+            draws[op.attributes["sym_name"].value] = kind == "seeded"
+            op.erase()
+        elif op.attributes["sym_name"].value in known:  # a function of the C library
             op.erase()
         else:
             entry.module.body.append(op)
     defined = {op.attributes["sym_name"].value for op in module.body.operations}
     for op in mlir.find(module.operation, {"func.func"}):
-        _use_context(entry, op, defined, place)
+        _use_context(entry, op, defined, draws, place)
     move_symbols(module, entry.module, lambda name: entry.names.take(f"foreign_{name}"))
     return function.attributes["sym_name"].value, type_
 
@@ -166,7 +170,10 @@ def _is_dense(type_: ir.MemRefType) -> bool:
     return type_ == ir.MemRefType.get(type_.shape, type_.element_type)
 
 
-def _use_context(entry: Entry, function: Operation, defined: set[str], place: str) -> None:
+def _use_context(
+    entry: Entry, function: Operation, defined: set[str], draws: dict[str, bool], place: str
+) -> None:
+    """`draws` says whether each function that stands for a `Draw` is seeded."""
     block, type_ = function.regions[0].blocks[0], function.attributes["function_type"].value
     context = block.add_argument(pointer_type(), ir.Location.unknown())
     extended = ir.FunctionType.get([*type_.inputs, pointer_type()], type_.results)
@@ -186,6 +193,8 @@ def _use_context(entry: Entry, function: Operation, defined: set[str], place: st
             elif (callee := op.attributes["callee"].value) in defined:
                 types = [result.type for result in op.results]
                 results = list(mlir.call(callee, [*op.operands, context], types).results)
+            elif callee in draws:
+                results = [runtime_calls.draw(context, draws[callee])]
             else:
                 continue
         for old, new in zip(op.results, results):

@@ -14,6 +14,8 @@ _FUNCTIONS = {
     "occ_weights": ("", "p"),
     "occ_sizes": ("", "p"),
     "occ_clock": ("", "i"),
+    "occ_finished_runs": ("", "i"),
+    "occ_entropy": ("", "i"),
     "occ_reserve": ("iiip", "p"),
     "occ_reserve_output": ("ip", "p"),
     "occ_allocate": ("iip", "p"),
@@ -47,6 +49,12 @@ def declare_runtime(module: Module) -> None:
 def call_runtime(name: str, context: Value, *arguments: Value) -> Sequence[Value]:
     operands = [as_int64(x) if isinstance(x.type, ir.IndexType) else x for x in arguments]
     return mlir.call(name, [context, *operands], _types(_FUNCTIONS[name][1])).results
+
+
+def draw(context: Value, is_seeded: bool) -> Value:
+    """The index that a `Draw` node gives its symbol."""
+    (bits,) = call_runtime("occ_finished_runs" if is_seeded else "occ_entropy", context)
+    return mlir.value("arith.index_cast", [bits], ir.IndexType.get())
 
 
 def as_int64(value: Value) -> Value:

@@ -186,6 +186,22 @@ class Size(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Draw(Node):
+    """Gives a signed symbol the 64 bits from which random numbers are computed.
+
+    If it is seeded, they count the runs that the context has finished. If not, they come from the
+    system each time. Either way, nothing that depends on the symbol is the same in every run.
+    """
+
+    symbol: Symbol
+    is_seeded: bool
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return (self.symbol,)
+
+
+@dataclass(frozen=True, eq=False)
 class Check(Node):
     """Ends the run with `message` unless the condition holds. Up to two int64s fill its `{}`s."""
 

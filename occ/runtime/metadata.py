@@ -19,6 +19,7 @@ class Metadata:
     name: str  # the prefix of the C symbols
     target: str  # or several, joined by commas
     signature: Signature
+    is_seeded: bool = False  # each context counts its runs, to draw a sequence of random numbers
 
     def to_json(self) -> str:
         def describe(spec: TensorSpec) -> dict[str, Any]:
@@ -37,6 +38,7 @@ class Metadata:
                 "inputs": [describe(spec) for spec in self.signature.inputs],
                 "outputs": [describe(spec) for spec in self.signature.outputs],
             }
+            | ({"seeded": True} if self.is_seeded else {})
         )
 
     @staticmethod
@@ -45,7 +47,8 @@ class Metadata:
             tuple(TensorSpec(t["name"], t["dtype"], tuple(t["shape"])) for t in fields[role])
             for role in ("inputs", "outputs")
         )
-        return Metadata(fields["name"], fields["target"], Signature(inputs, outputs))
+        signature = Signature(inputs, outputs)
+        return Metadata(fields["name"], fields["target"], signature, fields.get("seeded", False))
 
 
 def describe_shape(shape: Sequence[int | str]) -> str:

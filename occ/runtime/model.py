@@ -1,6 +1,8 @@
 """The interface that loaded and JIT-compiled models share."""
 
 import operator
+import os
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -20,7 +22,8 @@ class Model:
     """A compiled model, ready to run.
 
     Threads may share one: each run that finds every context busy makes another, with its own
-    memory and its own `threads` workers.
+    memory and its own `threads` workers. The runs of a model with seeded random operators take
+    turns instead, because a second context would repeat the numbers of the first.
     """
 
     _trees: Trees | None = None
@@ -34,6 +37,8 @@ class Model:
         self._output_names = [spec.name for spec in self.signature.outputs]
         self._dtypes = [numpy_dtype(spec.dtype) for spec in self.signature.inputs]
         self._api: Api | None = api
+        # A lock for each process, since the parent's may be held at a fork.
+        self._turns: dict[int, threading.Lock] | None = {} if metadata.is_seeded else None
         # A list's pop and append are atomic, and unlike a lock they cannot be held across a fork.
         self._idle = [Context(api, self.signature, self._threads)]
 
@@ -80,6 +85,12 @@ class Model:
 
     def _run(self, values: Iterable[Any]) -> list[np.ndarray]:
         arrays = list(map(_dense, values, self._dtypes, self._input_names))
+        if self._turns is None:
+            return self._run_in_idle_context(arrays)
+        with self._turns.setdefault(os.getpid(), threading.Lock()):
+            return self._run_in_idle_context(arrays)
+
+    def _run_in_idle_context(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         idle, api = self._idle, self._api
         if api is None:
             raise OccError("the model is closed")

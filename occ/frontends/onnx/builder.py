@@ -1,6 +1,5 @@
 """The graph builder, with the steps that many ONNX operators share."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,9 +44,8 @@ class Builder(GraphBuilder):
         self._checked: dict[Scalar, None] = {}
         self._read_dims: dict[tuple[Scalar, bool], Dim] = {}
         self._broadcast_of: dict[Dim, frozenset[Dim]] = {}
-        # What keeps random numbers apart, from one iteration or node to the next.
+        # What keeps random numbers apart, from one iteration to the next.
         self.loop_counters: list[Symbol] = []
-        self.unseeded = itertools.count()
 
     def add(self, node: Node) -> None:
         super().add(node)

@@ -13,11 +13,12 @@ DTYPE = "occ.dtype"  # ONNX's number, where the signless type does not imply it
 # On functions.
 KERNEL = "occ.kernel"  # holds the kernel's name if the function could not have it
 FOREIGN = "occ.foreign"
+DRAW = "occ.draw"  # "seeded" or "unseeded": a declaration whose calls stand for `Draw` nodes
 
 # On operations.
 SOURCES = "occ.sources"
 UNSIGNED = "occ.unsigned"  # the result's elements are unsigned
-SIZE = "occ.size"  # names the symbol that an index_cast defines
+SIZE = "occ.size"  # names the symbol that an index_cast or a draw defines
 SIGNED = "occ.signed"  # that symbol may be negative
 SIZES = "occ.sizes"  # {symbol = [tensor, axis]}: the dimensions known once a region has run
 COUNTER = "occ.counter"  # names the first value that an scf.while carries

@@ -9,6 +9,7 @@ from occ.ir.graph import (
     Check,
     Compute,
     Constant,
+    Draw,
     Foreign,
     Graph,
     If,
@@ -150,6 +151,20 @@ class _Writer:
         op.attributes[marks.SIZE] = ir.StringAttr.get(node.symbol.name)
         if node.symbol.signed:
             marks.flag(op, marks.SIGNED)
+        scope.bind(node.symbol, op.result)
+        return op
+
+    @_write.register
+    def _draw(self, node: Draw, scope: Scope) -> Operation:
+        """A call to a function with no body, which no upstream pass merges or moves."""
+        kind, types = "seeded" if node.is_seeded else "unseeded", [ir.IndexType.get()]
+        if (key := (marks.DRAW, kind)) not in self._names:
+            self._names[key] = self._unique(f"draw_{kind}")
+            with ir.InsertionPoint(self.module.body):
+                function = mlir.function(self._names[key], [], types)
+            function.attributes[marks.DRAW] = ir.StringAttr.get(kind)
+        op = mlir.call(self._names[key], [], types)
+        op.attributes[marks.SIZE] = ir.StringAttr.get(node.symbol.name)
         scope.bind(node.symbol, op.result)
         return op
 

@@ -1,7 +1,8 @@
 """Random operators.
 
-A number is a hash of the seed, the element's offset and the counters of the loops around it. So no
-state is kept: every run gives the same numbers, with any number of threads.
+A number is a hash of a key and the element's offset, so threads have no generator to share. Without
+a seed, the key comes from the system. With one, it is a hash of the seed, the number of runs that
+the context has finished and the counters of the loops around the node.
 """
 
 import math
@@ -15,6 +16,7 @@ from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.cumulative import accumulated
 from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.registry import Result, operator
+from occ.ir.graph import Draw
 from occ.ir.index import Dim, Shape, flatten
 from occ.ir.scalar import Scalar, Tensor, apply, cast, const, less, select
 from occ.ir.semantics import F32, F64, I64, U64
@@ -22,21 +24,22 @@ from occ.ir.semantics import F32, F64, I64, U64
 
 def _mixed(key: Scalar, counter: Dim) -> Scalar:
     """Output number `counter` of the SplitMix64 generator that starts from `key`."""
-    x = key + cast(counter + 1, U64) * 0x9E3779B97F4A7C15
+    x = key + (cast(counter, U64) + 1) * 0x9E3779B97F4A7C15
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB
     return x ^ (x >> 31)
 
 
 def _uniform_source(node: Node) -> Callable[[Dim], Scalar]:
-    """A function from a counter to a float64 in [0, 1). Nodes without a seed are independent."""
+    """A function from a counter to a float64 in [0, 1)."""
+    build, drawn = node.build, node.build.fresh_symbol(signed=True)
+    build.add(Draw(drawn, node.has("seed"), sources=build.sources))
     if node.has("seed"):
-        seed = int(np.float32(node.real("seed")).view(np.uint32))
+        key: Scalar = const(int(np.float32(node.real("seed")).view(np.uint32)), U64)
+        for counter in drawn, *build.loop_counters:
+            key = _mixed(key, counter)
     else:
-        seed = 2**32 + next(node.build.unseeded)
-    key = _mixed(const(seed, U64), 0)
-    for counter in node.build.loop_counters:
-        key = _mixed(key, counter)
+        key = cast(drawn, U64)
     return lambda counter: cast(cast(_mixed(key, counter) >> 11, I64), F64) * 2.0**-53
 
 

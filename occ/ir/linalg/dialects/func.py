@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from occ.ir.graph import Compute, Kernel, Node
+from occ.ir.graph import Compute, Draw, Kernel, Node
 from occ.ir.linalg import marks
 from occ.ir.linalg.foreign import read_foreign_call
 from occ.ir.linalg.reader import OpReader, Reader
 from occ.ir.linalg.values import Item, Unsupported, View
 from occ.ir.mlir import Operation
+from occ.ir.scalar import from_index
 
 
 def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
@@ -16,6 +17,8 @@ def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
     place, name = reader.place, op.attributes["callee"].value
     function = reader.constants.symbols[name].operation
     blocks, arguments = function.regions[0].blocks, list(map(reader.item, op.operands))
+    if (kind := marks.text(function.attributes, marks.DRAW)) is not None:
+        return [_read_draw(reader, op, kind == "seeded")]
     if not len(blocks):
         raise reader.error(f"@{name} is declared but not defined")
     if marks.FOREIGN in function.attributes and place.loops is None:
@@ -33,6 +36,14 @@ def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
         name = marks.text(function.attributes, marks.KERNEL) or name
         nodes[first:] = _group(name, nodes[first:], results, reader.sources())
     return results
+
+
+def _read_draw(reader: Reader, op: Operation, is_seeded: bool) -> Item:
+    if reader.place.loops is not None:
+        raise Unsupported
+    symbol = reader.new_symbol(marks.text(op.attributes, marks.SIZE), signed=True)
+    reader.add(Draw(symbol, is_seeded))
+    return from_index(symbol)
 
 
 def _group(

@@ -1,6 +1,7 @@
 """Definitions of the operators that ONNX Runtime's optimisers and quantisers put into models.
 
-An operand is `name:type`. Its type is T unless given, and a `?` makes it optional.
+An operand is `name:type`. Its type is T unless given, and a `?` makes it optional. Everything that
+ONNX Runtime defines is listed, so that what a lowering lacks is refused by name, and only if used.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ _REALS = ("float", "float16", "bfloat16", "double")
 _BYTES = ("uint8", "int8")
 _TYPES = {"T": _REALS, "Q": _BYTES, "R": _BYTES, "P": (*_BYTES, "int4", "uint4")}
 _TYPES |= {"I": ("int32", "int64"), "Z": (*_REALS, "uint8"), "F": ("float",), "N": ("int32",)}
+_TYPES |= {"V": _REALS}
 
 _NORM = {"axis": -1, "epsilon": 1e-5, "stash_type": 1}
 _SKIP_NORM = {"axis": -1, "epsilon": 1e-12}
@@ -28,8 +30,8 @@ _QUANTIZED_BINARY = _QUANTIZED.format("A") + _QUANTIZED.format("B") + "C_scale:F
 # The inputs, the outputs, and the attributes with their defaults.
 Definition = tuple[str, str, Mapping[str, object]]
 _DEFAULT_DOMAIN: dict[str, Definition] = {
-    "LayerNormalization": ("X scale bias?", "Y mean?:F inverse?:F", _NORM),  # before opset 17
-    "SimplifiedLayerNormalization": ("X scale", "Y", _NORM),
+    "LayerNormalization": ("X scale:V bias?:V", "Y:V mean?:F inverse?:F", _NORM),  # before 17
+    "SimplifiedLayerNormalization": ("X scale:V", "Y:V inverse?:F", _NORM),
 }
 _MICROSOFT: dict[str, Definition] = {
     "Gelu": ("X", "Y", {}),
@@ -45,31 +47,38 @@ _MICROSOFT: dict[str, Definition] = {
     ),
     "FusedMatMul": ("A B", "Y", {**_PRODUCT, "transBatchA": 0, "transBatchB": 0}),
     "Attention": (
-        "X weights bias? mask?:N past? attention_bias?",
+        "X weights bias? mask?:N past? attention_bias? past_sequence_length?:N",
         "Y present?",
-        {**_MASKED_HEADS, "qkv_hidden_sizes": [0, 0, 0]},
+        {**_MASKED_HEADS, "qkv_hidden_sizes": [0, 0, 0], "past_present_share_buffer": 0}
+        | {"do_rotary": 0, "rotary_embedding_dim": 0},
     ),
     "MultiHeadAttention": (
-        "query key value bias? mask?:N attention_bias? past_key? past_value?",
-        "Y present_key? present_value?",
+        "query key value bias? mask?:N attention_bias? past_key? past_value?"
+        " past_sequence_length?:N cache_indirection?:N",
+        "Y present_key? present_value? qk?",
         _MASKED_HEADS,
     ),
     "GroupQueryAttention": (
         "query key? value? past_key? past_value? seqlens_k:N total_length:N cos_cache? sin_cache?"
-        " position_ids?:I attention_bias?",
-        "Y present_key? present_value?",
-        {**_HEADS, "kv_num_heads": 0, "softcap": 0.0, "local_window_size": -1}
-        | {"do_rotary": 0, "rotary_interleaved": 0, "smooth_softmax": -1},
+        " position_ids?:I attention_bias? head_sink? k_scale?:F v_scale?:F q_norm_weight?"
+        " k_norm_weight? query_seqlens?:N",
+        "Y present_key? present_value? qk?",
+        {**_HEADS, "kv_num_heads": 0, "softcap": 0.0, "smooth_softmax": -1, "qk_output": 0}
+        | {"causal": 1, "local_window_size": -1, "sliding_window_cache": 0}
+        | {"do_rotary": 0, "rotary_interleaved": 0}
+        | {"k_quant_type": "NONE", "v_quant_type": "NONE", "kv_cache_bit_width": 0}
+        | {"qk_norm_epsilon": 1e-6, "q_norm_epsilon": 1e-6, "k_norm_epsilon": 1e-6},
     ),
     "RotaryEmbedding": (
         "X position_ids:I cos_cache sin_cache",
         "Y",
-        {"interleaved": 0, "num_heads": 0, "rotary_embedding_dim": 0, "scale": 1.0},
+        {"interleaved": 0, "num_heads": 0, "rotary_embedding_dim": 0, "scale": 1.0}
+        | {"is_packed_batching": 0},
     ),
     "MatMulNBits": (
         "A B:Q scales zero_points?:Z g_idx?:N bias?",
         "Y",
-        {"K": 0, "N": 0, "bits": 4, "block_size": 0, "accuracy_level": 0},
+        {"K": 0, "N": 0, "bits": 4, "block_size": 0, "accuracy_level": 0, "weight_prepacked": 0},
     ),
     "GatherBlockQuantized": (
         "data:P indices:I scales zero_points?:P",

@@ -125,6 +125,7 @@ class Scope:
         domain = domain_of(node)
         opset = self.opsets.get(domain, 0)
         schema = find_schema(domain, node.op_type, opset)
+        inputs = schema.without_empty_extras(inputs) if schema else inputs
         bound = schema.check(node, inputs) if schema else {}
         if (lowering := find_lowering(domain, node.op_type, opset)) is not None:
             results = self._lower(lowering, Node(node, inputs, schema, self))
@@ -150,8 +151,7 @@ class Scope:
 
     def _lower(self, lowering: Lowering, node: Node) -> Sequence[Result | None]:
         results = lowering(node, *(x.tensor if isinstance(x, Value) else x for x in node.inputs))
-        if node.unread:
-            raise OccError(f"attribute {min(node.unread)!r} is not supported")
+        node.refuse_unread_attributes()
         return results[: node.output_count] if isinstance(results, Sequence) else [results]
 
     def _typed(

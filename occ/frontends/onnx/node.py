@@ -33,7 +33,8 @@ class Subgraph:
 class Node:
     """An attribute that is absent has the schema's default, or else the one that is passed.
 
-    It is an error for the model to set an attribute that the lowering does not read.
+    It is an error for the model to set an attribute that the lowering does not read, unless it
+    sets it to its default.
     """
 
     def __init__(
@@ -49,7 +50,20 @@ class Node:
         self.output_count = len(proto.output)
         self._schema, self._scope = schema, scope
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
-        self.unread = set(self._attributes)
+        self._unread = set(self._attributes)
+
+    def refuse_unread_attributes(self) -> None:
+        for name in sorted(self._unread):
+            if (value := self.attribute(name)) != self._default(name):
+                shown = f" at {_text(value)}" if isinstance(value, bytes | int) else ""
+                raise OccError(f"attribute {name!r} is not supported{shown}")
+
+    def refuse_inputs(self, *names: str) -> None:
+        """For optional inputs that the lowering lacks."""
+        assert self._schema is not None
+        for formal, value in zip(self._schema.definition.inputs, self.inputs):
+            if formal.name in names and value is not None:
+                raise OccError(f"its input {formal.name} is not supported")
 
     def wants(self, output: int) -> bool:
         return output < self.output_count and bool(self.proto.output[output])
@@ -64,7 +78,7 @@ class Node:
 
     def ignore(self, *names: str) -> None:
         """For attributes that cannot change the result."""
-        self.unread.difference_update(names)
+        self._unread.difference_update(names)
 
     def integer(self, name: str, default: int | None = None) -> int:
         return self.attribute(name, default)
@@ -121,15 +135,20 @@ class Node:
         return self.integers(name) if self.has(name) else None
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        self.unread.discard(name)
+        self._unread.discard(name)
         if name in self._attributes:
             return onnx.helper.get_attribute_value(self._attributes[name])
-        declared = self._schema.attributes.get(name) if self._schema else None
-        if declared is not None and declared.default_value.type:
-            return onnx.helper.get_attribute_value(declared.default_value)
+        if (declared := self._default(name)) is not None:
+            return declared
         if default is None:
             raise OccError(f"attribute {name!r} is missing")
         return default
+
+    def _default(self, name: str) -> Any:
+        declared = self._schema.attributes.get(name) if self._schema else None
+        if declared is None or not declared.default_value.type:
+            return None
+        return onnx.helper.get_attribute_value(declared.default_value)
 
 
 def normal_axis(axis: int, rank: int) -> int:
@@ -148,5 +167,5 @@ def normal_axes(axes: Shape, rank: int) -> tuple[int, ...]:
     return normal
 
 
-def _text(value: str | bytes) -> str:
-    return value if isinstance(value, str) else value.decode(errors="replace")
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -36,11 +36,18 @@ class Schema:
     def output(self, position: int) -> Parameter:
         return self._outputs[min(position, len(self._outputs) - 1)]
 
+    def without_empty_extras(self, inputs: Sequence[AnyValue | None]) -> Sequence[AnyValue | None]:
+        """ONNX Runtime's operators gain inputs without a new version. Tools write them as empty."""
+        most = self.definition.max_input
+        return inputs[:most] if all(x is None for x in inputs[most:]) else inputs
+
     def check(self, node: onnx.NodeProto, inputs: Sequence[AnyValue | None]) -> dict[str, AnyValue]:
         """Returns an input for each type variable that the inputs bind."""
         definition = self.definition
         _check_count("inputs", len(inputs), definition.min_input, definition.max_input)
-        _check_count("outputs", len(node.output), definition.min_output, definition.max_output)
+        most = definition.max_output
+        outputs = node.output if any(node.output[most:]) else node.output[:most]
+        _check_count("outputs", len(outputs), definition.min_output, most)
         for attribute in node.attribute:
             if (declared := self.attributes.get(attribute.name)) is None:
                 raise OccError(f"it has no attribute {attribute.name!r} at this opset")

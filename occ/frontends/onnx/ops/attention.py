@@ -61,31 +61,15 @@ def attend(
     cap: float = 0,
 ) -> tuple[Tensor, list[Tensor]]:
     """The result, and the scores once scaled, capped, masked and normalised."""
-    build, (batch, heads, queries, depth) = node.build, q.shape
-    require_shape(build, k, (batch, None, None, depth), "K")
-    require_shape(build, v, (*k.shape[:3], None), "V")
-    build.check(less(0, k.shape[1]), "K has no heads")
-    share, keys = equal_share(build, heads, k.shape[1], "query heads"), k.shape[2]
-    products = build.reduce(
-        (batch, heads, queries, keys),
-        (depth,),
-        "add",
-        lambda i, d: q[(*i[:3], *d)] * k[i[0], i[1] // share, i[3], d[0]],
-    )
-    factor = 1 / apply("sqrt", cast(depth, q.dtype)) if scale is None else scale
-    scores = capped = build.map(lambda x: x * factor, products)
+    build = node.build
+    scores = capped = scaled_scores(build, q, k, scale)
     if cap > 0:
         capped = build.map(lambda x: apply("tanh", x / cap) * cap, scores)
     logits = _masked(build, capped, bias and build.broadcast_to(bias, scores.shape), is_visible)
     weights = softmax_along(build, _widened(node, logits), [3])
     if weights.dtype != q.dtype:
         weights = build.map(lambda x: cast(x, q.dtype), weights)
-    y = build.reduce(
-        (batch, heads, queries, v.shape[3]),
-        (keys,),
-        "add",
-        lambda i, t: weights[(*i[:3], *t)] * cast(v[i[0], i[1] // share, t[0], i[3]], q.dtype),
-    )
+    y = weighted_values(build, weights, k, v)
     largest = build.reduce_axes(logits, [3], "max")
 
     def unless_blind(x: Tensor) -> Tensor:
@@ -93,6 +77,33 @@ def attend(
         return build.map(lambda x, largest: select(equal(largest, -np.inf), 0, x), x, largest)
 
     return unless_blind(y), [scores, capped, logits, unless_blind(weights)]
+
+
+def scaled_scores(build: Builder, q: Tensor, k: Tensor, scale: float | None) -> Tensor:
+    """The axes are (batch, head, query, key). Neighbouring heads may share their keys."""
+    batch, heads, queries, depth = q.shape
+    require_shape(build, k, (batch, None, None, depth), "K")
+    build.check(less(0, k.shape[1]), "K has no heads")
+    share = equal_share(build, heads, k.shape[1], "query heads")
+    products = build.reduce(
+        (batch, heads, queries, k.shape[2]),
+        (depth,),
+        "add",
+        lambda i, d: q[(*i[:3], *d)] * k[i[0], i[1] // share, i[3], d[0]],
+    )
+    factor = 1 / apply("sqrt", cast(depth, q.dtype)) if scale is None else scale
+    return build.map(lambda x: x * factor, products)
+
+
+def weighted_values(build: Builder, weights: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    require_shape(build, v, (*k.shape[:3], None), "V")
+    share, dtype = weights.shape[1] // k.shape[1], weights.dtype
+    return build.reduce(
+        (*weights.shape[:3], v.shape[3]),
+        weights.shape[3:],
+        "add",
+        lambda i, t: weights[(*i[:3], *t)] * cast(v[i[0], i[1] // share, t[0], i[3]], dtype),
+    )
 
 
 def split_heads(node: Node, x: Tensor, count: str) -> Tensor:

@@ -1,5 +1,6 @@
 """The activations, normalisations and products that ONNX Runtime's optimiser fuses."""
 
+from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import exact_gelu, swish, tanh_gelu
@@ -7,8 +8,9 @@ from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.frontends.onnx.ops.normalization import layer_normalization, rms_normalization
 from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.registry import Result, operator
-from occ.ir.scalar import Tensor, cast, from_index
-from occ.ir.semantics import I32
+from occ.ir.index import Dim
+from occ.ir.scalar import Tensor, cast, equal, from_index
+from occ.ir.semantics import I32, I64, U64
 
 operator("QuickGelu", domain=MICROSOFT)(swish)
 operator("SimplifiedLayerNormalization")(rms_normalization)
@@ -19,6 +21,13 @@ def plus(node: Node, x: Tensor, *terms: Tensor | None) -> Tensor:
     for term in filter(None, terms):
         x = node.build.map(lambda a, b: a + b, x, node.build.broadcast_to(term, x.shape))
     return x
+
+
+def check_rows(build: Builder, rows: Tensor, count: Dim) -> None:
+    """In these operators, a negative index does not count from the end."""
+    worst = build.reduce((), rows.shape, "max", lambda _, k: cast(cast(rows[k], I64), U64))[()]
+    fits = (worst < count) | equal(rows.size, 0)
+    build.check(fits, "index {} is out of range for a table of {} rows", worst, count)
 
 
 @operator("Gelu", "BiasGelu", "FastGelu", domain=MICROSOFT)
@@ -63,9 +72,9 @@ def embed_and_normalize(
 ) -> list[Result | None]:
     def rows(table: Tensor, chosen: Tensor) -> Tensor:
         require_shape(build, table, (None, None), "an embedding")
-        row = build.check_indices(chosen, table.shape[0])
+        check_rows(build, chosen, table.shape[0])
         shape = (*chosen.shape, table.shape[1])
-        return build.compute(shape, lambda i: table[row(chosen[i[:-1]]), i[-1]])
+        return build.compute(shape, lambda i: table[chosen[i[:-1]], i[-1]])
 
     build = node.build
     node.ignore("mask_index_type")
@@ -75,7 +84,7 @@ def embed_and_normalize(
     total = plus(node, rows(words, ids), rows(positions, places), kinds)
     marks = build.broadcast_to(mask or build.full((), 0, I32), ids.shape)
     lengths = build.reduce(
-        ids.shape[:1], ids.shape[1:], "add", lambda i, k: cast(marks[i[0], k[0]] > 0, I32)
+        ids.shape[:1], ids.shape[1:], "add", lambda i, k: cast(equal(marks[i[0], k[0]], 1), I32)
     )
     return [layer_normalization(node, total, gamma, beta)[0], lengths, total]
 

@@ -1,7 +1,7 @@
 """The operators that ONNX Runtime's quantisers add to the standard ones."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import replaced
+from occ.frontends.onnx.builder import from_end, replaced
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import leaky_relu, sigmoid
@@ -10,11 +10,10 @@ from occ.frontends.onnx.ops.integer_products import Matrices, requantized
 from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.ops.quantization import quantize_dynamically, quantized
-from occ.frontends.onnx.ops.reductions import mean_along
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Shape, ceildiv, product
-from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal
-from occ.ir.semantics import F32, I32, U8
+from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, when, within
+from occ.ir.semantics import F32, I32, I64, U8
 
 
 def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:
@@ -44,14 +43,13 @@ def matmul_n_bits(
     b: Tensor,
     scales: Tensor,
     zeros: Tensor | None = None,
-    groups: Tensor | None = None,
+    _: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
     build, (bits, block) = node.build, _read_blocking(node)
     node.ignore("accuracy_level")  # the least that the model will accept
     depth, columns = build.shape((node.integer("K"), node.integer("N")))
-    if groups is not None:
-        raise OccError("its input g_idx is not supported")
+    node.refuse_inputs("g_idx")
     blocks = ceildiv(depth, block)
     codes = _shaped(node, b, (columns, blocks * block * bits // 8), "B")
     scales = _shaped(node, scales, (columns, blocks), "the scales")
@@ -75,6 +73,7 @@ def matmul_n_bits(
 def gather_blocks(
     node: Node, x: Tensor, indices: Tensor, scales: Tensor, zeros: Tensor | None = None
 ) -> Tensor:
+    """Unlike Gather, it gives zeros for an index that is out of range."""
     build, (bits, block) = node.build, _read_blocking(node)
     axis, blocked = (node.axis(x.rank, name=f"{name}_axis") for name in ("gather", "quantize"))
     is_packed = node.input_type(0).name == "uint8"
@@ -84,17 +83,18 @@ def gather_blocks(
     require_shape(build, scales, blocks, "the scales")
     if zeros is not None:
         require_shape(build, zeros, (*blocks[:-1], ceildiv(blocks[-1], each)), "the zero points")
-    row = build.check_indices(indices, whole[axis])
 
     def code(codes: Tensor, i: Shape) -> Scalar:
         return _unpacked(codes, i, bits) if is_packed else cast(codes[i], I32)
 
     def element(i: Shape) -> Scalar:
         end = axis + indices.rank
-        source = (*i[:axis], as_index(row(indices[i[axis:end]])), *i[end:])
+        row = from_end(cast(indices[i[axis:end]], I64), whole[axis])
+        source = (*i[:axis], as_index(row), *i[end:])
         place = replaced(source, blocked, source[blocked] // block)
         zero = code(zeros, place) if zeros else 2 ** (bits - 1) * is_packed
-        return cast(code(x, source) - zero, scales.dtype) * scales[place]
+        value = cast(code(x, source) - zero, scales.dtype) * scales[place]
+        return when(within(row, whole[axis]), value, 0)
 
     return build.compute(replaced(whole, axis, *indices.shape), element)
 
@@ -111,8 +111,9 @@ def scaled_integer_product(
     bias: Tensor | None = None,
 ) -> Tensor:
     operands = Matrices(node.build, a, b)
-    parts = operands.product(a_zero, b_zero), operands.by_row(a_scale), operands.by_column(b_scale)
-    y = node.build.map(lambda total, a, b: cast(total, a.dtype) * (a * b), *parts)
+    sums = operands.product(a_zero, b_zero)
+    scales = node.build.broadcast_to(a_scale, sums.shape), operands.by_column(b_scale)
+    y = node.build.map(lambda total, a, b: cast(total, a.dtype) * (a * b), sums, *scales)
     return plus(node, operands.squeezed(y), bias)
 
 
@@ -147,9 +148,13 @@ def quantized_gemm(node: Node, *inputs: Tensor) -> Result:
     return requantized(build, sums, scales, y_scale, y_zero, node.input_type(8))
 
 
+def _read_scale(node: Node, scale: Tensor, zero: Tensor | None = None) -> tuple[Scalar, Scalar]:
+    middle = node.build.item(zero, "a zero point") if zero else 0
+    return node.build.item(scale, "a scale"), cast(middle, F32)
+
+
 def _real(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
-    step = node.build.item(scale, "a scale")
-    middle = cast(node.build.item(zero, "a zero point") if zero else 0, F32)
+    step, middle = _read_scale(node, scale, zero)
     return node.build.map(lambda x: (cast(x, F32) - middle) * step, x)
 
 
@@ -161,9 +166,11 @@ def _stored(node: Node, y: Tensor, scale: Tensor, zero: Tensor | None = None) ->
 
 @operator("QLinearAdd", "QLinearMul", domain=MICROSOFT)
 def quantized_binary(node: Node, *inputs: Tensor) -> Tensor:
+    """The zero point is added before rounding, which decides the ties."""
     combine = Scalar.__add__ if node.op_type == "QLinearAdd" else Scalar.__mul__
     y = node.build.map(combine, _real(node, *inputs[:3]), _real(node, *inputs[3:6]))
-    return _stored(node, y, *inputs[6:])
+    step, middle = _read_scale(node, *inputs[6:])
+    return node.build.map(lambda y: quantized(y / step + middle, None, node.input_type(0)), y)
 
 
 @operator("QLinearSigmoid", domain=MICROSOFT)
@@ -177,7 +184,16 @@ def quantized_leaky_relu(node: Node, *inputs: Tensor) -> Tensor:
 
 
 @operator("QLinearGlobalAveragePool", domain=MICROSOFT)
-def quantized_average(node: Node, *inputs: Tensor) -> Tensor:
-    require_rank(x := _real(node, *inputs[:3]), 2)
+def quantized_average(
+    node: Node, x: Tensor, scale: Tensor, zero: Tensor | None, *output: Tensor
+) -> Tensor:
+    """The sum is of integers, and is scaled once."""
+    require_rank(x, 2)
+    build, (step, middle) = node.build, _read_scale(node, scale, zero)
     axes = range(1, x.rank - 1) if node.flag("channels_last") else range(2, x.rank)
-    return _stored(node, mean_along(node.build, x, axes), *inputs[3:])
+    sums = build.reduce_axes(build.map(lambda x: cast(x, I32) - cast(middle, I32), x), axes, "add")
+    new_step, new_middle = _read_scale(node, *output)
+    factor = step / (new_step * product([x.shape[axis] for axis in axes]))
+    return build.map(
+        lambda n: quantized(cast(n, F32) * factor, new_middle, node.input_type(0)), sums
+    )

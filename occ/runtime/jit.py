@@ -155,9 +155,13 @@ class _Code:
 @cache
 def _load_runtime() -> llvm.ExecutionEngine:
     """Loads the C runtime, once for all models, and tells the JIT's linker of its functions."""
-    tools = Toolchain(TargetArch.detect_host())
-    engine = _compact_engine(llvm.parse_assembly("", llvm.create_context()), _model_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(tools.runtime_object().read_bytes()))
+    tools, machine = Toolchain(TargetArch.detect_host()), _model_machine()
+    if _lacks_branch_stubs():
+        code = machine.emit_object(llvm.parse_assembly(tools.runtime_ir(), llvm.create_context()))
+    else:
+        code = tools.runtime_object().read_bytes()
+    engine = _compact_engine(llvm.parse_assembly("", llvm.create_context()), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     for name in re.findall(r"^define hidden [^@]*@(\w+)", tools.runtime_ir(), re.MULTILINE):
         llvm.add_symbol(name, engine.get_function_address(name))
@@ -183,7 +187,18 @@ def _general_machine() -> llvm.TargetMachine:
 
 def _model_machine() -> llvm.TargetMachine:
     """Makes the code that a library would have. A model's functions name their own CPU."""
-    return _native_target().create_target_machine(reloc="pic", codemodel="small", jit=True)
+    model = "large" if _lacks_branch_stubs() else "small"
+    return _native_target().create_target_machine(reloc="pic", codemodel=model, jit=True)
+
+
+def _lacks_branch_stubs() -> bool:
+    """Whether the JIT's linker would abort on a direct call to a function over 128 MB away.
+
+    On Mach-O, the large code model is the small one but for going through the GOT. That covers
+    the calls that LLVM itself adds, such as memcpy's.
+    """
+    host = TargetArch.detect_host()
+    return (host.arch, host.os) == ("aarch64", "macos")
 
 
 def _compact_engine(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> llvm.ExecutionEngine:

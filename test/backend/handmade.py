@@ -132,5 +132,5 @@ def run(*command, **options):
     """The output of a command that must succeed without a warning."""
     command = [tool(str(command[0])), *command[1:]]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done.stdout

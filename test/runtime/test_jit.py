@@ -1,6 +1,13 @@
+import os
+import sys
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
+from backend.handmade import run
+from frontends.onnx.harness import floats, text_model
 
 from occ.errors import OccError
 from occ.runtime import JITExecutor
@@ -76,3 +83,34 @@ def test_sixteen_bit_conversions(name, dtype):
     for source, wide in ("float", values), ("double", values.astype(np.float64)):
         narrow = convert("fptrunc", source, name, wide, dtype)
         np.testing.assert_array_equal(narrow.astype(np.float32), expected)
+
+
+# It calls the runtime, and LLVM adds calls of its own for the remainder and for the loop's copies.
+CALLS_FAR = """g (float[N, 24] x, float[24, 24] w, int64 turns) => (y) {
+    product = MatMul(x, w)
+    divisor = Constant<value_float = 0.75>()
+    rest = Mod<fmod = 1>(x, divisor)
+    total = Loop(turns, "", rest) <body = b (int64 i, bool go, float[N, 24] a) => (on, next) {
+        on = Identity(go)
+        next = Add(a, product)
+    }>
+    y = Relu(total)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("target", "triple"),
+    [("apple-m1", "arm64-apple-darwin23.0.0"), ("aarch64", "aarch64-unknown-linux-gnu")],
+)
+def test_arm_hosts_reach_far_functions(tmp_path, target, triple):
+    if sys.platform == "darwin" and "linux" in triple:
+        pytest.skip("LLVM on a Mac strips the underscores of ELF's names too")
+    x, w = floats(7, 24), floats(24, 24)
+    onnx.save(text_model(CALLS_FAR), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", x=x, w=w, turns=2)
+    script = Path(__file__).with_name("far_jit.py")
+    environment = os.environ | {"PYTHONPATH": str(script.parents[1])}
+    arguments = target, triple, "m.onnx", "in.npz", "out.npz"
+    run(sys.executable, script, *arguments, cwd=tmp_path, env=environment)
+    error = np.load(tmp_path / "out.npz")["y"] - np.maximum(np.fmod(x, 0.75) + 2 * x @ w, 0)
+    assert (np.abs(error) < 1e-6 * (1 + 2 * np.abs(x) @ np.abs(w))).all()

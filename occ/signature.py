@@ -37,4 +37,4 @@ class MemoryPlan:
     slots: int  # growable buffers, for tensors whose size is known only at run time
     sizes: int  # entries in the table of run-time integers; the signature's symbols come first
     weights: tuple[str, ...]  # the names of the weights, in the order of the weight section
-    messages: tuple[str, ...]  # of failed checks; each `{}` stands for a run-time integer
+    messages: tuple[str, ...]  # of failed checks; see `occ.ir.messages.template`

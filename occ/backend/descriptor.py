@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from occ.backend.artifact import Artifact
 from occ.backend.kernels import main_symbol
 from occ.backend.llvm_text import quoted
+from occ.ir.messages import shown
 from occ.runtime import binary
 from occ.runtime.element_types import element_type
 from occ.runtime.metadata import Metadata, describe_shape
@@ -99,7 +100,7 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
 
     def tensor(spec: TensorSpec, dims: _Symbol | None) -> Sequence[_Field]:
         element = element_type(spec.dtype)
-        names = spec.name, element.name, describe_shape(spec.shape)
+        names = shown(spec.name), element.name, shown(describe_shape(spec.shape))
         return *names, spec.dtype, element.size, len(spec.shape), dims
 
     def input_tensor(spec: TensorSpec) -> Sequence[_Field]:
@@ -119,7 +120,7 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     model = constants.record(
         *constants.table([input_tensor(spec) for spec in signature.inputs]),
         *constants.table([tensor(spec, None) for spec in signature.outputs]),
-        *constants.table([[symbol] for symbol in symbols]),
+        *constants.table([[shown(symbol)] for symbol in symbols]),
         *constants.table([variant(index) for index in range(len(variants))]),
         None if weights.file_name else _Symbol(f"@{WEIGHTS_SYMBOL}"),
         *(weights.file_name, weights.header, weights.size),

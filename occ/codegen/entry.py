@@ -32,6 +32,7 @@ from occ.ir.graph import (
     Update,
 )
 from occ.ir.index import Dim, Expr, Symbol
+from occ.ir.messages import template
 from occ.ir.mlir import Module, Value, ir
 from occ.ir.names import UniqueNames
 from occ.ir.patterns import is_reshape
@@ -118,7 +119,7 @@ class Entry:
         """Only a context's first run takes these steps. Its table of sizes starts as zeros."""
         if all(map(self._is_free, nodes)):
             return
-        done = index.symbol("%prologue_done")
+        done = index.symbol("%prologue_done", signed=True)  # unlike any dimension of that name
         self.sizes[done] = len(self.sizes)
 
         def emit_prologue() -> None:
@@ -212,7 +213,7 @@ class Entry:
         elif isinstance(node, Draw):
             self.set_size(node.symbol, runtime_calls.draw(self.context, node.is_seeded))
         elif isinstance(node, Check):
-            message = f"{node.sources[0]}: {node.message}" if node.sources else node.message
+            message = template(next(iter(node.sources), None), node.message, len(node.values))
             self.code.branch(
                 self._evaluate(~node.condition),
                 lambda: self.fail(message, [self._evaluate(x) for x in node.values]),

@@ -19,6 +19,7 @@ from occ.ir.graph import Foreign
 from occ.ir.linalg import marks
 from occ.ir.linalg.generic import create_generic
 from occ.ir.linalg.symbols import move_symbols
+from occ.ir.messages import template
 from occ.ir.mlir import Module, Operation, PassManager, Type, Value, ir
 
 if TYPE_CHECKING:
@@ -185,7 +186,7 @@ def _use_context(
         results: list[Value] = []
         with ir.InsertionPoint(op):
             if op.name == "cf.assert":
-                _fail_unless(entry, context, op.operands[0], f"{place}: {_cause(op)}")
+                _fail_unless(entry, context, op.operands[0], template(place, _cause(op)))
             elif op.name == "memref.alloc":
                 results = [_allocate(context, op, block, place)]
             elif op.name == "memref.dealloc":
@@ -207,7 +208,7 @@ def _cause(assertion: Operation) -> str:
     message = assertion.attributes["msg"].value
     if message.startswith("ERROR: Runtime op verification failed"):
         message = message.partition("^ ")[2].partition("\n")[0]
-    return message.replace("{}", "{ }")
+    return message
 
 
 def _fail_unless(entry: Entry, context: Value, condition: Value, message: str) -> None:

@@ -216,7 +216,7 @@ def _interface(
         with blame(f"{stem} {name!r}"):
             infos.append(onnx.ValueInfoProto(name=name, type=_type(type)))
             named = marks.text(own, spelling.DIMENSION_NAMES) or ""
-            for axis, symbol in re.findall(r"(\d+):(.*?)(?=,\d+:|$)", named):
+            for axis, symbol in re.findall(r"(\d+):(.*?)(?=,\d+:|\Z)", named, re.DOTALL):
                 if not (dim := infos[-1].type.tensor_type.shape.dim[int(axis)]).ListFields():
                     dim.dim_param = symbol
     return infos

@@ -65,7 +65,6 @@ def _read_assert(reader: Reader, op: Operation) -> None:
     message = op.attributes["msg"].value
     values = reader.place.shown[: min(message.count("{}"), 2)]
     reader.update(shown=())
-    message = "{}".join(part.replace("{}", "{ }") for part in message.split("{}", len(values)))
     reader.check(reader.scalar(op.operands[0]), message, values)
 
 

@@ -1,5 +1,6 @@
 """What this machine is."""
 
+import ctypes
 import platform
 import sys
 
@@ -8,6 +9,8 @@ from occ.targets import tables
 
 _ARCHES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _SYSTEMS = {"linux": "linux", "darwin": "macos"}
+_AT_HWCAP = {1: 16, 2: 26}
+_PR_SVE_GET_VL, _PR_SVE_VL_LEN_MASK = 51, 0xFFFF
 
 
 def host_arch() -> str | None:
@@ -31,13 +34,43 @@ def host_spelling() -> str:
     cpu = llvm.get_host_cpu_name()
     if tables.cpus().get(cpu, {}).get("arch") != arch:
         cpu = "apple-m1" if (arch, os) == ("aarch64", "macos") else tables.BASELINE_CPU[arch]
-    try:
+    if arch == "x86_64":
         reported = llvm.get_host_cpu_features()
-    except RuntimeError:  # LLVM has no feature probe on Apple chips, whose names say it all
-        reported = {}
+    else:  # LLVM asks the system for few of ARM's features, and on a Mac for none
+        reported = _linux_arm_features(cpu) if os == "linux" else _macos_arm_features()
     # A hypervisor may mask features off, or name an old CPU and pass newer features through.
     # Removals come last, so that they also remove what depends on them.
     known = [name for name in tables.features(arch) if name in reported]
     added = [f":+{name}" for name in known if reported[name]]
     removed = [f":-{name}" for name in known if not reported[name]]
     return "".join([f"{cpu}:{os}", *added, *removed])
+
+
+def _linux_arm_features(cpu: str) -> dict[str, bool]:
+    """As the runtime will check them. SVE counts only with vectors as long as the CPU's own."""
+    libc = ctypes.CDLL(None)
+    libc.getauxval.argtypes, libc.getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
+    found = {}
+    for name, feature in tables.features("aarch64").items():
+        if "hwcap" in feature:
+            word, bit = feature["hwcap"]
+            found[name] = bool(libc.getauxval(_AT_HWCAP[word]) >> bit & 1)
+    if found["sve"]:
+        length = max(libc.prctl(_PR_SVE_GET_VL, 0, 0, 0, 0), 0) & _PR_SVE_VL_LEN_MASK
+        found["sve"] = length >= tables.cpus()[cpu].get("sve_bytes", 16)
+    return found
+
+
+def _macos_arm_features() -> dict[str, bool]:
+    """Those that an M1 lacks. macOS 11 has no keys for the ones that it has."""
+    libc, given = ctypes.CDLL(None), tables.cpus()["apple-m1"]["features"]
+    found = {}
+    for name, feature in tables.features("aarch64").items():
+        if name not in tables.with_implied("aarch64", given):
+            key, value = f"hw.optional.arm.{feature['sysctl']}".encode(), ctypes.c_int(0)
+            size = ctypes.c_size_t(ctypes.sizeof(value))
+            libc.sysctlbyname(
+                key, ctypes.pointer(value), ctypes.pointer(size), None, ctypes.c_size_t(0)
+            )
+            found[name] = bool(value.value)
+    return found

@@ -12,7 +12,8 @@ SOURCES = Path(occ.runtime.__file__).with_name("c")
 
 
 def program(folder, source):
-    run("cc", "-O2", "-D_GNU_SOURCE", f"-I{SOURCES}", source, "-pthread", "-o", folder / "program")
+    headers = f"-I{SOURCES}", f"-I{folder}"
+    run("cc", "-O2", "-D_GNU_SOURCE", *headers, source, "-pthread", "-o", folder / "program")
     return folder / "program"
 
 
@@ -41,3 +42,46 @@ def test_a_containers_quota(tmp_path, groups, files, cores):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert run(program(tmp_path, tmp_path / "main.c"), cwd=tmp_path) == str(cores)
+
+
+# The arguments are the keys and values that sysctl knows.
+A_MAC = """
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#undef __APPLE__
+#define __APPLE__ 1
+static char **known;
+static int sysctlbyname(const char *key, void *value, size_t *size, void *new, size_t new_size) {
+    char **each = known;
+    while (*each && strcmp(*each, key)) each += 2;
+    if (!*each) return -1;
+    if (strstr(key, "name")) strcpy(value, each[1]);
+    else *(int *)value = atoi(each[1]);
+    return 0;
+}
+#include "cores.h"
+int main(int count, char **arguments) { known = arguments + 1, printf("%d", default_threads()); }
+"""
+
+
+def test_a_mac_uses_every_level_of_fast_cores(tmp_path):
+    def threads(*levels):
+        known = {"hw.logicalcpu": sum(count for _, count in levels) or 8}
+        for number, (name, count) in enumerate(levels):
+            known |= {f"hw.perflevel{number}.logicalcpu": count}
+            known |= {f"hw.perflevel{number}.name": name} if name else {}
+        return int(run(mac, *(str(x) for pair in known.items() for x in pair)))
+
+    (tmp_path / "sys").mkdir()
+    (tmp_path / "sys/sysctl.h").touch()
+    (tmp_path / "main.c").write_text(A_MAC)
+    mac = program(tmp_path, tmp_path / "main.c")
+    assert threads(("Performance", 8), ("Efficiency", 2)) == 8
+    assert threads(("Super", 6), ("Performance", 12)) == 18
+    assert threads(("Super", 2), ("Performance", 4), ("Efficiency", 6)) == 6
+    assert threads((None, 4), (None, 4)) == 4
+    assert threads() == 8

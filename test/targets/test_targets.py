@@ -1,13 +1,15 @@
+import ctypes
 import platform
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import llvmlite.binding as llvm
 import pytest
 
 from occ.errors import UsageError
 from occ.targets import TargetArch, tables
-from occ.targets.host import host_spelling
+from occ.targets.host import host_arch, host_spelling
 
 
 @pytest.mark.parametrize(
@@ -56,28 +58,73 @@ def test_mistakes(name, message):
         TargetArch.named(name)
 
 
+@pytest.fixture
+def detect(monkeypatch):
+    """The host's spelling on a simulated machine, whose C library has the given functions."""
+
+    def spelling(system, machine, cpu, **functions):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "platform", system)
+            patch.setattr(platform, "machine", lambda: machine)
+            patch.setattr(llvm, "get_host_cpu_name", lambda: cpu)
+            patch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(**functions))
+            return TargetArch.named(host_spelling()).spelling
+
+    return spelling
+
+
 @pytest.mark.parametrize(
-    ("system", "machine", "cpu", "features", "spelling"),
+    ("cpu", "features", "spelling"),
     [
-        ("linux", "x86_64", "haswell", {"avx2": False}, "haswell:linux:-avx2"),
-        ("linux", "x86_64", "future", {"ssse3": True}, "x86-64:linux:+sse3:+ssse3"),
-        ("linux", "aarch64", "neoverse-v2", {"sve": False}, "neoverse-v2:linux:-sve:-sve2"),
-        ("linux", "aarch64", "apple-m1", {}, "apple-m1:linux"),
-        ("darwin", "arm64", "apple-m3", None, "apple-m3:macos"),
-        ("darwin", "arm64", "generic", None, "apple-m1:macos"),
+        ("haswell", {"avx2": False}, "haswell:linux:-avx2"),
+        ("haswell", {"avx2": True, "avx": False}, "haswell:linux:-avx:-avx2:-f16c:-fma"),
+        ("future", {"ssse3": True}, "x86-64:linux:+sse3:+ssse3"),
     ],
 )
-def test_detecting_a_host(monkeypatch, system, machine, cpu, features, spelling):
-    def probe():
-        if features is None:
-            raise RuntimeError
-        return features
+def test_detecting_an_x86_host(detect, monkeypatch, cpu, features, spelling):
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: features)
+    assert detect("linux", "x86_64", cpu) == spelling
 
-    monkeypatch.setattr(sys, "platform", system)
-    monkeypatch.setattr(platform, "machine", lambda: machine)
-    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: cpu)
-    monkeypatch.setattr(llvm, "get_host_cpu_features", probe)
-    assert TargetArch.named(host_spelling()).spelling == spelling
+
+@pytest.mark.skipif(host_arch() != "x86_64", reason="asks cpuid")
+def test_no_x86_feature_is_left_to_the_cpus_name():
+    assert tables.features("x86_64").keys() <= llvm.get_host_cpu_features().keys()
+
+
+# AT_HWCAP and AT_HWCAP2, as Linux gives them on these CPUs.
+CORTEX_A72, NEOVERSE_N1, NEOVERSE_V1 = (0x8FF, 0), (0x10119FFF, 0), (0xDFFFFFFF, 0x1F201)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "hwcaps", "sve_bytes", "changes"),
+    [
+        ("neoverse-n1", NEOVERSE_N1, -1, ""),
+        ("neoverse-n1", CORTEX_A72, -1, ":-dotprod:-fullfp16:-lse:-rdm"),
+        ("neoverse-v1", NEOVERSE_V1, 32, ""),
+        ("neoverse-v1", NEOVERSE_V1, 16, ":-sve"),
+        ("neoverse-v1", (NEOVERSE_V1[0], 0), 32, ":-bf16:-i8mm"),
+        ("neoverse-v2", NEOVERSE_N1, -1, ":-bf16:-fp16fml:-i8mm:-sve:-sve2"),
+        ("cortex-a72", NEOVERSE_N1, -1, ":+dotprod:+fullfp16:+lse:+rdm"),
+    ],
+)
+def test_an_arm_linux_host_has_what_its_kernel_reports(detect, cpu, hwcaps, sve_bytes, changes):
+    libc = {"getauxval": lambda key: hwcaps[(16, 26).index(key)], "prctl": lambda *_: sve_bytes}
+    assert detect("linux", "aarch64", cpu, **libc) == f"{cpu}:linux{changes}"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "reported", "spelling"),
+    [
+        ("apple-m3", [b"FEAT_I8MM", b"FEAT_BF16"], "apple-m3:macos"),
+        ("apple-m3", [], "apple-m3:macos:-bf16:-i8mm"),
+        ("generic", [b"FEAT_I8MM"], "apple-m1:macos:+i8mm"),
+    ],
+)
+def test_a_mac_has_what_its_kernel_reports(detect, cpu, reported, spelling):
+    def sysctlbyname(key, value, *_):
+        value[0] = key.removeprefix(b"hw.optional.arm.") in reported
+
+    assert detect("darwin", "arm64", cpu, sysctlbyname=sysctlbyname) == spelling
 
 
 def test_a_named_target_needs_no_llvm():

@@ -20,9 +20,19 @@ static int available_cores(void) {
     return cores < 1 ? 1 : cores;
 }
 
-// Efficiency cores are several times slower, so every kernel would wait for their last task.
+// Efficiency cores are several times slower, so every kernel would wait for their last task. The
+// levels come fastest first, and only its name tells whether a later one is fast too.
 static int default_threads(void) {
-    int cores = sysctl_int("hw.perflevel0.logicalcpu");
+    char count_key[] = "hw.perflevel0.logicalcpu", name_key[] = "hw.perflevel0.name";
+    int cores = sysctl_int(count_key), digit = sizeof "hw.perflevel" - 1;
+    for (char level = '1'; level <= '9'; level++) {
+        char name[64] = "";
+        size_t size = sizeof name;
+        count_key[digit] = name_key[digit] = level;
+        if (sysctlbyname(name_key, name, &size, NULL, 0) || !*name) break;
+        if (!memcmp(name, "Efficiency", sizeof "Efficiency" - 1)) break;
+        cores += sysctl_int(count_key);
+    }
     return cores < 1 ? available_cores() : cores;
 }
 #else

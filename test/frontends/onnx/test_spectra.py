@@ -87,8 +87,8 @@ def test_refusals(message, op_type, inputs):
         run(*node_model(op_type, *inputs))
 
 
-def test_a_negative_constant_has_the_phase_pi():
-    signal = np.full((1, 8, 1), -1, np.float32)
-    (y,) = run(*node_model("STFT", signal, np.array(4), None, np.array(4), opset=17))
-    real, imaginary = y[0, :, 0].T
-    assert (real == -4).all() and (imaginary > 0).all() and (imaginary < 1e-17).all()
+@pytest.mark.parametrize("constants", [[], [1, 3]])
+def test_the_first_and_middle_bins_of_a_real_signal_are_exactly_real(constants):
+    operands = floats(1, 60, 1) - 3, np.array(5), None, np.array(20)
+    (y,) = run(*node_model("STFT", *operands, opset=17, constants=constants))
+    assert (y[0, :, 0, 0] < 0).all() and (y[0, :, [0, 10], 1] == 0).all()

@@ -77,7 +77,7 @@ def _by_factors(build: Builder, x: Tensor, a: int, b: int, bins: int) -> Tensor:
         lambda i: _part(_times(_load(first, i[0], i[2], i[1]), _load(twiddles, *i[1:3])), i[3]),
     )
     second = transform(build, build.reshape(turned, (rows * a, b, 2)), -(-bins // a))
-    return build.compute((rows, bins, 2), lambda i: second[i[0] * a + i[1] % a, i[1] // a, i[2]])
+    return _bins(build, x, bins, lambda i: second[i[0] * a + i[1] % a, i[1] // a, i[2]])
 
 
 def _by_convolution(build: Builder, x: Tensor, bins: Dim) -> Tensor:
@@ -115,7 +115,18 @@ def _by_convolution(build: Builder, x: Tensor, bins: Dim) -> Tensor:
         convolved = swapped[1][i[:2]], swapped[0][i[:2]]
         return _part(_times(convolved, _load(chirp, i[1])), i[2]) / size
 
-    return build.compute((rows, bins, 2), element)
+    return _bins(build, x, bins, element)
+
+
+def _bins(build: Builder, x: Tensor, bins: Dim, element: Callable[[Shape], Scalar]) -> Tensor:
+    """A real signal's first and middle bins are real. Rounding must not give their phase a sign."""
+    rows, length, parts = x.shape
+
+    def exact(i: Shape) -> Scalar:
+        is_real = (equal(i[1], 0) | equal(2 * i[1], length)) & equal(parts, 1)
+        return select(is_real & equal(i[2], 1), 0, element(i))
+
+    return build.compute((rows, bins, 2), exact)
 
 
 def _unit_circle(build: Builder, count: Dim, steps: Callable[[Dim], Dim], turn: Dim) -> Tensor:

@@ -93,22 +93,7 @@ def stft(
 
     parts = _parts(build, x, must_be_real=onesided)
     bins = length // 2 + 1 if onesided else length
-    y = _spectrum(build, (batch, frames, length, parts), sample, bins)
-    return _above_the_cut(build, y) if parts == 1 else y
-
-
-def _above_the_cut(build: Builder, y: Tensor) -> Tensor:
-    """Gives the constant bin of a real signal, where negative, a vanishing positive imaginary part.
-
-    Exporters spell a phase with the test `imaginary > 0`, which takes an exact 0 to -pi. PyTorch
-    gives pi, as does ONNX Runtime through its rounding, and vocoders are trained on that.
-    """
-
-    def element(i: Shape) -> Scalar:
-        real = y[(*i[:2], 0, 0)]
-        return select(equal(i[2], 0) & equal(i[3], 1) & (real < 0), real * -(2.0**-60), y[i])
-
-    return build.compute(y.shape, element)
+    return _spectrum(build, (batch, frames, length, parts), sample, bins)
 
 
 @operator(*_WINDOWS)

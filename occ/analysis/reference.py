@@ -8,26 +8,43 @@ import numpy as np
 import onnx
 
 from occ.errors import OccError
-from occ.frontends.onnx.model_file import read_model
+from occ.frontends.onnx.external_data import external_locations, external_tensors, locate
+from occ.frontends.onnx.model_file import map_file, read_model
+from occ.frontends.onnx.tensor_reader import TensorReader
 
 ONNXRUNTIME, ONNX_REFERENCE = "onnxruntime", "onnx.reference"
+_PROTOBUF_BYTES = 2**31 - 2**20  # what one message can hold, with room to spare
 
 
 def default_reference() -> str:
     return ONNXRUNTIME if importlib.util.find_spec("onnxruntime") else ONNX_REFERENCE
 
 
-def whole_model(path: Path) -> onnx.ModelProto:
-    """The model with all its weights in memory."""
-    return onnx.load(path, "protobuf") if path.suffix.lower() == ".onnx" else read_model(path).model
+def open_model(path: Path) -> onnx.ModelProto:
+    """The model with the weights that its own file holds. External data stays where it is."""
+    if path.suffix.lower() == ".onnx":
+        return onnx.load(path, "protobuf", load_external_data=False)
+    return read_model(path).model
+
+
+def with_external_data(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """A copy that holds all its weights. onnx's own loader refuses the links of a model cache."""
+    whole, reader = onnx.ModelProto(), TensorReader(path)
+    whole.CopyFrom(model)
+    for tensor in list(external_tensors(whole)):
+        tensor.raw_data = bytes(reader.external(tensor))
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+    return whole
 
 
 def run_reference(
-    reference: str, model: Path | onnx.ModelProto, inputs: Mapping[str, np.ndarray]
+    reference: str, model: onnx.ModelProto, path: Path, inputs: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
+    """The model's external data lies beside `path`."""
     run = _run_onnxruntime if reference == ONNXRUNTIME else _run_evaluator
     try:
-        return {name: np.asarray(output) for name, output in run(model, dict(inputs))}
+        return {name: np.asarray(output) for name, output in run(model, path, dict(inputs))}
     except Exception as error:  # each has exceptions of its own, with no common base
         other = ONNX_REFERENCE if reference == ONNXRUNTIME else ONNXRUNTIME
         cause = " ".join(str(error).split())[:400]
@@ -35,23 +52,29 @@ def run_reference(
         raise OccError(message, f"--reference {other}") from None
 
 
-def _run_onnxruntime(model: Path | onnx.ModelProto, inputs: dict[str, np.ndarray]) -> Iterable:
+def _run_onnxruntime(model: onnx.ModelProto, path: Path, inputs: dict[str, np.ndarray]) -> Iterable:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Its fusions change the numbers, and the model as written is what is being checked.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if isinstance(model, Path) and model.suffix.lower() != ".onnx":
-        model = whole_model(model)
-    source = model if isinstance(model, Path) else model.SerializeToString()
+    locations = external_locations(model)
+    files = [map_file(locate(path, location)) for location in locations]
+    if sum(map(len, files)) + model.ByteSize() < _PROTOBUF_BYTES:
+        model = with_external_data(model, path) if files else model
+    else:
+        options.add_external_initializers_from_files_in_memory(
+            locations, files, list(map(len, files))
+        )
+    source = model.SerializeToString()
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return zip((output.name for output in session.get_outputs()), session.run(None, inputs))
 
 
-def _run_evaluator(model: Path | onnx.ModelProto, inputs: dict[str, np.ndarray]) -> Iterable:
+def _run_evaluator(model: onnx.ModelProto, path: Path, inputs: dict[str, np.ndarray]) -> Iterable:
     from onnx.reference import ReferenceEvaluator
 
-    evaluator = ReferenceEvaluator(whole_model(model) if isinstance(model, Path) else model)
+    evaluator = ReferenceEvaluator(with_external_data(model, path))
     with np.errstate(all="ignore"):
         return zip(evaluator.output_names, evaluator.run(None, inputs))

@@ -1,7 +1,9 @@
 """Compares a compiled ONNX model with a reference implementation."""
 
+import itertools
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,21 @@ import onnx
 
 from occ.analysis.compare import Difference, compare
 from occ.analysis.divergence import Divergence, first_divergence
-from occ.analysis.reference import run_reference, whole_model
+from occ.analysis.reference import open_model, run_reference, with_external_data
+from occ.analysis.terms import estimates
 from occ.driver.compiler import CPUCompiler
 from occ.driver.isolation import run_isolated
 from occ.driver.progress import ignore
 from occ.driver.source import Choices
 from occ.errors import OccError
+from occ.frontends.onnx.structure import all_nodes, names_read, running_order
+
+_ROUNDS = 4
+_COARSE = "against the largest element: the reference cannot run the model with nudged weights"
+_RANDOM = {
+    *("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"),
+    *("Bernoulli", "Multinomial"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class Trial:
 
     def judge(self, outputs: Mapping[str, np.ndarray]) -> list[Difference]:
         """How far the compiled model's outputs are from the reference's."""
-        return self._differences(outputs, self.path)
+        return self._differences(outputs, open_model(self.path))
 
     def locate(self, wrong: Difference, compiler: CPUCompiler, sizes: Choices) -> Divergence | None:
         def probe(model: onnx.ModelProto) -> Difference | None:
@@ -42,16 +53,58 @@ class Trial:
                 return None
             return max(differences, key=lambda d: (not d.passed, d.error), default=None)
 
-        try:
-            model = whole_model(self.path)
-        except onnx.checker.ValidationError as error:
-            raise OccError(
-                f"{self.path}: cannot look for the node that diverges: {error}"
-            ) from None
-        return first_divergence(model, wrong, probe)
+        return first_divergence(with_external_data(open_model(self.path), self.path), wrong, probe)
 
     def _differences(
-        self, outputs: Mapping[str, np.ndarray], model: Path | onnx.ModelProto
+        self, outputs: Mapping[str, np.ndarray], model: onnx.ModelProto
     ) -> list[Difference]:
-        expected = run_reference(self.reference, model, self.inputs)
-        return [compare(name, got, expected[name], self.tolerance) for name, got in outputs.items()]
+        expected = run_reference(self.reference, model, self.path, self.inputs)
+        random = _random_names(model)
+
+        def judged(name: str, terms: np.ndarray | float) -> Difference:
+            return compare(name, outputs[name], expected[name], self.tolerance, terms)
+
+        # An element's terms are at least its own size, so many outputs need no estimate of them.
+        found = {
+            name: _random_difference(name, got, expected[name])
+            if name in random
+            else judged(name, 0)
+            for name, got in outputs.items()
+        }
+        unsure = {n: expected[n] for n, d in found.items() if not d.passed and n not in random}
+        try:
+            rounds = estimates(self.reference, model, self.path, self.inputs, unsure)
+            for terms in itertools.islice(rounds, _ROUNDS if unsure else 0):
+                found |= {name: judged(name, terms[name]) for name in unsure}
+                if all(found[name].error <= found[name].tolerance / 2 for name in unsure):
+                    break
+        except OccError:
+            for name in unsure:
+                coarse = judged(name, math.inf)
+                found[name] = replace(coarse, detail=f"{coarse.detail} ({_COARSE})")
+        return list(found.values())
+
+
+def _random_names(model: onnx.ModelProto) -> set[str]:
+    """The main graph's tensors that depend on random numbers."""
+    functions = {(function.domain, function.name): function for function in model.functions}
+
+    def draws(node: onnx.NodeProto) -> bool:
+        called = (functions.get((each.domain, each.op_type)) for each in all_nodes([node]))
+        return any(each.op_type in _RANDOM for each in all_nodes([node])) or any(
+            draws(inner) for function in filter(None, called) for inner in function.node
+        )
+
+    names: set[str] = set()
+    for position in running_order(model.graph.node, ()):
+        node = model.graph.node[position]
+        if draws(node) or not names.isdisjoint(names_read(node)):
+            names.update(node.output)
+    return names
+
+
+def _random_difference(name: str, got: np.ndarray, want: np.ndarray) -> Difference:
+    if (got.dtype, got.ndim) == (want.dtype, want.ndim):
+        return Difference(name, 0.0, 0.0, "random, so only its type and rank are compared")
+    detail = f"{got.dtype} of rank {got.ndim}, expected {want.dtype} of rank {want.ndim}"
+    return Difference(name, math.inf, 0.0, detail)

@@ -6,6 +6,7 @@ import click
 
 from occ.cli import console, options
 from occ.cli.running import Subject, takes_subject
+from occ.driver.signals import stopping_at_once
 from occ.errors import UsageError
 
 
@@ -28,7 +29,7 @@ def verify_command(
 ) -> None:
     """Compare a compiled ONNX model with a reference.
 
-    An output's error is its largest deviation over the reference's largest magnitude. Past the
+    An element's error is its deviation over the size of the terms that make it up. Past the
     tolerance, this names the first node that diverges and exits with status 1.
     """
     from occ.analysis.reference import default_reference
@@ -42,7 +43,8 @@ def verify_command(
     outputs = subject.run(model, inputs)
     model.close()
     trial = Trial(subject.source, inputs, reference or default_reference(), tolerance)
-    differences = trial.judge(outputs)
+    with stopping_at_once():
+        differences = trial.judge(outputs)
     if not as_json:
         rows = [
             (d.name, "ok" if d.passed else "FAIL", f"{d.error:.1e}", f"{d.tolerance:.2g}", d.detail)

@@ -68,14 +68,72 @@ def test_bisection_finds_a_wrong_node_whose_inputs_are_right(wrong, first):
         ([np.inf], [-np.inf], math.inf),
         ([[1.0]], [1.0], math.inf),
         ([], [], 0),
-        (0.5, 0.0, 0.5),
         ([2**62 + 1], [2**62], 2**-62),
         ([True], [False], 1),
     ],
 )
-def test_the_error_is_relative_to_the_largest_magnitude(got, want, error):
+def test_with_unknown_terms_the_error_is_relative_to_the_largest_magnitude(got, want, error):
     difference = compare("y", np.array(got), np.array(want), None)
     assert difference.error == error and difference.passed == (error == 0)
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "terms", "passes"),
+    [
+        ([1e6, 2e-3], [1e6, 1e-3], 0, False),
+        ([1e6, 2e-3], [1e6, 1e-3], 100, True),
+        ([1, 0.5], [1, 0.4], 1e9, False),
+        ([1e-7], [0], math.inf, False),
+        ([1e-7], [0], 1, True),
+        ([1, 0], [1, 1e-40], 0, True),
+    ],
+)
+def test_an_element_is_judged_by_its_own_terms(got, want, terms, passes):
+    assert compare("y", np.float32(got), np.float32(want), None, terms).passed == passes
+
+
+def save_text(body, outputs="float[64, 64] y", **weights):
+    header = '<ir_version: 9, opset_import: ["" : 20]>'
+    model = onnx.parser.parse_model(f"{header} g (float[64, 64] x) => ({outputs}) {{ {body} }}")
+    for name, array in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(array), name))
+    onnx.save(model, "a.onnx")
+    return "a.onnx"
+
+
+WEIGHTS = np.random.default_rng(0).standard_normal((64, 64))
+
+
+def test_wrong_small_values_fail_beside_large_ones(command, pipeline_with):
+    def spoil_small_weights(program):
+        for index, node in enumerate(nodes := program.graph.nodes):
+            if isinstance(node, Constant):
+                spoilt = np.where(abs(w := node.weight.load()) < 1e-2, w * 1.01, w)
+                nodes[index] = replace(node, weight=Weight.of("w", spoilt))
+
+    model = save_text("y = MatMul (x, w)", w=WEIGHTS * [*[1e5] * 63, 1e-3])
+    command("verify", model)
+    options = "--pipeline", pipeline_with(spoil_small_weights, "linalg")
+    assert ", 63], expected" in command("verify", model, *options, status=1).out
+
+
+@pytest.mark.parametrize("reference", ["onnxruntime", "onnx.reference"])
+def test_cancellation_and_saturation_are_not_errors(command, reference):
+    body = """p = MatMul (x, w)  q = MatMul (w, x)  r = Relu (p)  s = Sigmoid (p)  t = Softmax (p)
+        e = Erf (p)  f = Add (e, one)  y = Mul (f, q)"""
+    outputs = ", ".join(f"float[64, 64] {name}" for name in "prsty")
+    printed = command(
+        "verify", save_text(body, outputs, w=WEIGHTS, one=1), "--reference", reference
+    )
+    assert printed.out.count(" ok ") == 5 and "against the largest" not in printed.out
+
+
+def test_a_random_output_is_not_compared(command):
+    body = "r = RandomNormalLike (x)  y = Add (x, r)  z = Neg (x)"
+    report = json.loads(
+        command("verify", save_text(body, "float[64, 64] y, float[64, 64] z"), "--json").out
+    )
+    assert ["random" in output["detail"] for output in report["outputs"]] == [True, False]
 
 
 def test_only_onnx_has_a_reference(command):

@@ -1,7 +1,6 @@
 """Turns a model's stored tensors into weights that are read only when they are needed."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType, element_type
+from occ.frontends.onnx.external_data import locate
 from occ.frontends.onnx.limits import MAX_DENSE_BYTES, MAX_ELEMENTS, MAX_RANK
 from occ.frontends.onnx.model_file import map_file
 from occ.ir.index import Dim
@@ -49,9 +49,9 @@ class TensorReader:
     ) -> Callable[[], np.ndarray]:
         shape = tuple(proto.dims)
         bits = type.bits
-        nbytes = -(-math.prod(shape) * bits // 8)
+        nbytes = _byte_count(proto)
         if proto.data_location == TensorProto.EXTERNAL:
-            raw = self._external(proto, nbytes)
+            raw = self.external(proto)
         if raw is None and not proto.HasField("raw_data"):
             try:
                 array = numpy_helper.to_array(proto)
@@ -71,40 +71,24 @@ class TensorReader:
             return lambda: data().astype(bool).reshape(shape)
         return lambda: data().view(type.numpy).reshape(shape)
 
-    def _external(self, proto: TensorProto, nbytes: int) -> memoryview:
+    def external(self, proto: TensorProto) -> memoryview:
         entries = {entry.key: entry.value for entry in proto.external_data}
         location = entries.get("location", "")
-        numbers = entries.get("offset", "0"), entries.get("length", str(nbytes))
+        numbers = entries.get("offset", "0"), entries.get("length", str(_byte_count(proto)))
         if not all(isinstance(n, str) and n.isdecimal() and len(n) < 20 for n in numbers):
             raise OccError("its external data has a bad offset or length")
         offset, length = map(int, numbers)
+        if self._model_path is None:
+            raise OccError("its data is in an external file", "compile the model by its path")
         if location not in self._files:
             try:
-                self._files[location] = map_file(self._locate(location))
+                self._files[location] = map_file(locate(self._model_path, location))
             except (OSError, ValueError, TypeError) as error:
                 cause = getattr(error, "strerror", error)
                 raise OccError(f"cannot read its external data {location!r}: {cause}") from error
         if offset + length > len(self._files[location]):
             raise OccError(f"its external data {location!r} is cut short")
         return self._files[location][offset : offset + length]
-
-    def _locate(self, location: str) -> Path:
-        """A link may lead only beside the model, or beside the file that the model links to.
-
-        The latter is how the Hugging Face cache keeps both: as links into one folder of blobs.
-        """
-        if self._model_path is None:
-            raise OccError("its data is in an external file", "compile the model by its path")
-        named = self._model_path.parent / location
-        path = Path(os.path.realpath(named))
-        beside_model = path.is_relative_to(self._model_path.parent.resolve())
-        beside_blob = named.is_symlink() and path.parent == self._model_path.resolve().parent
-        escapes = os.path.isabs(location) or ".." in Path(location).parts
-        if escapes or not (beside_model or beside_blob):
-            raise OccError(f"its external data {location!r} lies outside the model's folder")
-        if not path.is_file():
-            raise OccError(f"its external data {location!r} is missing from {named.parent}")
-        return path
 
     def _read_sparse(self, proto: SparseTensorProto, name: str) -> tuple[Weight, ElementType]:
         shape = tuple(proto.dims)
@@ -120,6 +104,10 @@ class TensorReader:
         except (ValueError, TypeError) as error:
             raise OccError(f"its sparse indices do not fit the shape {list(shape)}") from error
         return Weight.of(name, dense), type
+
+
+def _byte_count(proto: TensorProto) -> int:
+    return -(-math.prod(proto.dims) * element_type(proto.data_type).bits // 8)
 
 
 def _unpack(data: np.ndarray, bits: int, count: int) -> np.ndarray:

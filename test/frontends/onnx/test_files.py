@@ -1,5 +1,6 @@
 """Reading models and their weights from files."""
 
+import os
 import tracemalloc
 
 import numpy as np
@@ -92,13 +93,44 @@ def test_external_data_past_two_gigabytes(tmp_path):
     assert (weight[0, 0], weight[-1, -1]) == (0, 7)
 
 
-def test_a_model_in_the_hugging_face_cache(tmp_path):
-    blob = save_external(tmp_path / "blobs/aaaa", "model.onnx_data")
-    (tmp_path / "blobs/bbbb").write_bytes(WEIGHT.tobytes())
-    (snapshot := tmp_path / "snapshots/cccc/onnx").mkdir(parents=True)
-    (snapshot / "model.onnx").symlink_to(f"../../../blobs/{blob.name}")
-    (snapshot / "model.onnx_data").symlink_to("../../../blobs/bbbb")
-    np.testing.assert_array_equal(only_weight(snapshot / "model.onnx"), WEIGHT)
+def cached_model(cache, model_blob, data_blob):
+    """Laid out as in the Hugging Face cache, where a repository's blob may link to a shared one."""
+    (snapshot := cache / "models--a--b/snapshots/cccc/onnx").mkdir(parents=True)
+    save_external(cache / model_blob, "model.onnx_data")
+    (cache / data_blob).parent.mkdir(parents=True, exist_ok=True)
+    (cache / data_blob).write_bytes(WEIGHT.tobytes())
+    (blobs := cache / "models--a--b/blobs").mkdir(exist_ok=True)
+    for name, blob in {
+        "model.onnx": cache / model_blob,
+        "model.onnx_data": cache / data_blob,
+    }.items():
+        if not blob.is_relative_to(blobs):
+            (blobs / blob.name).symlink_to(os.path.relpath(blob, blobs))
+            blob = blobs / blob.name
+        (snapshot / name).symlink_to(os.path.relpath(blob, snapshot))
+    return snapshot / "model.onnx"
+
+
+@pytest.mark.parametrize("model", ["models--a--b/blobs", "models--a--b/blobs/aa", "blobs/aa"])
+@pytest.mark.parametrize("data", ["models--a--b/blobs", "models--a--b/blobs/0b", "blobs/0b"])
+def test_a_model_in_the_hugging_face_cache(tmp_path, model, data):
+    path = cached_model(tmp_path, f"{model}/aaaa", f"{data}/0bbb")
+    np.testing.assert_array_equal(only_weight(path), WEIGHT)
+
+
+@pytest.mark.parametrize("reference", ["onnxruntime", "onnx.reference"])
+def test_a_model_in_the_cache_can_be_verified(command, tmp_path, reference):
+    path = cached_model(tmp_path, "blobs/aa/aaaa", "blobs/0b/0bbb")
+    assert " ok " in command("verify", path, "--reference", reference).out
+
+
+@pytest.mark.parametrize("model", ["models--a--b/blobs/aaaa", "blobs/aa/aaaa"])
+@pytest.mark.parametrize(
+    "data", ["token", "models--a--b/x", "models--c--d/blobs/x", "blobs/key/x", "other/blobs/0b/x"]
+)
+def test_a_link_in_the_cache_may_lead_only_to_its_blobs(tmp_path, model, data):
+    with refused("lies outside the model's folder"):
+        load(cached_model(tmp_path, model, data))
 
 
 @pytest.mark.parametrize("location", ["../other", "{root}/other", "link", "folder/other"])

@@ -1,0 +1,135 @@
+"""Estimates the size of the terms that make up each element of a model's outputs.
+
+Rounding errors are in proportion to those, and a result that has cancelled does not show them. So
+the reference runs again with a small random change to each input and weight. An element then moves
+by about that fraction of its terms.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, MutableSequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from occ.analysis.compare import is_float
+from occ.analysis.reference import run_reference
+from occ.frontends.onnx.structure import subgraphs
+
+_NUDGE = 2.0**-7  # large enough to survive in float16
+# A sum's error follows its terms' total magnitude, and a random nudge moves it by less than that.
+_MARGIN = 8
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+_SETTINGS = 8  # a vector of up to this many floats may be scales or limits that decide a shape
+# These are right only to so many rounding errors of 1, however small their result: the functions
+# are approximated or subtract from 1, and the samplers round their coordinates.
+_INNER_TERMS = {
+    **dict.fromkeys(("Erf", "Tanh", "Sigmoid", "Softplus", "LogSoftmax", "Elu", "Celu"), 0.01),
+    **dict.fromkeys(("Selu", "Gelu", "Mish", "Swish", "RNN", "GRU", "LSTM"), 0.01),
+    **dict.fromkeys(("BiasGelu", "FastGelu", "QuickGelu"), 0.01),
+    **dict.fromkeys(("Resize", "Upsample", "GridSample", "RoiAlign"), 0.1),
+}
+
+
+def estimates(
+    reference: str,
+    model: onnx.ModelProto,
+    path: Path,
+    inputs: Mapping[str, np.ndarray],
+    expected: Mapping[str, np.ndarray],
+) -> Iterator[dict[str, np.ndarray]]:
+    """Ever better estimates, since a nudge's effects may cancel. Infinity stands for unknown."""
+    terms = {name: np.zeros(array.shape) for name, array in expected.items()}
+    for seed in itertools.count():
+        # Both ways, for an element at the corner of a function such as Relu.
+        for sign in (1, -1):
+            nudge = _Nudge(sign * _NUDGE, np.random.default_rng(seed))
+            outputs = run_reference(reference, nudge.model(model), path, nudge.arrays(inputs))
+            for name, want in expected.items():
+                terms[name] = np.maximum(terms[name], _MARGIN / _NUDGE * _gap(outputs[name], want))
+        # Nothing was nudged behind a number that has not moved.
+        yield {
+            name: np.where((sizes == 0) & (expected[name] != 0), np.inf, sizes)
+            for name, sizes in terms.items()
+        }
+
+
+def _gap(moved: np.ndarray, want: np.ndarray) -> np.ndarray | float:
+    if moved.shape != want.shape:
+        return math.inf
+    with np.errstate(all="ignore"):
+        gaps = np.abs(moved.astype(np.float64) - want.astype(np.float64))
+    return np.where(np.isnan(gaps), np.inf, gaps)
+
+
+@dataclass(frozen=True)
+class _Nudge:
+    fraction: float
+    random: np.random.Generator
+
+    def arrays(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        def nudged(array: np.ndarray) -> np.ndarray:
+            factors = 1 + self.fraction * self.random.uniform(-1, 1, array.shape)
+            with np.errstate(all="ignore"):
+                return np.asarray(array * factors).astype(array.dtype)
+
+        return {name: nudged(x) if is_float(x.dtype) else x for name, x in inputs.items()}
+
+    def model(self, original: onnx.ModelProto) -> onnx.ModelProto:
+        """The nudges are nodes, so that the weights can stay in their files."""
+        model = onnx.ModelProto()
+        model.CopyFrom(original)
+        self._graph(model.graph)
+        for function in model.functions:
+            self._nodes(function.node, [])
+        return model
+
+    def _graph(self, graph: onnx.GraphProto) -> None:
+        declared, first = {info.name: info for info in graph.input}, []
+        for tensor in filter(_is_weight, graph.initializer):
+            name, tensor.name = tensor.name, _exact(tensor.name)
+            if name in declared:
+                declared[name].name = tensor.name
+            first += self._noise(name)
+        self._nodes(graph.node, first)
+
+    def _nodes(self, nodes: MutableSequence[onnx.NodeProto], first: list[onnx.NodeProto]) -> None:
+        result = list(first)
+        for node in nodes:
+            for graph in subgraphs(node):
+                self._graph(graph)
+            result.append(node)
+            size = _INNER_TERMS.get(node.op_type)
+            if size or (
+                node.op_type == "Constant" and any(_is_weight(a.t) for a in node.attribute)
+            ):
+                for index, name in enumerate(node.output):
+                    if name:
+                        node.output[index] = _exact(name)
+                        result += self._noise(name, size)
+        del nodes[:]
+        nodes.extend(result)
+
+    def _noise(self, name: str, size: float | None = None) -> list[onnx.NodeProto]:
+        """Makes `name` from its exact value, nudged by a fraction of `size` or of itself."""
+        exact, draw, change = _exact(name), f"{name} (draw)", f"{name} (change)"
+        limit, seed = abs(self.fraction) * (size or 1), float(self.random.integers(1 << 24))
+        return [
+            helper.make_node(
+                "RandomUniformLike", [exact], [draw], low=-limit, high=limit, seed=seed
+            ),
+            helper.make_node(*(("Identity", [draw]) if size else ("Mul", [draw, exact])), [change]),
+            helper.make_node("Add" if self.fraction > 0 else "Sub", [exact, change], [name]),
+        ]
+
+
+def _exact(name: str) -> str:
+    return f"{name} (exact)"
+
+
+def _is_weight(tensor: TensorProto) -> bool:
+    is_large = len(tensor.dims) > 1 or math.prod(tensor.dims) > _SETTINGS
+    return tensor.data_type in _FLOATS and is_large

@@ -46,6 +46,8 @@ def write_output(artifact: Artifact, path: Path, log: Log | None = None) -> list
 
 
 class _Build:
+    """The tools see only plain relative names, since they read `%` in a path as a template."""
+
     def __init__(self, artifact: Artifact, path: Path, scratch: Path, log: Log | None) -> None:
         self.artifact, self.target, self.scratch = artifact, artifact.target, scratch
         self.tools = Toolchain(artifact.target, log)
@@ -77,13 +79,15 @@ class _Build:
         self.tools.zig(
             *("build-lib", "-dynamic", "-target", self.tools.zig_target, "-OReleaseFast"),
             *("-fno-compiler-rt", "-fno-ubsan-rt", "-lc", "--name", "model", *options),
-            *(*objects, "runtime.o", f"-femit-bin={path}"),
+            *(*objects, "runtime.o", "-femit-bin=library"),
             cwd=self.scratch,
         )
+        (self.scratch / "library").replace(path)
         self._append_weights(path)
 
     def object(self, path: Path) -> None:
-        self.tools.compile(self._whole_module(), "-c", "-o", path, cwd=self.scratch)
+        self.tools.compile(self._whole_module(), "-c", "-o", "object", cwd=self.scratch)
+        (self.scratch / "object").replace(path)
         self._append_weights(path)
 
     def archive(self, path: Path) -> None:
@@ -100,7 +104,8 @@ class _Build:
         path.write_bytes(self._arch_directive().encode() + code + weights.encode())
 
     def llvm_ir(self, path: Path) -> None:
-        self.tools.compile(self._whole_module(), "-S", "-emit-llvm", "-o", path, cwd=self.scratch)
+        arguments = "-S", "-emit-llvm", "-o", "-"
+        path.write_bytes(self.tools.compile(self._whole_module(), *arguments, cwd=self.scratch))
 
     def _place_weights(self, path: Path) -> WeightsLayout:
         artifact, beside = self.artifact, path.with_name(f"{path.name}.weights")

@@ -45,8 +45,13 @@ class Toolchain:
         if self.log:
             self.log(shlex.join(["zig", *command[1:]]))
         # zig keeps the C library's stubs, which take a second to make, in its global cache.
-        with tempfile.TemporaryDirectory(prefix="occ-zig-") as local:
-            caches = {"ZIG_GLOBAL_CACHE_DIR": str(_cache_folder()), "ZIG_LOCAL_CACHE_DIR": local}
+        with tempfile.TemporaryDirectory(prefix="zig-", dir=cwd) as folder:
+            # The linker takes each `%` in a path as a digit to fill in, so it must see none.
+            local, shared = Path(Path(folder).name), _cache_folder()
+            if "%" in str(shared):
+                (cwd / local / "shared").symlink_to(shared)
+                shared = local / "shared"
+            caches = {"ZIG_GLOBAL_CACHE_DIR": str(shared), "ZIG_LOCAL_CACHE_DIR": str(local)}
             done = subprocess.run(
                 command,
                 cwd=cwd,
@@ -71,27 +76,31 @@ class Toolchain:
 
     def runtime_ir(self, source: str = "runtime.c", *defines: str) -> str:
         def build(path: Path) -> None:
+            # The IR records the source's path, which must not depend on where occ is installed.
+            for file in _RUNTIME_SOURCES.iterdir():
+                shutil.copyfile(file, path.with_name(file.name))
             self.zig(
                 *("cc", "-target", self.zig_target, *_RUNTIME_FLAGS, *defines),
-                *("-S", "-emit-llvm", source, "-o", path),
-                cwd=_RUNTIME_SOURCES,
+                *("-S", "-emit-llvm", source, "-o", path.name),
+                cwd=path.parent,
             )
 
         return self._cached(f"-{Path(source).stem}{''.join(defines)}.ll", build).read_text("utf-8")
 
     def runtime_object(self) -> Path:
         def build(path: Path) -> None:
-            self.compile(self.runtime_ir(), "-c", "-o", path, cwd=path.parent)
+            self.compile(self.runtime_ir(), "-c", "-o", path.name, cwd=path.parent)
 
         return self._cached(".o", build)
 
     def _cached(self, suffix: str, build: Callable[[Path], None]) -> Path:
         path = _cache_folder() / f"runtime-{self.zig_target}-{_runtime_digest()}{suffix}"
         if not path.exists():
-            # Other compiles may be building it too: each renames a whole file into place.
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                build(Path(scratch, path.name))
-                Path(scratch, path.name).replace(path)
+            with tempfile.TemporaryDirectory() as scratch:
+                build(built := Path(scratch, path.name))
+                # Other compiles may be building it too: each renames a whole file into place.
+                copy = path.with_name(f"{Path(scratch).name}.part")
+                shutil.copyfile(built, copy).replace(path)
         return path
 
 

@@ -67,7 +67,9 @@ class LitTest(pytest.Item):
         if done.returncode:
             pytest.fail(done.stdout + done.stderr, pytrace=False)
         if "UNSUPPORTED: occ" in done.stdout:
-            pytest.skip("its REQUIRES line is not met")
+            from tools import missing
+
+            missing("what its REQUIRES line names")
 
     def reportinfo(self):
         return self.path, 0, self.path.name

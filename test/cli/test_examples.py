@@ -3,15 +3,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
 from driver.layer_model import ENVIRONMENT
+from tools import tool
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def needs(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
 def run(*arguments, cwd):
@@ -30,8 +25,8 @@ def assert_classifies(folder):
         assert name == shape and float(chance) > 0.8
 
 
-@needs("make", "cc")
 def test_the_makefile_project(tmp_path):
+    tool("make"), tool("cc")
     folder = shutil.copytree(EXAMPLES, tmp_path / "examples") / "make"
     run("make", "-j2", cwd=folder)
     assert_classifies(folder)
@@ -40,8 +35,8 @@ def test_the_makefile_project(tmp_path):
     assert "occ compile" in run("make", "--dry-run", cwd=folder)
 
 
-@needs("cmake", "make", "c++")
 def test_the_cmake_project(tmp_path):
+    tool("cmake"), tool("make"), tool("c++")
     run("cmake", "-S", EXAMPLES / "cmake", "-B", ".", cwd=tmp_path)
     run("cmake", "--build", ".", cwd=tmp_path)
     assert_classifies(tmp_path)

@@ -43,6 +43,10 @@ def read_inputs(arguments: Sequence[str], signature: Signature) -> Arrays:
     return {name: _typed(inputs[name], numpy_dtype(spec.dtype)) for name, spec in specs.items()}
 
 
+def input_paths(arguments: Sequence[str], signature: Signature) -> list[Path]:
+    return [_split(each, [spec.name for spec in signature.inputs])[1] for each in arguments]
+
+
 def check_output_file(path: Path) -> None:
     if path.suffix.lower() not in (".npy", ".npz"):
         raise UsageError(f"{path}: outputs go in an .npz file, or a single one in an .npy")

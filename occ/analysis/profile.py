@@ -1,6 +1,5 @@
 """Builds a model with counters around its kernels, and sets what they count against a roofline."""
 
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from occ.driver.pipeline import Pipeline
 from occ.driver.progress import Listener, reported
 from occ.driver.source import Choices, load_source
 from occ.driver.stages import run_stages
+from occ.driver.staging import temporary_folder
 from occ.errors import UsageError
 from occ.runtime.library import CPURuntimeExecutor
 from occ.runtime.model import Model
@@ -92,7 +92,6 @@ def build_counting(
     host = TargetArch.detect_host()
 
     def work(listener: Listener) -> list[Site]:
-        tempfile.tempdir = folder  # which the parent removes, however this ends
         with reported(listener, "import"):
             loaded = load_source(source, host, pipeline, choices)
         if is_gpu_program(loaded.program):
@@ -108,7 +107,7 @@ def build_counting(
             emit.write_code([loaded.program], library, None, external_weights=False)
         return [Site(*site) for site in loaded.program.sites]
 
-    with tempfile.TemporaryDirectory(prefix="occ-") as folder:
+    with temporary_folder() as folder:
         library = Path(folder, f"model{host.library_suffix}")
         sites = run_isolated(work, listener, str(source))
         model = CPURuntimeExecutor(library, threads)

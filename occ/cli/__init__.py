@@ -1,66 +1,20 @@
-"""The `occ` command. Each subcommand imports the compiler only once it runs."""
+"""The `occ` command. It imports next to nothing until it is ready for signals."""
 
 import os
-import signal
 import sys
 
-import click
-
-from occ import __version__
-from occ.cli import console
-from occ.cli.bench import bench_command
-from occ.cli.compile import compile_command
-from occ.cli.inspect import inspect_command
-from occ.cli.opt import opt_command
-from occ.cli.pipelines import pipelines_command
-from occ.cli.profile import profile_command
-from occ.cli.run import run_command
-from occ.cli.targets import targets_command
-from occ.cli.verify import verify_command
-from occ.errors import OccError, UsageError
-
-
-@click.group(
-    commands=[
-        bench_command,
-        compile_command,
-        inspect_command,
-        opt_command,
-        pipelines_command,
-        profile_command,
-        run_command,
-        targets_command,
-        verify_command,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(__version__, message="occ %(version)s")
-def occ() -> None:
-    """Compiles ML models to fast, self-contained native libraries."""
+from occ.driver.signals import exit_on_signals
 
 
 def main() -> None:
+    exit_on_signals()
     # NumPy would start threads that spin, compete with the compile and are in the way of a fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Unwind, so that scratch files are removed.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
     sys.exit(execute(sys.argv[1:]))
 
 
 def execute(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
-    try:
-        return occ.main(arguments, prog_name="occ", standalone_mode=False) or 0
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except click.Abort:
-        return 128 + signal.SIGINT
-    except OccError as error:
-        console.error(error)
-        return 2 if isinstance(error, UsageError) else 1
-    except OSError as error:
-        console.error(OccError(f"{error.filename or 'occ'}: {error.strerror or error}"))
-        return 1
+    from occ.cli.commands import dispatch
+
+    return dispatch(arguments)

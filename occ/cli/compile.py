@@ -1,6 +1,7 @@
 """`occ compile`"""
 
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -55,7 +56,9 @@ from occ.errors import UsageError
     "--depfile", type=options.PATH, metavar="FILE", help="Write a make rule of the files read."
 )
 @options.verbose
-@click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
+@click.option(
+    "-q", "--quiet", is_flag=True, help="Print only errors, and where edited dumps are kept."
+)
 @options.as_json
 def compile_command(
     source: Path,
@@ -120,7 +123,9 @@ def compile_command(
     seconds = time.perf_counter() - start
 
     if as_json:
-        console.show_json({**vars(report), "seconds": seconds})
+        console.show_json({**asdict(report), "seconds": seconds})
+    for kept in report.kept:
+        console.note(str(kept))
     if not quiet:
         figures = [f"{console.size(report.weight_bytes)} of weights"]
         if report.arena_bytes is not None:

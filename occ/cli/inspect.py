@@ -24,8 +24,10 @@ def inspect_command(path: Path, as_json: bool) -> None:
         facts = {"kind": "compiled model", **read_signature(path)}
     else:
         from occ.analysis.describe import describe_model
+        from occ.driver.isolation import run_isolated
+        from occ.driver.progress import ignore
 
-        facts = describe_model(path)
+        facts = run_isolated(lambda _: describe_model(path), ignore, str(path))
     dims = (dim for tensor in facts["inputs"] for dim in tensor["shape"] or ())
     facts["symbols"] = list(dict.fromkeys(d for d in dims if isinstance(d, str) and d != "?"))
     if as_json:

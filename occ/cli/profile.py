@@ -60,14 +60,14 @@ def profile_command(
         )
     if page:
         check_destination(page)
-        if page.exists() and subject.source.exists() and page.samefile(subject.source):
-            raise UsageError(f"{page}: the page would overwrite the model")
     name = options.choose_pipeline(subject.pipeline, subject.level)
     pipeline = load_pipeline(name) if name else None
     choices = Choices(subject.shapes, subject.dims, subject.entry, subject.precision)
     with showing_progress(quiet=False, verbose=subject.verbose) as listener:
         counting = build_counting(subject.source, pipeline, choices, subject.threads, listener)
     inputs = subject.inputs(counting.model.signature, {})
+    if page:
+        subject.check_not_read(page, counting.model.signature)
     subject.run(counting.model, inputs)
     profile = profile_model(counting, inputs, seconds, runs, each_call)
     if page:

@@ -1,11 +1,15 @@
 """Shows a compile's stages on stderr as they finish, with a spinner if it is a terminal."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from occ.cli import console
+from occ.driver import signals
 from occ.driver.progress import Began, Event, Finished, Listener, ignore
+
+_SHOW_CURSOR = b"\x1b[?25h"
 
 
 @contextmanager
@@ -38,5 +42,7 @@ def showing_progress(quiet: bool, verbose: bool) -> Iterator[Listener]:
             status.console.print(Text(text))
 
     with ExitStack() as stack:
+        # A signal may find the spinner half drawn, so it only restores the cursor.
+        signals.clean_up_with(stack, lambda: os.write(sys.stderr.fileno(), _SHOW_CURSOR))
         stack.callback(status.stop)
         yield animated

@@ -26,7 +26,10 @@ def run_command(subject: Subject, output: Path | None, as_json: bool) -> None:
 
     if output:
         check_output_file(output)
-    outputs = subject.run(*subject.open())
+    model, inputs = subject.open()
+    if output:
+        subject.check_not_read(output, model.signature)
+    outputs = subject.run(model, inputs)
     if output:
         write_outputs(output, outputs)
     rows = [_summary(name, array) for name, array in outputs.items()]

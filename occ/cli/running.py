@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from occ.cli import console, options
+from occ.driver.signals import stopping_at_once
 from occ.errors import OccError, UsageError
 
 if TYPE_CHECKING:
@@ -77,16 +77,17 @@ class Subject:
         from occ.driver.build import Request, build
         from occ.driver.pipeline import load_pipeline
         from occ.driver.source import Choices
+        from occ.driver.staging import temporary_folder
         from occ.targets import TargetArch
 
         host, name = TargetArch.detect_host(), options.choose_pipeline(self.pipeline, self.level)
         with (
-            tempfile.TemporaryDirectory(prefix="occ-") as folder,
+            temporary_folder() as folder,
             showing_progress(quiet=False, verbose=self.verbose) as listener,
         ):
             request = Request(
                 self.source,
-                library := Path(folder, f"model{host.library_suffix}"),
+                library := folder / f"model{host.library_suffix}",
                 targets=[host],
                 pipeline=load_pipeline(name) if name else None,
                 choices=Choices(self.shapes, self.dims, self.entry, self.precision),
@@ -109,9 +110,27 @@ class Subject:
             console.note(f"random inputs, with seed {self.seed}{assumed}")
         return seeded_inputs(signature, sizes, self.seed)
 
+    def check_not_read(self, path: Path, signature: Signature) -> None:
+        """Refuses to write one of the files that the model or its inputs came from."""
+        from occ.analysis.arrays import input_paths
+        from occ.driver.staging import check_not_read
+
+        if not path.exists():
+            return
+        if is_compiled(self.source):
+            library = self.source.resolve()
+            read = [self.source, library.with_name(f"{library.name}.weights")]
+        else:
+            from occ.driver.files_read import files_read
+            from occ.driver.pipeline import load_pipeline
+
+            read = files_read(self.source, load_pipeline(self.pipeline) if self.pipeline else None)
+        check_not_read(path, [*read, *input_paths(self.input_files, signature)])
+
     def run(self, model: Model, inputs: Arrays) -> Arrays:
         try:
-            return model.run(inputs)
+            with stopping_at_once():
+                return model.run(inputs)
         except OccError as error:
             raise OccError(f"{self.source}: {error.message}", error.hint) from None
 

@@ -2,22 +2,25 @@
 
 import os
 import shlex
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from occ.driver import emit
 from occ.driver.depfile import make_rule
 from occ.driver.dump_folder import FAILED, DumpWriter, dump_files
+from occ.driver.edits import Kept, location
+from occ.driver.files_read import files_read
+from occ.driver.install import install
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
 from occ.driver.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
-from occ.driver.source import Choices, Loaded, files_read, load_source
+from occ.driver.source import Choices, Loaded, load_source
 from occ.driver.stages import run_stages
-from occ.driver.staging import check_destination, publish, scratch_for
+from occ.driver.staging import check_destination, check_not_read, scratch_for
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
 from occ.targets import TargetArch
@@ -40,10 +43,13 @@ class Request:
     time_passes: bool = False
     external_weights: bool = False
     depfile: Path | None = None
+    imported_from: Path | None = None  # the model's file, if `source` has been loaded from one
 
     @property
     def source_path(self) -> Path | None:
-        return Path(self.source) if isinstance(self.source, str | os.PathLike) else None
+        return (
+            Path(self.source) if isinstance(self.source, str | os.PathLike) else self.imported_from
+        )
 
     @property
     def output_folder(self) -> Path:
@@ -70,6 +76,7 @@ class Report:
     arena_bytes: int | None  # None if the compile stopped before planning memory
     run_time_buffers: int  # for tensors with symbolic sizes, which are outside the arena
     files: tuple[Path, ...] = ()
+    kept: tuple[Kept, ...] = ()  # the user's edited dumps, which these files would have replaced
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,15 @@ class _Scratch:
     outputs: Path
     dumps: Path | None
     depfile: Path | None
-    temporary: Path
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    report: Report
+    output: Path  # in the scratch folder
+    read: list[Path]
+    continues: Position | None  # the dump in the dump folder that the new ones follow on from
+    dump_prefix: str
 
 
 def build(request: Request, listener: Listener = ignore) -> Report:
@@ -94,31 +109,37 @@ def build(request: Request, listener: Listener = ignore) -> Report:
             stack.enter_context(scratch_for(request.output_folder)),
             stack.enter_context(scratch_for(request.dump_folder)) if request.dumps else None,
             stack.enter_context(scratch_for(request.depfile.parent)) if request.depfile else None,
-            stack.enter_context(scratch_for(request.output_folder)),
         )
         subject = str(request.source_path or "the model")
         try:
-            report, stale = run_isolated(lambda to: _compile(request, scratch, to), listen, subject)
+            done = run_isolated(
+                partial(_compile, request, scratch), listen, subject, scratch.outputs
+            )
         except DiskFull as error:
             raise OccError(f"{request.output or request.stem}: cannot write: {error}") from None
         except Breakdown as error:
             error.hint = _keep_reproducer(request, [p for p in dumped if p.parent == scratch.dumps])
             raise
-        moves = _moves(scratch.outputs, request.output_folder)
+        moves, stale = _moves(scratch.outputs, request.output_folder), []
+        named = [done.output] if request.output else []
         if scratch.dumps:
             moves |= _moves(scratch.dumps, request.dump_folder)
+            stale = dump_files(request.dump_folder, done.continues, done.dump_prefix)
+            stale += dump_files(request.dump_folder / FAILED, prefix=done.dump_prefix)
         if request.depfile and scratch.depfile:
             moves |= _moves(scratch.depfile, request.depfile.parent)
+            named.append(scratch.depfile / request.depfile.name)
         # The output goes last, since make judges the whole compile by it.
-        publish(dict(sorted(moves.items(), key=lambda move: move[1] == request.output)), stale)
+        moves = dict(sorted(moves.items(), key=lambda move: move[0] == done.output))
+        kept = install(moves, stale, done.read, named, request.dump_folder)
     failed = request.dump_folder / FAILED
     if request.dumps and failed.is_dir() and not any(failed.iterdir()):
         failed.rmdir()
-    return replace(report, files=tuple(moves.values()))
+    return replace(done.report, files=tuple(moves.values()), kept=tuple(kept))
 
 
 def _check(request: Request) -> None:
-    output, source = request.output, request.source_path
+    output = request.output
     if output and output.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"{output}: the output's suffix must be one of {', '.join(_SUFFIXES)}")
     if request.stop_after and not request.writes_mlir and not request.dumps:
@@ -127,21 +148,19 @@ def _check(request: Request) -> None:
         raise UsageError("a dump is for one target, and --target names several")
     if len(request.targets) > 1 and any(target.gpu for target in request.targets):
         raise UsageError("a library for a GPU has one target, and --target names several")
-    if request.depfile and output and request.depfile.resolve() == output.resolve():
-        raise UsageError(f"{output}: is both the output and the depfile")
     for path in filter(None, (output, request.depfile)):
         check_destination(path)
-        if source and source.exists() and path.exists() and path.samefile(source):
-            raise UsageError(f"{path}: the output would overwrite the input")
     if request.dumps and request.dump_folder.exists() and not request.dump_folder.is_dir():
         raise OccError(f"{request.dump_folder}: cannot write the dumps: it is not a folder")
 
 
-def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[Report, list[Path]]:
-    """Runs in the child process. Returns the report, and the dumps that are now out of date."""
-    tempfile.tempdir = str(scratch.temporary)  # which the parent removes, however this ends
+def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compiled:
+    """Runs in the child process."""
     with reported(listener, "import"):
         loaded = _load(request, next(iter(request.targets), None))
+        read = files_read(request.source_path, loaded.pipeline)
+    for path in filter(None, (request.output, request.depfile)):
+        check_not_read(path, read)
     program = loaded.program
     name = request.output.name if request.output else request.stem + program.target.library_suffix
     writes_code = not request.stop_after and not request.writes_mlir
@@ -151,12 +170,11 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
 
     # These have no dumps, so they go first: a failure in one must not blame the main target's.
     others = [_lower(request, target, listener) for target in targets[1:] if writes_code]
-    dumps, stale = None, []
+    dumps = None
     if scratch.dumps:
         dumps = DumpWriter(loaded, scratch.dumps, listener, request.dump_passes)
-        if loaded.weights and _resumes_in_place(request, loaded):
+        if loaded.weights and loaded.weights.path.parent.resolve() == request.dump_folder.resolve():
             dumps.share(loaded.weights)
-        stale = _stale_dumps(request, loaded)
         if not loaded.is_resumed:
             dumps.after_import()
     separately = request.dump_passes or request.time_passes
@@ -164,7 +182,11 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
 
     if request.writes_mlir:
         with reported(listener, "write"):
-            DumpWriter(loaded, scratch.outputs, listener).write(name, end)
+            writer = DumpWriter(loaded, scratch.outputs, listener)
+            beside = (request.output_folder / name).with_suffix(".weights")
+            if loaded.weights and location(loaded.weights.path) == location(beside):
+                writer.share(loaded.weights)
+            writer.write(name, end)
     elif writes_code:
         programs = [program, *others]
         with reported(listener, "codegen"):
@@ -172,14 +194,16 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> tuple[R
                 programs, scratch.outputs / name, request.name, request.external_weights
             )
     if request.depfile and scratch.depfile:
-        rule = make_rule(request.output_folder / name, _dependencies(request, loaded))
+        rule = make_rule(request.output_folder / name, read)
         (scratch.depfile / request.depfile.name).write_bytes(os.fsencode(rule))
     weights = program.snapshot()[1]
     used = program.plan.weights if program.plan else weights
     weight_bytes = sum(weights[name].nbytes for name in used)
     memory = (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
     names = ",".join(target.gpu.name if target.gpu else target.name for target in targets)
-    return Report(names, program.kernels, weight_bytes, *memory), stale
+    report = Report(names, program.kernels, weight_bytes, *memory)
+    continues = loaded.position if _resumes_in_place(request, loaded) else None
+    return _Compiled(report, scratch.outputs / name, read, continues, loaded.dump_prefix)
 
 
 def _load(request: Request, target: TargetArch | None) -> Loaded:
@@ -193,23 +217,9 @@ def _lower(request: Request, target: TargetArch, listener: Listener) -> Program:
     return loaded.program
 
 
-def _dependencies(request: Request, loaded: Loaded) -> list[Path]:
-    others = [loaded.weights.path if loaded.weights else None, loaded.pipeline.path]
-    return [*files_read(Path(request.source)), *filter(None, others)]
-
-
 def _resumes_in_place(request: Request, loaded: Loaded) -> bool:
     folder = Path(request.source).parent if loaded.is_resumed else None
     return folder is not None and folder.resolve() == request.dump_folder.resolve()
-
-
-def _stale_dumps(request: Request, loaded: Loaded) -> list[Path]:
-    """All of an earlier compile's dumps, except those that this one continues."""
-    after: Position | None = loaded.position if _resumes_in_place(request, loaded) else None
-    folder, prefix = request.dump_folder, loaded.dump_prefix
-    stale = dump_files(folder, after, prefix) + dump_files(folder / FAILED, prefix=prefix)
-    inputs = [request.source_path, loaded.weights.path if loaded.weights else None]
-    return [path for path in stale if not any(read and path.samefile(read) for read in inputs)]
 
 
 def _keep_reproducer(request: Request, dumped: list[Path]) -> str | None:
@@ -219,10 +229,15 @@ def _keep_reproducer(request: Request, dumped: list[Path]) -> str | None:
             return "compile with dumps, to get a file that reproduces this"
         return f"report it with {request.source_path or 'the model'}, which reproduces this"
     folder = request.dump_folder / FAILED
-    source = request.source_path
-    stale = [path for path in dump_files(folder) if not (source and source.parent.samefile(folder))]
-    publish(_moves(dumped[-1].parent, folder), stale)
-    return f"occ compile {shlex.quote(str(folder / dumped[-1].name))} -v  (which reproduces this)"
+    read = files_read(request.source_path, request.pipeline)
+    resumes_there = any(location(path).parent == folder.resolve() for path in read)
+    stale = [] if resumes_there else dump_files(folder)
+    try:
+        kept = install(_moves(dumped[-1].parent, folder), stale, read, (), request.dump_folder)
+    except OccError as error:
+        return f"another --dump-dir, to get a file that reproduces this ({error.message})"
+    dump = shlex.quote(str(folder / dumped[-1].name))
+    return "\n".join([f"occ compile {dump} -v  (which reproduces this)", *map(str, kept)])
 
 
 def _moves(scratch: Path, folder: Path) -> dict[Path, Path]:

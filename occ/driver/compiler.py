@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -57,6 +58,7 @@ class CPUCompiler:
     ) -> Report:
         """Writes `output` and its header as `occ compile` does, and dumps if given a folder."""
         choices = self._choices(source, example_inputs, shapes, dims)
+        path = Path(source) if isinstance(source, str | os.PathLike) else None
         if needs_framework(source, example_inputs):
             # Before the build forks, which the frameworks' thread pools do not survive.
             source = load_source(source, self.target, self.pipeline, choices).program
@@ -69,11 +71,15 @@ class CPUCompiler:
             name=name,
             dumps=dump_dir is not None,
             dump_dir=None if dump_dir is None else Path(dump_dir),
+            imported_from=path,
         )
         with warnings.catch_warnings():
             # JAX warns of every fork, and this one's child never calls it.
             warnings.filterwarnings("ignore", r"os\.fork\(\) was called", RuntimeWarning)
-            return build(request)
+            report = build(request)
+        for kept in report.kept:
+            logging.getLogger("occ").warning("%s", kept)
+        return report
 
     def jit(
         self,

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from occ.driver.dump_text import dump_version, find_weights
 from occ.driver.pipeline import Pipeline, Position, load_pipeline, parse_pipeline
 from occ.driver.steps import PassFailure, diagnosis
 from occ.driver.weights_file import WeightsFile, read_weights
@@ -18,7 +19,6 @@ from occ.signature import MemoryPlan, Signature, TensorSpec
 from occ.targets import TargetArch
 
 VERSION = 1
-_VERSION_ATTRIBUTE = re.compile(r"\bocc\.dump_version\s*=\s*(\d+)")
 _KEYS = (
     "dump_version",
     "kernels",
@@ -40,10 +40,6 @@ class Dump:
     pipeline: Pipeline
     position: Position
     weights: WeightsFile | None
-
-
-def is_dump(text: str) -> bool:
-    return _VERSION_ATTRIBUTE.search(text) is not None
 
 
 def print_module(module: mlir.Module) -> str:
@@ -93,7 +89,7 @@ def print_dump(
 
 def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeline | None) -> Dump:
     """`target` and `pipeline`, where given, stand in for those that the dump records."""
-    version = max(map(int, _VERSION_ATTRIBUTE.findall(text)))
+    version = dump_version(text) or VERSION
     if version > VERSION:
         raise OccError(f"{path}: dump format {version} needs a newer occ; this one reads {VERSION}")
     module = _parse(text, path)
@@ -192,6 +188,7 @@ def _signature(entry: Mapping[str, Any]) -> Signature:
 
 def _weights(entry: Mapping[str, str], dump: Path) -> WeightsFile:
     path = dump.with_name(entry["file"])
+    path = find_weights(path, entry["sha256"])
     if not path.is_file():
         raise OccError(f"{dump}: its weights file {path} is missing", "copy it beside the dump")
     return read_weights(path, entry["sha256"])
@@ -216,7 +213,9 @@ def _to_attribute(value: Any) -> ir.Attribute:
         return ir.DictAttr.get({key: _to_attribute(item) for key, item in value.items()})
     if isinstance(value, tuple | list):
         return ir.ArrayAttr.get([_to_attribute(item) for item in value])
-    return ir.StringAttr.get(value) if isinstance(value, str) else mlir.i64_attr(int(value))
+    if isinstance(value, str):  # a file's name need not be UTF-8
+        return ir.StringAttr.get(value.encode(errors="surrogateescape"))
+    return mlir.i64_attr(int(value))
 
 
 def _from_attribute(attribute: ir.Attribute) -> Any:
@@ -224,4 +223,6 @@ def _from_attribute(attribute: ir.Attribute) -> Any:
         return {entry.name: _from_attribute(entry.attr) for entry in attribute}
     if isinstance(attribute, ir.ArrayAttr):
         return tuple(map(_from_attribute, attribute))
+    if isinstance(attribute, ir.StringAttr):
+        return attribute.value_bytes.decode(errors="surrogateescape")
     return attribute.value

@@ -5,12 +5,13 @@ import re
 import shutil
 from pathlib import Path
 
-from occ.driver import weights_file
-from occ.driver.dump import is_dump, print_dump, weights_record
+from occ.driver.dump import print_dump, weights_record
+from occ.driver.dump_text import contents_of, is_dump, weights_named
 from occ.driver.pipeline import Position
 from occ.driver.progress import Dumped, Listener
+from occ.driver.seal import UNNAMED, read_seal, sealed
 from occ.driver.source import Loaded
-from occ.driver.weights_file import WeightsFile, write_weights
+from occ.driver.weights_file import WeightsFile, recorded_digest, write_weights
 from occ.frontends.imported import ImportedProgram
 
 FAILED = "failed"  # the sub-folder that keeps the dumps of a compile that broke down
@@ -39,48 +40,63 @@ class DumpWriter:
         if isinstance(self.program, ImportedProgram) and self.program.input_text:
             # No `Dumped` event: a compile cannot resume from this one.
             text = _INPUT_HEADING + self.program.input_text().removeprefix(_INPUT_HEADING)
-            (self.folder / "step0_input.mlir").write_text(text, "utf-8")
+            (self.folder / "step0_input.mlir").write_bytes(sealed(text, "// {}", "step0_input"))
         if self.every_pass:
-            self.write(f"{self.prefix}pass1.00_import.mlir", Position())
+            self._write_numbered("pass1.00_import", Position())
 
     def after_pass(self, position: Position) -> None:
         if self.every_pass:
             step = self.pipeline.stages[position.stage].steps[position.steps - 1]
             name = re.sub(r"[^\w-]+", "-", re.sub(r"\{.*\}", "", step.name)).strip("-")[:60]
             number = f"{position.stage + 1}.{position.steps:02}"
-            self.write(f"{self.prefix}pass{number}_{name}.mlir", position)
+            self._write_numbered(f"pass{number}_{name}", position)
 
     def after_stage(self, index: int) -> None:
         name = self.pipeline.stages[index].name
-        self.write(f"{self.prefix}step{index + 1}_{name}.mlir", Position(index + 1))
+        self._write_numbered(f"step{index + 1}_{name}", Position(index + 1))
 
-    def write(self, name: str, position: Position) -> None:
+    def write(self, name: str, position: Position, sealed_as: str = UNNAMED) -> None:
         path = self.folder / name
         module, weights = self.program.snapshot()
         if weights and not (self.weights and self.weights.find(weights)):
-            self.weights = write_weights(path.with_suffix(".weights"), weights)
+            file = path.with_suffix(".weights")
+            file.unlink(missing_ok=True)  # a link to the shared one must not be written through
+            self.weights = write_weights(file, weights)
         stored = weights_record(self.weights, weights) if self.weights and weights else None
-        path.write_text(print_dump(module, self.program, self.pipeline, position, stored), "utf-8")
+        text = print_dump(module, self.program, self.pipeline, position, stored)
+        path.write_bytes(sealed(text, "// {}", sealed_as))
         self.listener(Dumped(path))
+
+    def _write_numbered(self, name: str, position: Position) -> None:
+        self.write(f"{self.prefix}{name}.mlir", position, name)
 
 
 def dump_files(folder: Path, after: Position | None = None, prefix: str = "") -> list[Path]:
-    """The dumps and weights files that occ wrote in `folder`, or only those past a position."""
-    found = []
+    """The dumps that occ wrote in `folder`, or only those past a position, and their weights."""
+    numbered = []
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         name = _FILE_NAME.fullmatch(path.name, len(prefix))
-        if name and path.name.startswith(prefix) and path.is_file():
+        if name and path.name.startswith(prefix):
             position = (
                 Position(int(name[1])) if name[1] else Position(int(name[2]) - 1, int(name[3]))
             )
-            if (after is None or position > after) and _is_ours(path):
-                found.append(path)
-    return found
+            if after is None or position > after:
+                numbered.append(path)
+    dumps = [
+        p for p in numbered if p.suffix == ".mlir" and is_dump_file(p) and not _is_copy(p, prefix)
+    ]
+    named = {path for dump in dumps for path in weights_named(dump)}
+    return dumps + [path for path in numbered if path in named and recorded_digest(path)]
 
 
-def _is_ours(path: Path) -> bool:
-    with path.open("rb") as file:
-        if path.suffix == ".weights":
-            return file.read(len(weights_file.MAGIC)) == weights_file.MAGIC
-        lines = (line.decode("latin-1") for line in file)
-        return any(line == _INPUT_HEADING or is_dump(line) for line in lines)
+def is_dump_file(path: Path) -> bool:
+    """Edited or not."""
+    data = contents_of(path)
+    text = data.decode("latin-1")
+    return is_dump(text) or _INPUT_HEADING.strip() in text or read_seal(data) is not None
+
+
+def _is_copy(path: Path, prefix: str) -> bool:
+    """Whether a user made this from a dump of another name."""
+    seal = read_seal(contents_of(path))
+    return seal is not None and prefix + seal.name != path.stem

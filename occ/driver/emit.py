@@ -10,6 +10,7 @@ from pathlib import Path
 
 from occ.backend import Artifact, c_header, c_identifier, jit_ir, write_output
 from occ.driver.air import is_gpu_program
+from occ.driver.seal import sealed
 from occ.driver.steps import PassFailure
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
@@ -59,7 +60,7 @@ def write_code(
         if error.hint or isinstance(error, UsageError):
             raise
         raise PassFailure(error.message) from None  # LLVM's doing, so the last dump reproduces it
-    path.with_suffix(".h").write_text(c_header(artifact), "utf-8")
+    path.with_suffix(".h").write_bytes(sealed(c_header(artifact), "/* {} */"))
 
 
 def _artifact(program: Program, name: str) -> Artifact:

@@ -5,14 +5,19 @@ import gc
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, TypeVar
 
+from occ.driver import signals
 from occ.driver.progress import Began, Listener
+from occ.driver.staging import temporary_folder
 from occ.driver.steps import PassFailure
 from occ.errors import OccError, UsageError
 
@@ -30,27 +35,34 @@ class DiskFull(OccError):
     pass
 
 
-def run_isolated(work: Callable[[Listener], Result], listener: Listener, subject: str) -> Result:
-    """`work(listener)`, forked. Whatever goes wrong there is an OccError here."""
+def run_isolated(
+    work: Callable[[Listener], Result],
+    listener: Listener,
+    subject: str,
+    scratch: Path | None = None,
+) -> Result:
+    """`work(listener)`, forked. Whatever goes wrong there is an OccError here.
+
+    Its temporary files go in `scratch`, if given. None outlasts it, however it ends.
+    """
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(work, sender))
-    child.start()
-    sender.close()
     place = Began("import")
-    try:
-        while (message := receiver.recv())[0] == "event":
-            place = message[1] if isinstance(message[1], Began) else place
-            listener(message[1])
-    except EOFError:
-        child.join()
-        message = ("breakdown", _describe_exit(child.exitcode or 0), "")
-    finally:
-        with suppress(OSError):
-            os.killpg(child.pid or 0, signal.SIGKILL)  # with any linker that it has started
-        child.kill()
-        child.join()
-        receiver.close()
+    with receiver, ExitStack() as stack:
+        temporary = stack.enter_context(temporary_folder(scratch))
+        child = context.Process(target=_serve, args=(work, sender, temporary))
+        with sender, signals.held():
+            child.start()
+            signals.clean_up_with(stack, lambda: _kill(child))
+        try:
+            while (message := receiver.recv())[0] == "event":
+                place = message[1] if isinstance(message[1], Began) else place
+                listener(message[1])
+        except EOFError:
+            child.join()
+            if -(status := child.exitcode or 0) in signals.STOPPING:
+                raise OccError(f"{subject}: stopped by {signal.Signals(-status).name}") from None
+            message = ("breakdown", _describe_exit(status), "")
     match message:
         case ("refusal", kind, text, hint):
             raise kind(text, hint)
@@ -62,8 +74,17 @@ def run_isolated(work: Callable[[Listener], Result], listener: Listener, subject
     return message[1]
 
 
-def _serve(work: Callable[[Listener], Any], sender: Connection) -> None:
+def _kill(child: BaseProcess) -> None:
+    child.kill()
+    with suppress(OSError):
+        os.killpg(child.pid or 0, signal.SIGKILL)  # any linker that it has started
+    child.join()
+
+
+def _serve(work: Callable[[Listener], Any], sender: Connection, temporary: Path) -> None:
     os.setpgid(0, 0)
+    signals.reset_in_child()
+    tempfile.tempdir = os.environ["TMPDIR"] = str(temporary)
     gc.set_threshold(100_000)  # passes make many small objects, and hardly any cycles
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:

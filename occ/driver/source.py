@@ -2,13 +2,14 @@
 
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from occ.driver import air
-from occ.driver.dump import is_dump, read_dump
+from occ.driver.dump import read_dump
+from occ.driver.dump_text import is_dump
 from occ.driver.frameworks import framework_of
 from occ.driver.pipeline import Pipeline, Position, load_pipeline
 from occ.driver.weights_file import WeightsFile
@@ -118,27 +119,6 @@ def check_model_file(path: Path) -> None:
         )
     if path.suffix.lower() not in _SUFFIXES:
         raise OccError(f"{path}: occ reads {', '.join(_SUFFIXES)} files, told apart by suffix")
-
-
-def files_read(path: Path) -> list[Path]:
-    """The model's file, and those that hold its external data."""
-    if path.suffix.lower() != ".onnx":
-        return [path]
-    from occ.frontends.onnx.model_file import read_model
-
-    locations = _external_locations(read_model(path).model)
-    return [path, *(path.parent / location for location in dict.fromkeys(locations))]
-
-
-def _external_locations(message: Any) -> Iterator[str]:
-    """Tensors may be anywhere: among initializers, attributes, subgraphs and functions."""
-    if hasattr(message, "external_data"):
-        yield from (entry.value for entry in message.external_data if entry.key == "location")
-        return
-    for descriptor, value in message.ListFields():
-        if descriptor.message_type:
-            for child in [value] if hasattr(value, "ListFields") else value:
-                yield from _external_locations(child)
 
 
 def decode(data: bytes, path: Path) -> Text:

@@ -2,23 +2,40 @@
 
 import errno
 import os
-import signal
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from occ.errors import OccError
+from occ.driver import signals
+from occ.errors import OccError, UsageError
+
+
+@contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A folder that goes when the block ends, even if a signal ends it."""
+    with ExitStack() as stack:
+        with signals.held():
+            folder = Path(tempfile.mkdtemp(prefix=".occ-", dir=parent)).absolute()
+            signals.clean_up_with(stack, lambda: _remove(folder))
+        yield folder
+
+
+def _remove(folder: Path) -> None:
+    # Twice, since a tool that has just been killed may still finish making a file.
+    for _ in range(2):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def scratch_for(destination: Path) -> Iterator[Path]:
     """A scratch folder on the file system where the folder `destination` is, or will be."""
-    existing = next(path for path in (destination, *destination.parents) if path.exists())
-    with writing(destination):
-        scratch = tempfile.TemporaryDirectory(prefix=".occ-", dir=existing)
-    with scratch as name:
-        yield Path(name).absolute()
+    with ExitStack() as stack:
+        with writing(destination):
+            existing = next(path for path in (destination, *destination.parents) if path.exists())
+            folder = stack.enter_context(temporary_folder(existing))
+        yield folder
 
 
 @contextmanager
@@ -42,22 +59,33 @@ def check_destination(path: Path) -> None:
             raise OSError(errno.EACCES, f"the folder {path.parent} is read-only")
 
 
+def find_same(path: Path, others: Iterable[Path]) -> Path | None:
+    """The one of `others` that is the file at `path`, however either is spelt or linked."""
+    if not os.path.exists(path):
+        return None
+    return next((other for other in others if os.path.exists(other) and path.samefile(other)), None)
+
+
+def check_not_read(path: Path, read: Iterable[Path]) -> None:
+    if same := find_same(path, read):
+        which = "" if same == path else f" {same}"
+        message = f"{path}: writing it would overwrite the input{which}"
+        raise UsageError(message, "another name for the output")
+
+
 def publish(moves: Mapping[Path, Path], stale: Sequence[Path] = ()) -> None:
     """Renames each file to its destination and removes the stale ones. Ctrl-C waits for it."""
-    for destination in moves.values():
-        with writing(destination):
-            destination.parent.mkdir(parents=True, exist_ok=True)
-        check_destination(destination)
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
+    with signals.held():
+        for destination in moves.values():
+            with writing(destination):
+                destination.parent.mkdir(parents=True, exist_ok=True)
+            check_destination(destination)
         for path in set(stale) - set(moves.values()):
             with writing(path):
                 path.unlink(missing_ok=True)
         for source, destination in moves.items():
             with writing(destination):
                 source.replace(destination)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -58,8 +58,7 @@ def write_weights(path: Path, weights: Mapping[str, Weight]) -> WeightsFile:
 def read_weights(path: Path, digest: str) -> WeightsFile:
     """Opens the weights of a dump that recorded `digest`."""
     with path.open("rb") as file:
-        header = file.read(_HEADER.size).ljust(_HEADER.size, b"\0")
-        magic, version, end, size, found = _HEADER.unpack(header)
+        magic, version, end, size, found = _read_header(file)
         if magic != MAGIC:
             raise OccError(f"{path}: not the weights file of a dump", _REMEDY)
         if version > VERSION:
@@ -75,6 +74,33 @@ def read_weights(path: Path, digest: str) -> WeightsFile:
         return WeightsFile(path, digest, _indexed(path, json.loads(text), end))
     except (AttributeError, LookupError, TypeError, ValueError):
         raise OccError(f"{path}: the weights file's index is damaged", _REMEDY) from None
+
+
+def recorded_digest(path: Path) -> str | None:
+    """None if `path` is not the weights file of a dump."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        magic, *_, digest = _read_header(file)
+    return digest.hex() if magic == MAGIC else None
+
+
+def is_edited(path: Path) -> bool:
+    """Whether the file is other than `write_weights` left it."""
+    try:
+        stored, digest = read_weights(path, recorded_digest(path) or ""), hashlib.sha256()
+    except OccError:
+        return True
+    for weight in stored.weights.values():
+        digest.update(weight.load().reshape(-1).view(np.uint8).data)
+    with path.open("rb") as file:
+        file.seek(_read_header(file)[2])
+        digest.update(file.read())
+    return digest.hexdigest() != stored.digest
+
+
+def _read_header(file: BinaryIO) -> tuple[bytes, int, int, int, bytes]:
+    return _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
 
 
 def _indexed(path: Path, index: Mapping[str, Any], end: int) -> dict[str, Weight]:

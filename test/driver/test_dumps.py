@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver.layer_model import X, assert_right, contents, save_layer
+from driver.layer_model import X, assert_right, contents, layer, save_layer
 
 import occ
 from occ.driver.weights_file import read_weights, write_weights
@@ -69,6 +69,13 @@ def test_a_pass_dump_resumes_after_its_pipeline_has_gained_passes(command):
     edit(dump, r"passes_run = \d+", "passes_run = 3")
     assert_right(occ.compile(dump))
     assert "not pass 3" in command("compile", dump, "-O0", status=2).err
+
+
+def test_a_name_is_not_taken_for_the_dumps_version(command):
+    model = layer()
+    model.graph.node[0].name = "occ.dump_version = 9"
+    occ.CPUCompiler().compile(model, "a.mlir")
+    assert_right(occ.compile("a.mlir"))
 
 
 def test_stale_dumps_go_and_the_users_files_stay(steps, command):

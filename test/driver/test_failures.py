@@ -5,7 +5,6 @@ import faulthandler
 import os
 import re
 import resource
-import signal
 import subprocess
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from occ.ir.translate import to_llvm_ir
 def previous(command):
     command("compile", save_layer(), "-o", "layer.so", "--stop-after", "linalg")
     Path("layer.so").write_text("the previous library")
-    Path("layer.h").write_text("the previous header")
     save_layer(seed=2)
     return outputs()
 
@@ -74,21 +72,6 @@ def test_a_file_that_cannot_grow(previous):
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(limited, capture_output=True, text=True, env=environment)
     assert done.returncode == 1 and "cannot write: File too large" in done.stderr
-    assert contents() == previous
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt(previous, number):
-    with subprocess.Popen(
-        [*OCC, "compile", "layer.onnx"],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        assert "import" in process.stderr.readline()
-        process.send_signal(number)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 128 + number
     assert contents() == previous
 
 

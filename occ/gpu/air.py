@@ -14,6 +14,7 @@ from occ.ir.mlir import Block, Operation, Value, ir
 
 LAUNCH, SEGMENT, HERD = HIERARCHY = ("air.launch", "air.segment", "air.herd")
 DMA = "air.dma_memcpy_nd"
+COPIES = (DMA, "memref.copy")
 WAVEFRONT_LANES = 64
 WAVEFRONT_OPS = {"gpu.lane_id", "gpu.shuffle", "gpu.subgroup_reduce", "gpu.subgroup_id"}
 WAVEFRONT_OPS |= {"gpu.subgroup_size", "gpu.num_subgroups"}

@@ -78,10 +78,7 @@ def _accesses(step: Operation, is_by_hand: bool) -> set[_Access]:
 
 def _buffer_of(view: Value) -> Value | None:
     """Global buffers are not told apart, since the caller may pass one buffer twice."""
-    while (op := defining_op(view)) is not None:
-        sources = [value for value in op.operands if memory.is_memref(value)]
-        if len(sources) != 1 or len(op.regions):
-            return None
-        view = sources[0]
+    if defining_op(view := memory.source_of(view)) is not None:
+        return None
     is_declared = view.owner.owner.operation.name == "gpu.launch"
     return view if is_declared and memory.space_of(view.type) == memory.WORKGROUP else None

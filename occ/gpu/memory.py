@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from occ.gpu import air
-from occ.gpu.building import ancestors, resolve, symbol_name
+from occ.gpu.building import ancestors, defining_op, resolve, symbol_name
 from occ.ir import mlir
 from occ.ir.mlir import Operation, Type, Value, ir
 
@@ -105,6 +105,16 @@ def uses(buffer: Value) -> Iterator[tuple[Operation, int]]:
             fresh = {x for x in _handed_on(op, use.operand_number) if is_memref(x)} - seen
             pending += fresh
             seen |= fresh
+
+
+def source_of(view: Value) -> Value:
+    """The buffer that it is a view of, as far back as that is evident."""
+    while (op := defining_op(view)) is not None and not len(op.regions):
+        sources = [value for value in op.operands if is_memref(value)]
+        if len(sources) != 1:
+            break
+        view = sources[0]
+    return view
 
 
 def may_write(value: Value) -> bool:

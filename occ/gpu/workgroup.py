@@ -4,8 +4,7 @@ The workgroup has the shape of the largest herd. Every thread runs the code betw
 except that they share its copies, and that one thread makes each of its other writes.
 """
 
-import math
-from dataclasses import dataclass
+from functools import reduce
 
 from occ.gpu import air, memory
 from occ.gpu.barriers import LANES, add_barriers, barrier, is_barrier
@@ -13,7 +12,6 @@ from occ.gpu.building import (
     Index,
     ancestors,
     before,
-    constant_of,
     dot,
     load,
     move_operations,
@@ -25,55 +23,15 @@ from occ.gpu.building import (
 )
 from occ.gpu.copies import expand_copy
 from occ.gpu.masking import guard, mask
+from occ.gpu.tiles import Shape, Tiling, sizes_of
 from occ.gpu.uniformity import Uniformity
 from occ.ir import mlir
 from occ.ir.mlir import Operation, Value, ir
-from occ.targets.gpus import MAX_THREADS
-
-_COPIES = (air.DMA, "memref.copy")
-_COPYING_THREADS = 256  # for a launch with no herd to give it a shape
 
 
-@dataclass(frozen=True)
-class Shape:
-    """Of a herd. Its first index varies fastest from thread to thread."""
-
-    tiles: tuple[int, ...]
-    lanes: int = 1
-
-    @staticmethod
-    def of(herd: Operation) -> "Shape":
-        sizes = [constant_of(size) for size in herd.operands]
-        if not all(size and size > 0 for size in sizes):
-            raise refusal(herd, "the sizes of a herd must be positive constants")
-        lanes = air.WAVEFRONT_LANES if mlir.find(herd, {"gpu.lane_id"}) else 1
-        shape = Shape(tuple(filter(None, sizes)), lanes)
-        if shape.threads > MAX_THREADS:
-            why = f" (it reads gpu.lane_id, so each tile has {lanes})" * (lanes > 1)
-            cause = f"this herd needs {shape.threads} threads{why}"
-            raise refusal(herd, f"{cause}, and a workgroup has at most {MAX_THREADS}")
-        return shape
-
-    @property
-    def threads(self) -> int:
-        return math.prod(self.tiles) * self.lanes
-
-    @property
-    def block(self) -> tuple[int, int, int]:
-        x, *rest = self.tiles or (1,)
-        return x * self.lanes, math.prod(rest), 1
-
-
-def workgroup_shape(launch: Operation) -> Shape:
-    if shapes := [Shape.of(herd) for herd in mlir.find(launch, {air.HERD})]:
-        return max(shapes, key=lambda shape: shape.threads)
-    only_copies = mlir.find(launch, _COPIES) and not mlir.find(launch, {"gpu.thread_id"})
-    return Shape((_COPYING_THREADS if only_copies else 1,))
-
-
-def distribute(launch: Operation, shape: Shape) -> None:
+def distribute(launch: Operation, tiling: Tiling) -> None:
     """`launch` is a gpu.launch whose body still has herds and copies."""
-    body, herds = air.body(launch), mlir.find(launch, {air.HERD})
+    body, herds, shape = air.body(launch), list(tiling.grids), tiling.workgroup
     for herd in herds:
         _hoist_outer_barriers(herd)
     with before(operations(body)[0]):
@@ -88,14 +46,14 @@ def distribute(launch: Operation, shape: Shape) -> None:
             continue
         if _is_shared_copy(op):
             steps.add(op)
-        elif op.name not in _COPIES and _has_shared_effect(op):
+        elif op.name not in air.COPIES and _has_shared_effect(op):
             steps.add(_do_once(op, launch, is_first))
     if shape.threads > 1:
         add_barriers(body, steps, uniformity)
 
     for herd in herds:
-        _inline_herd(herd, thread, shape.threads, uniformity)
-    for copy in mlir.find(launch, _COPIES):
+        _inline_herd(herd, tiling.grids[herd], thread, shape.threads, uniformity)
+    for copy in mlir.find(launch, air.COPIES):
         expand_copy(copy, *((thread, shape.threads) if copy in steps else (0, 1)))
 
 
@@ -114,7 +72,7 @@ def _hoist_outer_barriers(herd: Operation) -> None:
 
 def _is_shared_copy(op: Operation) -> bool:
     """Private memory is each thread's own, so each thread makes the whole of such a copy."""
-    return op.name in _COPIES and all(
+    return op.name in air.COPIES and all(
         memory.space_of(side.memref.type) != memory.PRIVATE for side in air.sides(op)
     )
 
@@ -165,27 +123,67 @@ def _is_private_buffer(value: Value) -> bool:
     return memory.is_memref(value) and memory.space_of(value.type) == memory.PRIVATE
 
 
-def _inline_herd(herd: Operation, thread: Index, threads: int, uniformity: Uniformity) -> None:
-    shape, body = Shape.of(herd), air.body(herd)
+def _inline_herd(
+    herd: Operation, grid: Shape, thread: Index, threads: int, uniformity: Uniformity
+) -> None:
+    body, sizes = air.body(herd), [*sizes_of(herd), *[1] * len(grid.tiles)]
     with before(herd):
-        member = thread if shape.threads == threads else thread % shape.threads
-        tile = unflatten(member // shape.lanes, [Index(n) for n in reversed(shape.tiles)])
-        for argument, index in zip(body.arguments, reversed(tile)):
+        member = thread if grid.threads == threads else thread % grid.threads
+        tile = unflatten(member // grid.lanes, [Index(n) for n in reversed(grid.tiles)])[::-1]
+        bounds = [(thread, grid.threads)] if grid.threads < threads else []
+        for axis, (extent, size) in enumerate(zip(grid.tiles, sizes)):
+            if size < extent:
+                bounds.append((tile[axis], size))
+                tile[axis] %= size
+        for argument, index in zip(body.arguments, tile):
             argument.replace_all_uses_with(index.value)
-        if shape.lanes > 1:
-            _use_lanes(herd, thread % shape.lanes, uniformity)
-        if shape.threads < threads:
-            mask(herd, thread.is_below(shape.threads))
+        if grid.lanes > 1:
+            if not mlir.find(herd, {"gpu.lane_id"}):
+                _keep_lanes_in_step(herd, uniformity)
+            _use_lanes(herd, thread % grid.lanes, uniformity)
+        if bounds:
+            mask(herd, reduce(_both, (index.is_below(bound) for index, bound in bounds)))
     move_operations(operations(body), ir.InsertionPoint(herd))
     herd.erase()
 
 
+def _both(a: Value, b: Value) -> Value:
+    return mlir.value("arith.andi", [a, b], a.type)
+
+
+def _keep_lanes_in_step(herd: Operation, uniformity: Uniformity) -> None:
+    """The herd is written for one thread a tile. All lanes read an element before any writes it."""
+    accesses = [
+        (op, memory.source_of(value), memory.access(op, position))
+        for op in mlir.walk(herd)
+        for position, value in enumerate(op.operands)
+        if memory.is_memref(value) and memory.space_of(value.type) != memory.PRIVATE
+    ]
+    read = {buffer for _, buffer, kind in accesses if kind == "read"}
+    for op, buffer, kind in accesses:
+        is_shared_out = _is_shared_copy(op) and uniformity.is_uniform(op)
+        if kind != "write" or buffer not in read or is_shared_out:
+            continue
+        if not all(map(uniformity.agrees, ancestors(op))):
+            raise refusal(
+                op,
+                "a tile's lanes may part ways before this write to memory that they also read"
+                " (its launch reads gpu.lane_id, so each tile is a wavefront)",
+                "write it only where gpu.lane_id is 0",
+            )
+        _fence(op)
+
+
+def _fence(op: Operation) -> None:
+    for place in (ir.InsertionPoint(op), ir.InsertionPoint.after(op)):
+        with place:
+            barrier("subgroup")
+
+
 def _use_lanes(herd: Operation, lane: Index, uniformity: Uniformity) -> None:
-    for copy in mlir.find(herd, _COPIES):
+    for copy in mlir.find(herd, air.COPIES):
         if _is_shared_copy(copy) and uniformity.is_uniform(copy):
-            for place in (ir.InsertionPoint(copy), ir.InsertionPoint.after(copy)):
-                with place:
-                    barrier("subgroup")
+            _fence(copy)
             expand_copy(copy, lane, air.WAVEFRONT_LANES)
     for op in list(mlir.walk(herd)):
         if op.name == "gpu.lane_id":

@@ -19,7 +19,8 @@ from occ.gpu.building import (
 )
 from occ.gpu.copies import expand_copy
 from occ.gpu.entry import ENTRY
-from occ.gpu.workgroup import add_attribution, distribute, workgroup_shape
+from occ.gpu.tiles import plan_tiles
+from occ.gpu.workgroup import add_attribution, distribute
 from occ.ir import mlir
 from occ.ir.mlir import Operation, ir
 from occ.ir.program import Program
@@ -70,11 +71,11 @@ def _grid_levels(launch: Operation) -> list[Operation]:
 
 
 def _create_launch(launch: Operation) -> None:
-    levels, shape = _grid_levels(launch), workgroup_shape(launch)
+    levels, tiling = _grid_levels(launch), plan_tiles(launch)
     sizes = [Index.of(size) for level in levels for size in level.operands]
     with before(launch):
         x, y, *rest = [*sizes, Index(1), Index(1)]
-        grid = [x, y, product(rest), *map(Index, shape.block)]
+        grid = [x, y, product(rest), *map(Index, tiling.workgroup.block)]
         layout = mlir.segments(0, *[1] * 6, *[0] * 5)
         kernel = mlir.create(
             "gpu.launch", [size.value for size in grid], regions=1, operandSegmentSizes=layout
@@ -94,7 +95,7 @@ def _create_launch(launch: Operation) -> None:
     for segment in mlir.find(kernel, {air.SEGMENT}):
         _run_in_turn(segment)
     _hoist_allocations(kernel)
-    distribute(kernel, shape)
+    distribute(kernel, tiling)
 
 
 def _run_in_turn(segment: Operation) -> None:

@@ -112,6 +112,18 @@ def host():
     }
 
 
+@case
+def mixed():
+    given = {"sums": np.int64([5, 5, 5]), "lanes": np.zeros((3, 64), np.int64)}
+    expected = {"sums": [5, 6, 7], "lanes": np.add.outer(range(3), range(64)), "count": [200]}
+    return given | {"count": np.int32([0])}, expected
+
+
+@case
+def shapes():
+    return {"y": np.zeros((2, 4), np.int64)}, {"y": [[0, 1, 2, 99], [10, 11, 12, 99]]}
+
+
 def program():
     """The kernels, and an entry whose arguments are named `<case>.<argument>`."""
     text, parameters, calls = KERNELS.read_text(), [], []

@@ -123,6 +123,39 @@ def test_errors_name_the_place(old, new, message, tmp_path):
     assert message in error.value.message
 
 
+MIXED = """func.func @f(%y: memref<8xi32>) {
+  air.segment args(%y=%y) : memref<8xi32> {
+    %c4 = arith.constant 4 : index
+    %size = arith.constant SIZE : index
+    %own = memref.alloc() : memref<1xindex, 2>
+    air.herd tile (%i) in (%n=%c4) args(%own=%own) : memref<1xindex, 2> {
+      %lane = gpu.lane_id
+      affine.store %lane, %own[0] : memref<1xindex, 2>
+    }
+    air.herd tile (%i) in (%n=%size) args(%own=%own, %y=%y) : memref<1xindex, 2>, memref<8xi32> {
+      %lane = affine.load %own[0] : memref<1xindex, 2>
+      %is_low = arith.cmpi ult, %lane, %i : index
+      scf.if %is_low {
+        %old = memref.load %y[%i] : memref<8xi32>
+        %new = arith.muli %old, %old : i32
+        memref.store %new, %y[%i] : memref<8xi32>
+      }
+    }
+  }
+  return
+}"""
+
+
+@pytest.mark.parametrize(
+    ("size", "message"),
+    [("4", ":16:9: a tile's lanes may part ways"), ("17", "1088 threads .*reads gpu.lane_id")],
+)
+def test_a_herd_that_cannot_be_made_of_wavefronts(size, message, tmp_path):
+    path, host = tmp_path / "bad.mlir", occ.TargetArch.detect_host()
+    with pytest.raises(occ.OccError, match=message):
+        air_to_gpu.run(frontend.load(MIXED.replace("SIZE", size), path, host, {}, {}, None))
+
+
 def test_no_part_of_a_program_gives_a_traceback(tmp_path):
     for end in range(COPY.index("air.launch"), len(COPY) - 2, 3):
         with pytest.raises(occ.OccError, match=r"cut.mlir:\d+:\d+: "):

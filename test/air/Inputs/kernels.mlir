@@ -318,3 +318,59 @@ func.func private @add(%a: memref<4xi32>, %b: memref<4xi32>, %sum: memref<4xi32>
   }
   return
 }
+
+// Only the second herd reads its lane. The first and the third share private memory with it, and
+// the third adds to its output once for each tile. The last, too large for wavefronts, shares none.
+func.func private @mixed(%sums: memref<3xindex>, %lanes: memref<3x64xindex>, %count: memref<1xi32>) {
+  air.segment args(%sums=%sums, %lanes=%lanes, %count=%count)
+      : memref<3xindex>, memref<3x64xindex>, memref<1xi32> {
+    %c3 = arith.constant 3 : index
+    %c200 = arith.constant 200 : index
+    %own = memref.alloc() : memref<2xindex, 2>
+    air.herd tile (%i) in (%n=%c3) args(%own=%own) : memref<2xindex, 2> {
+      affine.store %i, %own[0] : memref<2xindex, 2>
+    }
+    air.herd tile (%i) in (%n=%c3) args(%own=%own) : memref<2xindex, 2> {
+      %lane = gpu.lane_id
+      affine.store %lane, %own[1] : memref<2xindex, 2>
+    }
+    air.herd tile (%i) in (%n=%c3) args(%own=%own, %sums=%sums, %lanes=%lanes)
+        : memref<2xindex, 2>, memref<3xindex>, memref<3x64xindex> {
+      %tile = affine.load %own[0] : memref<2xindex, 2>
+      %lane = affine.load %own[1] : memref<2xindex, 2>
+      %old = memref.load %sums[%i] : memref<3xindex>
+      %new = arith.addi %old, %tile : index
+      memref.store %new, %sums[%i] : memref<3xindex>
+      %both = arith.addi %tile, %lane : index
+      memref.store %both, %lanes[%i, %lane] : memref<3x64xindex>
+    }
+    air.herd tile (%i) in (%n=%c200) args(%count=%count) : memref<1xi32> {
+      %c0 = arith.constant 0 : index
+      %one = arith.constant 1 : i32
+      %old = memref.atomic_rmw addi %one, %count[%c0] : (i32, memref<1xi32>) -> i32
+    }
+  }
+  return
+}
+
+// Herds of two shapes. A tile that is in both finds what it left in private memory.
+func.func private @shapes(%y: memref<2x4xindex>) {
+  air.segment args(%y=%y) : memref<2x4xindex> {
+    %c2 = arith.constant 2 : index
+    %c3 = arith.constant 3 : index
+    %c4 = arith.constant 4 : index
+    %c99 = arith.constant 99 : index
+    %own = memref.alloc() : memref<1xindex, 2>
+    affine.store %c99, %own[0] : memref<1xindex, 2>
+    air.herd tile (%i, %j) in (%ni=%c4, %nj=%c3) args(%own=%own) : memref<1xindex, 2> {
+      %name = affine.apply affine_map<()[i, j] -> (10 * i + j)>()[%i, %j]
+      affine.store %name, %own[0] : memref<1xindex, 2>
+    }
+    air.herd tile (%i, %j) in (%ni=%c2, %nj=%c4) args(%own=%own, %y=%y)
+        : memref<1xindex, 2>, memref<2x4xindex> {
+      %name = affine.load %own[0] : memref<1xindex, 2>
+      memref.store %name, %y[%i, %j] : memref<2x4xindex>
+    }
+  }
+  return
+}

@@ -37,6 +37,9 @@ _C_TYPES: dict[str, Any] = {
 }
 _LIBRARY_CALLS_USE_GOT = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
 
+# If the linker misses one outside name, it leaves them all null and says nothing. This shows it.
+_LINK_PROBE = "\n@occ.outside = external global i8\n@occ.linked = constant ptr @occ.outside\n"
+
 
 class JITExecutor:
     """Compiles any LLVM IR for this machine, and calls its functions."""
@@ -64,15 +67,13 @@ class JITExecutor:
                 f"'{name}' takes {len(function.argtypes)} argument(s), "
                 f"but was given {len(arguments)}"
             )
-        values, copies = list(arguments), []
+        values, copies = list(arguments), list[tuple[np.ndarray, np.ndarray]]()
         for index, (value, kind) in enumerate(zip(arguments, function.argtypes)):
             if isinstance(value, np.ndarray) != (kind is ctypes.c_void_p):
                 needed = "an array" if kind is ctypes.c_void_p else "a number"
                 raise OccError(f"argument {index + 1} of '{name}' must be {needed}")
             if isinstance(value, np.ndarray):
-                dense = np.require(value, value.dtype.newbyteorder("="), ("C", "ALIGNED"))
-                copies.append((value, dense))
-                values[index] = dense.ctypes.data
+                values[index] = _dense_once(value, copies, name).ctypes.data
         try:
             result = function(*values)
         except ctypes.ArgumentError as error:
@@ -81,6 +82,24 @@ class JITExecutor:
             if dense is not original and original.flags.writeable:
                 original[...] = dense
         return result
+
+
+def _dense_once(
+    array: np.ndarray, copies: list[tuple[np.ndarray, np.ndarray]], function: str
+) -> np.ndarray:
+    """The array or a dense copy, noted in `copies`. Two copies of one memory would part ways."""
+    dense = np.require(array, array.dtype.newbyteorder("="), ("C", "ALIGNED"))
+    for other, its_dense in copies:
+        if other.__array_interface__ == array.__array_interface__:
+            return its_dense
+        is_copied = dense is not array or its_dense is not other
+        may_change = array.flags.writeable or other.flags.writeable
+        if is_copied and may_change and np.shares_memory(array, other):
+            raise OccError(
+                f"two arguments of '{function}' overlap, and one is not dense", "pass a copy of one"
+            )
+    copies.append((array, dense))
+    return dense
 
 
 class JITModel(Model, JITExecutor):
@@ -109,7 +128,7 @@ class _Code:
         machine = _model_machine() if is_model else _general_machine()
         try:
             # A context of its own, or the types and constants of every model would pile up.
-            module = llvm.parse_assembly(llvm_ir, llvm.create_context())
+            module = llvm.parse_assembly(llvm_ir + _LINK_PROBE, llvm.create_context())
             module.verify()
         except RuntimeError as error:
             raise OccError(f"invalid LLVM IR: {str(error).strip()}") from None
@@ -132,6 +151,8 @@ class _Code:
                 # MCJIT would abort the process.
                 raise OccError(f"the LLVM IR uses '{value.name}', which is not defined")
         self.engine.finalize_object()
+        if not ctypes.c_void_p.from_address(self.engine.get_global_value_address("occ.linked")):
+            raise OccError("LLVM compiles the IR into a call of a function that this process lacks")
         self._functions: dict[str, Any] = {}
 
     def function(self, name: str) -> Any:
@@ -165,6 +186,7 @@ def _load_runtime() -> llvm.ExecutionEngine:
     engine.finalize_object()
     for name in re.findall(r"^define hidden [^@]*@(\w+)", tools.runtime_ir(), re.MULTILINE):
         llvm.add_symbol(name, engine.get_function_address(name))
+    llvm.add_symbol("occ.outside", engine.get_function_address("occ_execute"))
     return engine
 
 

@@ -44,13 +44,7 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """The outputs by name, in the model's order. They are the caller's to keep."""
-        try:
-            values = [inputs[name] for name in self._input_names]
-        except (KeyError, TypeError, IndexError):
-            raise self._wrong_names(inputs) from None
-        if len(inputs) != len(values):
-            raise self._wrong_names(inputs)
-        return dict(zip(self._output_names, self._run(values)))
+        return dict(zip(self._output_names, self._run(self._in_order(inputs))))
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name, and returns one array or a tuple of them.
@@ -65,7 +59,7 @@ class Model:
         if is_flat:
             results = self._run(inputs)
         elif len(inputs) + len(named) == len(names):
-            results = list(self.run(dict(zip(names, inputs)) | named).values())
+            results = self._run(self._in_order(dict(zip(names, inputs)) | named))
         else:
             raise OccError(
                 f"the model takes {len(names)} input(s) "
@@ -82,6 +76,15 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _in_order(self, inputs: Mapping[str, Any]) -> list[Any]:
+        try:
+            values = [inputs[name] for name in self._input_names]
+        except (KeyError, TypeError, IndexError):
+            raise self._wrong_names(inputs) from None
+        if len(inputs) != len(values):
+            raise self._wrong_names(inputs)
+        return values
 
     def _run(self, values: Iterable[Any]) -> list[np.ndarray]:
         arrays = list(map(_dense, values, self._dtypes, self._input_names))

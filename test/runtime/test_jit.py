@@ -32,6 +32,33 @@ def test_executes_any_ir():
     assert y.tolist() == [0, 0, 0, 0, 0, 0, 1.5, 0]
 
 
+def test_one_array_as_two_arguments():
+    x, executor = np.arange(8, dtype=np.float32), JITExecutor(AXPY)
+    swapped = JITExecutor(AXPY.replace("ptr %x, ptr %y", "ptr %y, ptr %x"))
+    for each in executor, swapped:
+        each.execute("axpy", x[::2], x[::2], 0.5, 3)
+    assert x.tolist() == [0, 1, 2, 3, 4, 5, 1.5, 7]
+    with pytest.raises(OccError, match="two arguments of 'axpy' overlap"):
+        swapped.execute("axpy", x[::2], x[::4], 0.5, 1)
+
+
+NEEDS_LIBATOMIC = """
+define i256 @load(ptr %from) {
+  %value = load atomic i256, ptr %from seq_cst, align 8
+  ret i256 %value
+}
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="libSystem has the function")
+def test_a_call_that_llvm_adds_and_nothing_defines_is_an_error():
+    script = """import sys, occ
+try: occ.JITExecutor(sys.argv[1])
+except occ.OccError as error: print(error)"""
+    # In a process of its own, since a framework may have loaded libatomic into this one.
+    assert "this process lacks" in run(sys.executable, "-c", script, NEEDS_LIBATOMIC)
+
+
 def test_mistakes_are_errors():
     x, executor = np.zeros(1, np.float32), JITExecutor(AXPY)
     for mistake, message in [

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 from backend import handmade
 from backend.handmade import SCALE, check, inputs
+from frontends.onnx.harness import text_model
 from tools import context_on
 
+import occ
 from occ.backend import Artifact, jit_ir
 from occ.errors import OccError
 from occ.runtime import CPURuntimeExecutor, JITExecutor, Model
@@ -67,6 +69,19 @@ def test_results_belong_to_the_caller(model):
         assert picked == 20
     with pytest.raises(OccError, match="closed"):
         model.run(inputs())
+
+
+def test_results_come_back_as_inputs(model):
+    results = [np.ones((5, 16), np.float32)] * 2
+    for _ in range(4):
+        results.append(model(results[-1], results[-2], 1)[0])
+    assert [y[4, 0] for y in results] == [1, 1, 2, 3, 5, 8]
+
+
+def test_an_output_that_is_listed_twice_is_returned_twice():
+    twice = occ.compile(text_model("g (float[2] x) => (y, y) { y = Neg(x) }"))
+    x = np.float32([1, 2])
+    assert np.array(twice(x=x)).tolist() == np.array(twice(x)).tolist() == [[-1, -2]] * 2
 
 
 def test_inputs_in_any_layout(model):

@@ -53,7 +53,8 @@ typedef struct {name}_context {name}_context;
 {name}_context *{name}_create(int threads);
 
 /* Returns OCC_OK, which is 0, on success. An output whose data is NULL is filled in with memory
- * that the context owns until its next run; otherwise the caller's buffer is checked and used. */
+ * that the context owns until its next run ends; otherwise the caller's buffer is checked and
+ * used. What a run has filled in counts as NULL, and may also be an input. */
 int {name}_run({name}_context *context, const occ_tensor *inputs, occ_tensor *outputs);
 
 /* Why the last run failed or, given NULL, why {name}_create did. */

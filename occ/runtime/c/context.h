@@ -11,9 +11,10 @@
 enum { SHAPE_TEXT_BYTES = 256 };
 
 typedef struct {
-    struct frame *frames; // several, if results have grown or have come back as inputs
-    struct frame *chosen; // by this run, unless the caller has given a buffer
-    span place;           // where this run writes
+    struct frame *frames;  // several, if results have come back as inputs
+    struct frame *retired; // those that results have outgrown
+    struct frame *chosen;  // by this run, unless the caller has given a buffer
+    span place;            // where this run writes
 } output_state;
 
 // Memory that foreign code allocates. The context keeps it, so a failed run loses nothing.

@@ -19,7 +19,6 @@ enum {
 typedef struct frame {
     struct frame *next;
     size_t capacity;
-    bool retired;
 } frame;
 
 static int64_t *frame_shape(frame *self) { return (int64_t *)((char *)self + FRAME_SHAPE_OFFSET); }
@@ -43,8 +42,9 @@ static frame *frame_create(int64_t rank, size_t bytes) {
 }
 
 // Gives the data's pages back. The addresses stay taken, so that a stale input can be recognised.
-static void frame_retire(frame *self) {
-    self->retired = true;
+static void frame_retire(frame *self, frame **retired) {
+    self->next = *retired;
+    *retired = self;
     size_t end = (FRAME_DATA_OFFSET + self->capacity) / LARGEST_PAGE_BYTES * LARGEST_PAGE_BYTES;
 #ifdef __APPLE__
     int advice = MADV_FREE;
@@ -53,4 +53,16 @@ static void frame_retire(frame *self) {
 #endif
     if (end > LARGEST_PAGE_BYTES)
         madvise((char *)self + LARGEST_PAGE_BYTES, end - LARGEST_PAGE_BYTES, advice);
+}
+
+static bool has_frame_at(const frame *list, const void *data) {
+    while (list && frame_span(list).data != data) list = list->next;
+    return list;
+}
+
+static void free_frames(frame *list) {
+    for (frame *next; list; list = next) {
+        next = list->next;
+        free(list);
+    }
 }

@@ -33,10 +33,8 @@ static void check_buffer(occ_context *self, const tensor_spec *spec, const occ_t
 
 // What a run has filled in stands for NULL, so a caller's loop need not reset it.
 static bool is_callers_buffer(const output_state *state, const occ_tensor *given) {
-    if (!given->data || points_into_a_frame(given)) return false;
-    for (const frame *each = state->frames; each; each = each->next)
-        if (given->data == frame_span(each).data) return false;
-    return true;
+    return given->data && !points_into_a_frame(given) &&
+           !has_frame_at(state->frames, given->data) && !has_frame_at(state->retired, given->data);
 }
 
 static bool holds_an_input(occ_context *self, frame *frame) {
@@ -48,14 +46,20 @@ static bool holds_an_input(occ_context *self, frame *frame) {
 }
 
 static frame *choose_frame(occ_context *self, output_state *state, int64_t rank, size_t bytes) {
-    frame *outgrown = NULL;
-    for (frame *each = state->frames; each; each = each->next) {
-        if (each->retired || holds_an_input(self, each)) continue;
-        if (bytes <= each->capacity) return each;
-        outgrown = each;
+    frame **link = NULL;
+    for (frame **each = &state->frames; *each; each = &(*each)->next) {
+        if (holds_an_input(self, *each)) continue;
+        if (bytes <= (*each)->capacity) return *each;
+        link = each;
     }
-    if (outgrown) frame_retire(outgrown);
-    frame *added = frame_create(rank, outgrown ? grown(outgrown->capacity, bytes) : bytes);
+    size_t capacity = bytes;
+    if (link) {
+        frame *outgrown = *link;
+        capacity = grown(outgrown->capacity, bytes);
+        *link = outgrown->next;
+        frame_retire(outgrown, &state->retired);
+    }
+    frame *added = frame_create(rank, capacity);
     if (!added) FAIL(self, OCC_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
     added->next = state->frames;
     return state->frames = added;
@@ -66,7 +70,7 @@ static void *place_output(occ_context *self, int64_t index, const int64_t *shape
     const occ_tensor *given = &self->outputs[index];
     output_state *state = &self->output_states[index];
     int64_t bytes = checked_bytes(self, spec->element_bytes, spec->rank, shape);
-    *state = (output_state){state->frames};
+    *state = (output_state){state->frames, state->retired};
     if (is_callers_buffer(state, given)) {
         check_buffer(self, spec, given, shape, bytes);
         state->place = (span){given->data, bytes};
@@ -81,11 +85,12 @@ static void *place_output(occ_context *self, int64_t index, const int64_t *shape
 static void begin_outputs(occ_context *self) {
     for (int64_t o = 0; o < self->model->output_count; o++) {
         output_state *state = &self->output_states[o];
-        *state = (output_state){state->frames};
-        for (const frame *each = state->frames; each; each = each->next)
-            for (int64_t i = 0; each->retired && i < self->model->input_count; i++)
+        *state = (output_state){state->frames, state->retired};
+        for (const frame *each = state->retired; each; each = each->next)
+            for (int64_t i = 0; i < self->model->input_count; i++)
                 if (overlap(frame_span(each), input_span(self, i)))
-                    FAIL(self, OCC_BAD_INPUT, "input '%s' is a result that a later run has replaced",
+                    FAIL(self, OCC_BAD_INPUT,
+                         "input '%s' is a result that a later run has replaced",
                          self->model->inputs[i].name);
     }
 }
@@ -95,8 +100,8 @@ static void fill_in_outputs(occ_context *self) {
     for (int64_t o = 0; o < self->model->output_count; o++) {
         const tensor_spec *spec = &self->model->outputs[o];
         const output_state *state = &self->output_states[o];
-        if (state->chosen)
-            self->outputs[o] =
-                (occ_tensor){state->place.data, spec->dtype, spec->rank, frame_shape(state->chosen)};
+        if (!state->chosen) continue;
+        const int64_t *shape = frame_shape(state->chosen);
+        self->outputs[o] = (occ_tensor){state->place.data, spec->dtype, spec->rank, shape};
     }
 }

@@ -75,10 +75,8 @@ ENTRY void occ_free_context(occ_context *self) {
     for (int64_t s = 0; self->slots && s < self->variant->slot_count; s++)
         free(self->slots[s].data);
     for (int64_t o = 0; self->output_states && o < self->model->output_count; o++) {
-        for (frame *each = self->output_states[o].frames, *next; each; each = next) {
-            next = each->next;
-            free(each);
-        }
+        free_frames(self->output_states[o].frames);
+        free_frames(self->output_states[o].retired);
     }
     for (heap_block *block = self->heap, *next; block; block = next) {
         next = block->next;

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from occ.errors import OccError
+from occ.frontends.onnx.encodings import is_nan
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import LOWERINGS
 from occ.frontends.stablehlo.values import Complex, Value, flattened, is_complex, parts
@@ -21,12 +22,40 @@ def _multiply(a: Pair, b: Pair) -> Pair:
 
 
 def _divide(a: Pair, b: Pair) -> Pair:
-    """The divisor is scaled first, so that its square does not overflow."""
-    scale = apply("max", abs(b[0]), abs(b[1]))
-    c, d = b[0] / scale, b[1] / scale
-    real, imag = _multiply(a, (c, -d))
-    norm = b[0] * c + b[1] * d
-    return real / norm, imag / norm
+    """Smith's way, which squares nothing. Zeros and infinities give their limits, as in C."""
+    is_tall = abs(b[0]) < abs(b[1])
+    ratio = select(is_tall, b[0], b[1]) / select(is_tall, b[1], b[0])
+    c, d = select(is_tall, ratio, 1), select(is_tall, 1, ratio)
+    real, imag = (part / (b[0] * c + b[1] * d) for part in _multiply(a, (c, -d)))
+    is_lost, unbounded = is_nan(real) & is_nan(imag), apply("copysign", math.inf, b[0])
+    limits = (
+        (equal(b[0], 0) & equal(b[1], 0), a, unbounded),
+        (_is_infinite(a) & _is_finite(b), _multiply(_direction(a), (b[0], -b[1])), math.inf),
+        (_is_finite(a) & _is_infinite(b), _multiply(a, _direction((b[0], -b[1]))), 0),
+    )
+    for applies, (x, y), size in reversed(limits):
+        real = select(is_lost & applies, x * size, real)
+        imag = select(is_lost & applies, y * size, imag)
+    return real, imag
+
+
+def _is_finite(z: Pair) -> Scalar:
+    return (abs(z[0]) < math.inf) & (abs(z[1]) < math.inf)
+
+
+def _is_infinite(z: Pair) -> Scalar:
+    return equal(abs(z[0]), math.inf) | equal(abs(z[1]), math.inf)
+
+
+def _direction(z: Pair) -> Pair:
+    """Of an infinite number: each part is 1 if it is infinite and else 0, with its sign."""
+    real, imag = (apply("copysign", cast(equal(abs(x), math.inf), x.dtype), x) for x in z)
+    return real, imag
+
+
+def _sign(z: Pair) -> Pair:
+    size = _modulus(z)
+    return select(equal(size, 0), 0, z[0] / size), select(equal(size, 0), 0, z[1] / size)
 
 
 def _modulus(z: Pair) -> Scalar:
@@ -52,10 +81,12 @@ def _square_root(z: Pair) -> Pair:
 
 
 def _power(a: Pair, b: Pair) -> Pair:
-    real, imag = _exponential(_multiply(b, _logarithm(a)))
-    is_zero = equal(a[0], 0) & equal(a[1], 0)
+    size, angle = _multiply(b, _logarithm(a))
+    is_real = (a[0] > 0) & equal(a[1], 0) & equal(b[1], 0)
+    real, imag = _exponential((size, select(is_real, 0, angle)))
+    is_zero, is_one = equal(a[0], 0) & equal(a[1], 0), equal(b[0], 0) & equal(b[1], 0)
     at_zero = select(b[0] > 0, 0, select(equal(b[0], 0), const(1, real.dtype), math.nan))
-    return select(is_zero, at_zero, real), select(is_zero, 0, imag)
+    return select(is_one, 1, select(is_zero, at_zero, real)), select(is_zero | is_one, 0, imag)
 
 
 # Each takes pairs, in which a real operand has an imaginary part of zero.
@@ -73,6 +104,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "power": _power,
     "real": lambda z: z[0],
     "select": lambda c, a, b: (select(c[0], a[0], b[0]), select(c[0], a[1], b[1])),
+    "sign": _sign,
     "sqrt": _square_root,
     "subtract": lambda a, b: (a[0] - b[0], a[1] - b[1]),
 }

@@ -9,10 +9,10 @@ from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.stablehlo.complex_numbers import lower_complex
 from occ.frontends.stablehlo.names import name_of, place_of, shown_name, source_name
-from occ.frontends.stablehlo.op import Op, convert
+from occ.frontends.stablehlo.op import Op, convert, widened
 from occ.frontends.stablehlo.registry import LOWERINGS, PAYLOADS
 from occ.frontends.stablehlo.sizes import SizeArithmetic
-from occ.frontends.stablehlo.values import Complex, Value, is_complex
+from occ.frontends.stablehlo.values import Complex, Value, element_type, is_complex
 from occ.ir import mlir
 from occ.ir.index import Shape
 from occ.ir.linalg.constants import Constants
@@ -88,23 +88,26 @@ class Importer:
         self.uniform[result] = value
         return result
 
-    def evaluate(self, block: Block, *arguments: Scalar) -> list[Scalar]:
+    def evaluate(self, block: Block, is_wide: bool, *arguments: Scalar) -> list[Scalar]:
         """What a block on tensors of rank 0 returns. It may read values from around it."""
         own: dict[mlir.Value, Scalar] = dict(zip(block.arguments, arguments, strict=True))
 
         def scalar(value: mlir.Value) -> Scalar:
             if isinstance(value.type, ir.ShapedType) and value.type.rank:
                 raise OccError("its region must work on single numbers")
-            return own[value] if value in own else self.element(self.values[value], ())
+            x = own[value] if value in own else self.element(self.values[value], ())
+            return widened(x) if is_wide else x
 
         *ops, terminator = (Op(self, child.operation) for child in block.operations)
         for op in ops:
             operands = list(map(scalar, op.mlir.operands))
             if op.name in CALLEES:
                 with self._at(op.mlir):
-                    results = self.evaluate(op.callee(op.attribute(CALLEES[op.name])), *operands)
+                    callee = op.callee(op.attribute(CALLEES[op.name]))
+                    results = self.evaluate(callee, is_wide, *operands)
             elif op.name in PAYLOADS or op.name in _KEEP_AN_ELEMENT:
-                results = [_payload(op, operands)] if op.name in PAYLOADS else operands
+                compute = _wide_payload if is_wide else _payload
+                results = [compute(op, operands)] if op.name in PAYLOADS else operands
             elif not operands:
                 self.lower(op.mlir)
                 continue
@@ -165,3 +168,11 @@ def _payload(op: Op, operands: Sequence[Scalar]) -> Scalar:
     result = PAYLOADS[op.name](op, *operands)
     is_exact = op.name in ("abs", "bitcast_convert", "clamp", "maximum", "minimum", "select")
     return result if is_exact else convert(result, op.type)
+
+
+def _wide_payload(op: Op, operands: Sequence[Scalar]) -> Scalar:
+    """Only an operation that is about its operand's format gets it in that format."""
+    if op.name in ("bitcast_convert", "reduce_precision"):
+        return _payload(op, [convert(operands[0], element_type(op.mlir.operands[0].type))])
+    is_arithmetic = op.type.held.kind == "f" and op.name != "convert"
+    return PAYLOADS[op.name](op, *operands) if is_arithmetic else _payload(op, operands)

@@ -11,11 +11,13 @@ import numpy as np
 
 from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.onnx.encodings import SmallInteger
 from occ.frontends.stablehlo.names import name_of
 from occ.frontends.stablehlo.values import element_type
 from occ.ir.index import Dim, Shape
 from occ.ir.mlir import Block, Operation, ir
 from occ.ir.scalar import Scalar, Tensor, apply, cast
+from occ.ir.semantics import F64
 
 if TYPE_CHECKING:
     from occ.frontends.stablehlo.importer import Importer
@@ -74,9 +76,12 @@ class Op:
     def callee(self, symbol: ir.Attribute) -> Block:
         return self.importer.function_body(symbol.value)
 
-    def scalar_function(self, block: Block | None = None) -> ScalarFunction:
-        """A region on tensors of rank 0, such as a comparator, as a function on payloads."""
-        return partial(self.importer.evaluate, self.block() if block is None else block)
+    def scalar_function(self, block: Block | None = None, is_wide: bool = False) -> ScalarFunction:
+        """A region on tensors of rank 0, such as a comparator, as a function on payloads.
+
+        If `is_wide`, it computes and returns every float in float64, for a long chain of steps.
+        """
+        return partial(self.importer.evaluate, self.block() if block is None else block, is_wide)
 
     def item(self, x: Tensor) -> Scalar:
         return self.build.known(x[()])
@@ -102,4 +107,11 @@ class Op:
 
 def convert(x: Scalar, type_: ElementType) -> Scalar:
     """A float that is too large for an integer saturates, as it does in XLA."""
+    if isinstance(small := type_.encoding, SmallInteger) and x.dtype.kind == "f":
+        low = -(2 ** (small.bits - 1)) * small.signed
+        x = apply("min", apply("max", x, low), low + 2**small.bits - 1)
     return type_.convert(x) if type_.encoding else cast(x, type_.held)
+
+
+def widened(x: Scalar) -> Scalar:
+    return cast(x, F64) if x.dtype.kind == "f" else x

@@ -27,6 +27,14 @@ from occ.ir.scalar import (
 from occ.ir.semantics import BOOL, I32, I64
 
 _MAX_FACTOR = 2**22  # a size times more than this may be a hash, which is meant to wrap
+_MAX_CHECKED_FACTOR = 2**10  # past this, ordinary sizes overflow, so int32 is worth computing in
+_WRAPPING = (
+    "add",
+    "multiply",
+    "negate",
+    "select",
+    "subtract",
+)  # right whether or not they overflow
 _OPERATIONS = frozenset(
     "add and clamp compare divide maximum minimum multiply negate not or remainder select sign"  # noqa: SIM905
     " subtract".split()
@@ -34,7 +42,7 @@ _OPERATIONS = frozenset(
 
 
 class SizeArithmetic:
-    """Shapes are taken to fit in int32, as JAX takes them. Anything else must be shown to."""
+    """A run checks that shapes fit in int32, where that matters. Anything else must be shown to."""
 
     def __init__(self, symbols: Sequence[str]) -> None:
         self._inputs = frozenset(map(index.symbol, symbols))
@@ -63,6 +71,14 @@ class SizeArithmetic:
         wide = [found for x in operands if (found := self._widened(x)) is not None]
         if len(wide) < len(operands) or op.type.encoding:
             return None
+        if op.name not in _WRAPPING:
+            narrow = [found for x, found in zip(operands, wide) if x.dtype == I32]
+            if not all(self._fits(x, _MAX_CHECKED_FACTOR) for x in narrow):
+                return None
+            for x in narrow:
+                if x.leaves <= self._inputs:
+                    fits = (x >= -(2**31)) & (x < 2**31)
+                    op.build.check(fits, "{}, which is computed from sizes, overflows int32", x)
         if op.name in ("divide", "remainder"):
             self._expect_floor(*wide)
         result = PAYLOADS[op.name](op, *wide)
@@ -79,10 +95,10 @@ class SizeArithmetic:
         is_size = is_op(x, "cast") and x.args[0].dtype == I64 and self._fits(x.args[0])
         return x.args[0] if is_size else None
 
-    def _fits(self, x: Scalar) -> bool:
+    def _fits(self, x: Scalar, max_factor: int = _MAX_FACTOR) -> bool:
         low, high = index.bounds(value := as_index(x))
         if x.leaves and x.leaves <= self._inputs:
-            return all(abs(factor) <= _MAX_FACTOR for _, factor in index.terms(value))
+            return all(abs(factor) <= max_factor for _, factor in index.terms(value))
         ends = [self._ends[leaf] for leaf in x.leaves if leaf in self._ends]
         is_below = high < 2**31 or any(index.is_nonnegative(end - value) for end in ends)
         return low >= -(2**31) and is_below

@@ -3,6 +3,7 @@
 import inspect
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from frontends.jax.comparing import assert_computes, floats
 from jax import lax
 
 import occ
@@ -17,10 +19,6 @@ from occ.ir.graph import Check, Compute, Constant, Loop, Size
 from occ.targets import TargetArch
 
 ROOT = Path(__file__).parents[3]
-
-
-def floats(*shape):
-    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
 
 
 def load(function, *examples, **options):
@@ -33,7 +31,7 @@ class State(NamedTuple):
     count: jax.Array
 
 
-def test_arguments_and_results_nest_as_the_function_has_them(assert_matches):
+def test_arguments_and_results_nest_as_the_function_has_them():
     def step(state, batch, unused, key, *, rate):
         noise = jax.random.normal(key, state.mean.shape)
         mean = state.mean + rate * (batch["x"] * batch["mask"]).sum(0) + noise
@@ -49,7 +47,7 @@ def test_arguments_and_results_nest_as_the_function_has_them(assert_matches):
         spec.name for spec in model.signature.outputs
     ] == "extra.1 state.mean state.count".split()  # noqa: SIM905
     arguments = (given["state"], batch, floats(2), jax.random.key(7))
-    assert_matches(model(*arguments, rate=0.25), jax.jit(step)(*arguments, rate=0.25))
+    assert_computes(partial(model, rate=0.25), partial(jax.jit(step), rate=0.25), *arguments)
     with pytest.raises(occ.OccError, match="not nested as the examples were"):
         model(given["state"], {"x": batch["x"]}, *arguments[2:], rate=0.25)
 
@@ -64,7 +62,7 @@ def test_what_a_jitted_function_closes_over_is_a_weight_outside_the_ir():
     assert "stablehlo.dot_general" in (text := program.input_text()) and "dense" not in text
 
 
-def test_one_library_serves_every_size(assert_matches):
+def test_one_library_serves_every_size():
     filters, mix = floats(3, 3, 2, 4) / 4, floats(4, 4) / 2
 
     def function(x, pairs):
@@ -83,9 +81,24 @@ def test_one_library_serves_every_size(assert_matches):
     model = occ.compile(function, (floats(1, 4, 4, 2), floats(2)), shapes=shapes, threads=1)
     for b, h, w in ((1, 1, 1), (3, 13, 6)):
         arguments = floats(b, h, w, 2), floats(2 * b)
-        assert_matches(model(*arguments), jax.jit(function)(*arguments))
+        assert_computes(model, jax.jit(function), *arguments)
     with pytest.raises(occ.OccError, match="the inputs' shapes do not fit"):
         model(floats(2, 4, 4, 2), floats(6))
+
+
+def test_arithmetic_on_sizes_wraps_in_int32_or_is_refused():
+    def function(x):
+        n = jnp.int32(x.shape[0])
+        return n * 50000 // 7, n * 50000 > 0, n * n, (n * 50000).astype(jnp.float32)
+
+    symbolic = {"shapes": {"x": ("n",)}, "threads": 1}
+    model = occ.compile(function, (floats(2),), **symbolic)
+    for n in (3, 50_000, 100_000):
+        assert_computes(model, jax.jit(function), floats(n))
+    model = occ.compile(lambda x: jnp.int32(x.shape[0] ** 2) // 7, (floats(2),), **symbolic)
+    assert model(floats(100)) == 1428
+    with pytest.raises(occ.OccError, match="overflows int32"):
+        model(floats(100_000))
 
 
 def test_sizes_are_worked_out_at_compile_time():
@@ -114,13 +127,13 @@ def test_a_product_has_its_weight_on_the_side_that_is_packed():
     assert product.result.shape == (3, 16)
 
 
-def test_an_export_compiles_as_an_object_and_as_a_file(tmp_path, assert_matches):
+def test_an_export_compiles_as_an_object_and_as_a_file(tmp_path):
     weight, x = floats(3, 40), floats(5, 3)
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 3"), np.float32)
     exported = jax.export.export(jax.jit(lambda x: jax.nn.gelu(x @ weight, False)))(spec)
     (tmp_path / "m.mlirbc").write_bytes(exported.mlir_module_serialized)
     for source in (exported, tmp_path / "m.mlirbc"):
-        assert_matches(occ.compile(source, threads=1)(x), exported.call(x))
+        assert_computes(occ.compile(source, threads=1), exported.call, x)
 
 
 def eigenvalues(x):

@@ -6,12 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from frontends.jax.comparing import assert_matches, both_ways, floats
 from jax import lax, nn
 from jax.scipy import linalg, special
-
-
-def floats(*shape):
-    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
 
 
 def integers(low, high, *shape):
@@ -213,9 +210,12 @@ FAMILIES = {
     "control": (CONTROL, floats(5, 3), np.int32(27)),
 }
 
+CANCELLING = ("jax.numpy.logaddexp", "jax.nn.gelu")
+INNER_TERMS = {"gammaln": 1}  # its series has terms of this size or more, whatever the input
+
 
 @pytest.fixture(scope="module")
-def results(both_ways):
+def results():
     return cache(lambda family: both_ways(*FAMILIES[family]))
 
 
@@ -223,6 +223,7 @@ def results(both_ways):
     ("family", "name"),
     [(family, name) for family, (table, *_) in FAMILIES.items() for name in table],
 )
-def test_a_function_matches_jax(results, assert_matches, family, name):
-    found, wanted = results(family)
-    assert_matches(found[name], wanted[name])
+def test_a_function_matches_jax(results, family, name):
+    found, wanted, terms = results(family)
+    is_summed = family not in ("elementwise", "integers") or name in CANCELLING
+    assert_matches(found[name], wanted[name], terms[name] if is_summed else INNER_TERMS.get(name))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from frontends.mlir.sums import assert_sums
 from numpy.testing import assert_allclose, assert_array_equal
 
 import occ
@@ -41,7 +42,7 @@ def test_embedded_weights_in_text_and_in_bytecode(build, load, tmp_path):
     (tmp_path / "m.mlirbc").write_bytes(bytecode.getvalue())
     for model in (build(text), occ.compile(tmp_path / "m.mlirbc", threads=1)):
         y, same, halves = model(x := floats(4, 3))
-        assert_allclose(y, x @ dense + blob, atol=1e-5)
+        assert_sums(y, x @ dense + blob, abs(x) @ abs(dense) + abs(blob))
         assert_array_equal(same, narrow, strict=True)
         assert_array_equal(halves, np.float16([0.1, -np.inf, -2]), strict=True)
     shown = load(text).input_text()
@@ -207,5 +208,5 @@ def test_tosa(build):
     powers, best, means, rounded = model(x)
     assert_allclose(powers, np.exp(y - y.max(2, keepdims=True)), 1e-5)
     assert_array_equal(best, y.argmax(2))
-    assert_allclose(means, windows.mean((2, 4)), atol=1e-6)
+    assert_sums(means, windows.mean((2, 4)), abs(windows).mean((2, 4)))
     assert_array_equal(rounded, np.round(y))

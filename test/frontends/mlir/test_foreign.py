@@ -5,7 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from frontends.mlir.sums import assert_sums
+from numpy.testing import assert_array_equal
 
 from occ.errors import OccError
 
@@ -37,8 +38,8 @@ def test_an_scf_loop_on_tensors_leaves_its_input_alone(build):
     for n in (5, 0, 40):
         x = floats(n)
         y, total = model(x)
-        assert_allclose(y, np.cumsum(x) - x, atol=1e-5)
-        assert_allclose(total, x.sum(), atol=1e-5)
+        assert_sums(y, np.cumsum(x) - x, np.cumsum(abs(x)))
+        assert_sums(total, x.sum(), abs(x).sum())
         assert_array_equal(x, floats(n))
 
 
@@ -99,7 +100,7 @@ def test_affine_loops_on_memrefs(build):
     x, y = floats(4, 3), floats(4)
     with pytest.raises(OccError, match="out-of-bounds access"):
         model(x, y[:3])
-    assert_allclose(model(x, y), y + x @ [0.5, -2, 1], atol=1e-5)
+    assert_sums(model(x, y), y + x @ [0.5, -2, 1], abs(y) + abs(x) @ [0.5, 2, 1])
     assert_array_equal(y, floats(4))
 
 
@@ -150,8 +151,8 @@ def test_vectors(build):
     a, b = floats(3, 4), floats(2, 4)
     wanted = np.tanh(a[:, :2] @ b + b[1])
     found, sums = model(a, b, np.int64(1))
-    assert_allclose(found, wanted, atol=1e-5)
-    assert_allclose(sums, wanted.sum(1), atol=1e-5)
+    assert_sums(found, wanted, terms := abs(a[:, :2]) @ abs(b) + abs(b[1]))
+    assert_sums(sums, wanted.sum(1), terms.sum(1))
     with pytest.raises(OccError, match="out-of-bounds access"):
         model(a, b, np.int64(2))
 

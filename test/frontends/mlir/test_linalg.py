@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from frontends.mlir.sums import assert_sums
 from numpy.testing import assert_allclose, assert_array_equal
 
 from occ.errors import OccError
@@ -31,11 +32,11 @@ def test_named_operations(build):
     }""")
     for n, k in ((7, 3), (1, 19), (0, 2)):
         a, b, bias = floats(n, k), floats(k, 5), floats(5)
-        y = a @ b + bias
+        y, terms = a @ b + bias, abs(a) @ abs(b) + abs(bias)
         s, t, r = model(a, b, bias)
-        assert_allclose(s, np.exp(y) / np.exp(y).sum(1, keepdims=True), atol=1e-5)
-        assert_allclose(t, np.tanh(y).T, atol=1e-5)
-        assert_allclose(r, np.vstack([y, bias]).max(0), atol=1e-5)
+        assert_allclose(s, np.exp(y) / np.exp(y).sum(1, keepdims=True), rtol=1e-5)
+        assert_sums(t, np.tanh(y).T, terms.T)
+        assert_sums(r, np.vstack([y, bias]).max(0), terms.max(0, initial=0))
     with pytest.raises(OccError, match="arg0_dim1"):
         model(floats(2, 3), floats(4, 5), floats(5))
 
@@ -51,8 +52,11 @@ def test_a_convolution_whose_output_size_is_given(build):
       return %r : tensor<1x?x4x4xf32>
     }""")
     x, w, y = floats(1, 7, 6, 2), floats(3, 2, 2, 4), floats(1, 3, 4, 4)
-    taps = (x[:, i : i + 5 : 2, 2 * j : 2 * j + 4] @ w[i, j] for i, j in np.ndindex(3, 2))
-    assert_allclose(model(x, w, y), y + sum(taps), atol=1e-5)
+
+    def convolved(x, w):
+        return sum(x[:, i : i + 5 : 2, 2 * j : 2 * j + 4] @ w[i, j] for i, j in np.ndindex(3, 2))
+
+    assert_sums(model(x, w, y), y + convolved(x, w), abs(y) + convolved(abs(x), abs(w)))
     with pytest.raises(OccError, match=r"conv_2d_nhwc_hwcf at line 4: .* outside its size, 6"):
         model(x[:, :6], w, y)
 
@@ -169,7 +173,7 @@ def test_linalg_on_whole_memrefs_is_read_as_on_tensors(build):
     a, b, c = floats(4, 3), floats(3, 2), floats(4, 2)
     outputs = model.run({"arg0": a, "arg1": b, "arg2": c})
     assert list(outputs) == ["arg2"]
-    assert_allclose(outputs["arg2"], c + a @ (2 * b), atol=1e-5)
+    assert_sums(outputs["arg2"], c + a @ (2 * b), abs(c) + abs(a) @ abs(2 * b))
     assert_array_equal(c, floats(4, 2))
 
 

@@ -1,5 +1,7 @@
 """Cholesky's factorisation and triangular systems, by substitution in place."""
 
+import math
+
 from occ.frontends.onnx.builder import replaced
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import lowering
@@ -9,6 +11,7 @@ from occ.ir.scalar import Tensor, apply, equal, less, select
 
 @lowering("cholesky")
 def cholesky(op: Op, a: Tensor) -> Tensor:
+    """As in JAX, a matrix that is not positive definite has a factor of NaNs."""
     size = op.build.same(a.shape[-2], a.shape[-1], "the matrix's sizes")
     is_lower = op.number("lower", False)
     a = a if is_lower else _transposed(op, a)
@@ -16,12 +19,17 @@ def cholesky(op: Op, a: Tensor) -> Tensor:
     def step(factor: Tensor, i: Shape) -> tuple:
         *batch, row, column, k = i
         target, pivot = factor[(*batch, row, column)], factor[(*batch, column, k)]
-        finished = select(equal(row, column), apply("sqrt", target), target / pivot)
+        root = apply("sqrt", apply("max", target, 0))
+        finished = select(equal(row, column), root, target / pivot)
         value = select(less(k, column), target - factor[(*batch, row, k)] * pivot, finished)
         return target, value, apply("le", column, row) & apply("le", k, column)
 
     triangle = op.build.compute(a.shape, lambda i: select(less(i[-2], i[-1]), 0, a[i]))
-    factor = op.build.update(triangle, (*a.shape, size), step)
+    found = op.build.update(triangle, (*a.shape, size), step)
+    failed = op.build.reduce(a.shape[:-2], (size,), "or", lambda i, k: equal(found[i + k + k], 0))
+    factor = op.build.compute(
+        a.shape, lambda i: select(failed[i[:-2]] & ~less(i[-2], i[-1]), math.nan, found[i])
+    )
     return op.converted(factor if is_lower else _transposed(op, factor))
 
 

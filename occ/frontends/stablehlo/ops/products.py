@@ -1,5 +1,6 @@
 """Matrix products and convolutions, spelt as the ONNX frontend spells them."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.ops.shapes import dilated, flipped, padded
 from occ.frontends.stablehlo.registry import lowering
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
-from occ.ir.scalar import Scalar, Tensor, all_of, cast, less, when
+from occ.ir.scalar import Scalar, Tensor, all_of, cast, when, within
 from occ.ir.stablehlo import ConvDimensionNumbers, DotDimensionNumbers
 
 
@@ -90,7 +91,8 @@ def convolution(op: Op, x: Tensor, w: Tensor, given: Tensor | None = None) -> Te
     window = window_over(
         x.shape[2:], w.shape[2:], strides, spread, op.integers("rhs_dilation", ones), pads
     )
-    if spread != ones and strides == window.dilations == ones:
+    is_fixed = all(isinstance(taps, int) for taps in window.kernel)
+    if spread != ones and strides == window.dilations == ones and is_fixed:
         y = _transposed(op, x, w, window, spread, groups)
     else:
         x = padded(op, x, 0, (0, 0, *window.before), (0, 0, *window.after), (1, 1, *spread))
@@ -146,38 +148,62 @@ def _transposed(
 
     An output o lies at q*step - phase in the spread input, and sums x[q + j] * w[j*step + phase].
     """
-    build, share = op.build, w.shape[0] // groups
-    filters = (groups, *spread, share)
-    taps = tuple(map(ceildiv, window.kernel, spread))
+    share = w.shape[0] // groups
     firsts = [ceildiv(-before, step) for before, step in zip(window.before, spread)]
     counts = tuple(
         maximum(ceildiv(size - 1 - before, step) - first + 1, 0)
         for size, before, step, first in zip(window.output, window.before, spread, firsts)
     )
 
-    def weight(i: Shape) -> Scalar:
-        group, *phases, member = unflatten(i[0], filters)
-        k = [j * step + phase for j, step, phase in zip(i[2:], spread, phases)]
-        return when(
-            all_of(list(map(less, k, window.kernel))), w[(group * share + member, i[1], *k)], 0
+    def convolved(runs: Sequence[_Phases]) -> Tensor:
+        filters, taps = (groups, *(r.count for r in runs), share), tuple(r.taps for r in runs)
+
+        def weight(i: Shape) -> Scalar:
+            group, *phases, member = unflatten(i[0], filters)
+            k = [j * step + r.first + at for j, step, r, at in zip(i[2:], spread, runs, phases)]
+            return w[(group * share + member, i[1], *k)]
+
+        before = tuple(-first for first in firsts)
+        after = tuple(n + t - 1 - a - m for n, t, a, m in zip(counts, taps, before, x.shape[2:]))
+        return correlate(
+            op.build,
+            padded(op, x, 0, (0, 0, *before), (0, 0, *after), (1,) * x.rank),
+            op.build.compute((product(filters), w.shape[1], *taps), weight),
+            Window(taps, window.strides, window.dilations, before, after, counts),
+            groups,
         )
 
-    before = tuple(-first for first in firsts)
-    after = tuple(n + t - 1 - a - size for n, t, a, size in zip(counts, taps, before, x.shape[2:]))
-    sums = correlate(
-        build,
-        padded(op, x, 0, (0, 0, *before), (0, 0, *after), (1,) * x.rank),
-        build.compute((product(filters), w.shape[1], *taps), weight),
-        Window(taps, window.strides, window.dilations, before, after, counts),
-        groups,
-    )
+    every = itertools.product(*map(_phases_by_taps, window.kernel, spread))
+    sums = {runs: convolved(runs) for runs in every}
+    dtype = next((y.dtype for y in sums.values()), x.dtype)
 
     def interleaved(i: Shape) -> Scalar:
         places = window.source(i[2:])
         steps = list(map(ceildiv, places, spread))
-        phases = [q * step - place for q, step, place in zip(steps, spread, places)]
         group, member = unflatten(i[1], (groups, share))
-        channel = flatten((group, *phases, member), filters)
-        return sums[(i[0], channel, *(q - first for q, first in zip(steps, firsts)))]
+        result = cast(0, dtype)
+        for runs, y in sums.items():
+            phases = [q * n - at - r.first for q, n, at, r in zip(steps, spread, places, runs)]
+            sizes = [r.count for r in runs]
+            channel = flatten((group, *phases, member), (groups, *sizes, share))
+            element = y[(i[0], channel, *(q - first for q, first in zip(steps, firsts)))]
+            result = when(all_of(list(map(within, phases, sizes))), element, result)
+        return result
 
-    return build.compute((x.shape[0], w.shape[0], *window.output), interleaved)
+    return op.build.compute((x.shape[0], w.shape[0], *window.output), interleaved)
+
+
+@dataclass(frozen=True)
+class _Phases:
+    """Neighbouring phases along one axis that have the same number of taps."""
+
+    first: Dim
+    count: Dim
+    taps: Dim
+
+
+def _phases_by_taps(kernel: Dim, step: int) -> list[_Phases]:
+    """Padding the shorter phases with taps of zero would turn an infinite input into NaNs."""
+    taps, longer = kernel // step, kernel % step
+    runs = _Phases(0, longer, taps + 1), _Phases(longer, step - longer, taps)
+    return [run for run in runs if run.count != 0 and run.taps != 0]

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.ops.cumulative import accumulated
+from occ.frontends.onnx.ops.cumulative import accumulated, running
 from occ.frontends.onnx.ops.windows import Window
-from occ.frontends.stablehlo.op import Op, ScalarFunction, convert
+from occ.frontends.stablehlo.op import Op, ScalarFunction, convert, widened
 from occ.frontends.stablehlo.ops.products import window_over
-from occ.frontends.stablehlo.ops.shapes import padded
+from occ.frontends.stablehlo.ops.shapes import dilated, padded
 from occ.frontends.stablehlo.registry import lowering
 from occ.frontends.stablehlo.values import element_type
-from occ.ir.index import Dim, Shape, product, unflatten
+from occ.ir.index import Dim, Shape, is_nonnegative, product, unflatten
 from occ.ir.linalg.dialects.scalars import is_nan
 from occ.ir.mlir import Block
 from occ.ir.scalar import (
@@ -31,7 +31,9 @@ from occ.ir.scalar import (
     when,
     within,
 )
-from occ.ir.semantics import COMBINERS, I64, identity
+from occ.ir.semantics import BOOL, COMBINERS, I64, identity
+
+_MAX_IN_ORDER = 16  # XLA folds a window this short from left to right, and regroups a longer one
 
 # The operands' elements at a position in the result and a step of the reduction.
 Elements = Callable[[Shape, Shape], Sequence[Scalar]]
@@ -108,18 +110,54 @@ def _windowed(op: Op, block: Block, operands: Sequence[Tensor], *lists: tuple) -
     (xs, starts), (kernel, strides, spread, dilations, pads) = _halves(op, operands), lists
     sizes = op.importer.common_shape(*xs)
     window = window_over(sizes, op.shape(kernel), strides, spread, dilations, pads)
-    combine = op.scalar_function(block)
-    if len(xs) == 1 and set(spread) == {1} and (run := _running(window, sizes)):
-        return [accumulated(op.build, xs[0], run[0], lambda a, b: combine(a, b)[0], run[1])]
-    xs = [padded(op, x, v, window.before, window.after, spread) for x, v in zip(xs, starts)]
+    combiner = _combiner_of(op, op.scalar_function(block)) if len(xs) == 1 else None
+    run = _running(window, sizes) if len(xs) == 1 and set(spread) == {1} else None
+    if run and (combiner or not is_nonnegative(_MAX_IN_ORDER - sizes[run[0]])):
+        return [_scanned(op, block, combiner, xs[0], starts[0], *run)]
+    # As in XLA, the padding adds nothing: an initial value counts once, even if it is no identity.
+    pad = partial(padded, op, before=window.before, after=window.after, steps=spread)
+    xs = [pad(x, identity(combiner, x.dtype) if combiner else v) for x, v in zip(xs, starts)]
     axes = [axis for axis, taps in enumerate(kernel) if taps != 1]
 
-    def elements(i: Shape, k: Shape) -> list[Scalar]:
+    def place(i: Shape, k: Shape) -> Shape:
         tap = [k[axes.index(axis)] if axis in axes else 0 for axis in range(len(sizes))]
-        return [x[window.position(i, tap)] for x in xs]
+        return window.position(i, tap)
+
+    def exists(i: Shape, k: Shape) -> Scalar:
+        rows = zip(window.source(place(i, k)), sizes, spread)
+        return all_of([within(at, dilated(n, gap)) & equal(at % gap, 0) for at, n, gap in rows])
+
+    def elements(i: Shape, k: Shape) -> list[Scalar]:
+        return [x[place(i, k)] for x in xs]
 
     extents = tuple(kernel[axis] for axis in axes)
-    return _reduced(op, block, window.output, extents, elements, starts)
+    return _reduced(op, block, window.output, extents, elements, starts, exists)
+
+
+def _scanned(
+    op: Op, block: Block, combiner: str | None, x: Tensor, start: Scalar, axis: int, reverse: bool
+) -> Tensor:
+    """The total is kept wide, and each result is rounded once."""
+    build, start = op.build, cast(start, op.type.held)
+    x = x if x.dtype == start.dtype else build.map(lambda x: cast(x, start.dtype), x)
+    if combiner in ("add", "mul"):
+        return _started(op, combiner, start, running(build, x, axis, combiner, reverse))
+    if combiner:
+        totals = accumulated(build, x, axis, partial(apply, combiner), reverse)
+        return _started(op, combiner, start, totals)
+    combine = op.scalar_function(block, is_wide=True)
+
+    def step(total: Scalar, x: Scalar) -> Scalar:
+        return (combine(x, total) if reverse else combine(total, x))[0]
+
+    totals = accumulated(build, build.map(widened, x), axis, step, reverse)
+    return op.converted(build.map(lambda total: combine(start, total)[0], totals))
+
+
+def _started(op: Op, combiner: str, start: Scalar, total: Tensor) -> Tensor:
+    if not (isinstance(start, Const) and start.value == identity(combiner, start.dtype)):
+        total = op.build.map(partial(apply, combiner, start), total)
+    return op.converted(total)
 
 
 def _running(window: Window, sizes: Shape) -> tuple[int, bool] | None:
@@ -134,7 +172,13 @@ def _running(window: Window, sizes: Shape) -> tuple[int, bool] | None:
 
 
 def _reduced(
-    op: Op, block: Block, shape: Shape, extents: Shape, elements: Elements, starts: list[Scalar]
+    op: Op,
+    block: Block,
+    shape: Shape,
+    extents: Shape,
+    elements: Elements,
+    starts: list[Scalar],
+    exists: Callable[[Shape, Shape], Scalar] = lambda i, k: const(True, BOOL),
 ) -> Sequence[Tensor]:
     """A region may compute in wider types than the operands have."""
     types = [element_type(result.type) for result in op.mlir.results]
@@ -145,11 +189,8 @@ def _reduced(
         return [cast(x, type_.held) for x, type_ in zip(elements(i, k), types)]
 
     if len(starts) == 1 and (combiner := _combiner_of(op, combine)):
-        (start,) = starts
         total = op.build.reduce(shape, extents, combiner, lambda i, k: terms(i, k)[0])
-        if not (isinstance(start, Const) and start.value == identity(combiner, start.dtype)):
-            total = op.build.map(partial(apply, combiner, start), total)
-        return [op.converted(total)]
+        return [_started(op, combiner, starts[0], total)]
     if len(starts) == 2 and (combiner := _extreme_of(combine, *starts)):
         totals = _arg_extreme(op, combiner, shape, extents, terms)
         return [
@@ -157,12 +198,16 @@ def _reduced(
             op.build.map(lambda *best: combine(*starts, *best)[1], *totals),
         ]
 
-    def step(counter: Dim, totals: Sequence[Tensor], part: int, i: Shape) -> Scalar:
-        return combine(*(total[i] for total in totals), *terms(i, unflatten(counter, extents)))[
-            part
-        ]
+    is_wide = len(starts) == 1  # as XLA adds up a single operand in a tree, which does not drift
+    fold = op.scalar_function(block, is_wide)
 
-    return _folded(op, shape, product(extents), starts, step)
+    def step(counter: Dim, totals: Sequence[Tensor], part: int, i: Shape) -> Scalar:
+        k, so_far = unflatten(counter, extents), [total[i] for total in totals]
+        return select(exists(i, k), fold(*so_far, *terms(i, k))[part], so_far[part])
+
+    if not is_wide:
+        return _folded(op, shape, product(extents), starts, step)
+    return [op.converted(*_folded(op, shape, product(extents), [widened(starts[0])], step))]
 
 
 def _unknown(dtype: np.dtype) -> Scalar:

@@ -17,6 +17,8 @@ from occ.errors import OccError
 from occ.ir import index
 from occ.ir.graph import Check, Compute, Constant, Graph, If, Loop, Node, Size, Update
 from occ.ir.index import Dim, Expr, Shape, Symbol, loop_vars
+from occ.ir.int32_sizes import without_int32
+from occ.ir.messages import filled
 from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Const, Load, Scalar, Tensor, apply, as_index, const, from_index, walk
 from occ.ir.semantics import BOOL, identity
@@ -118,7 +120,7 @@ class GraphBuilder:
 
         Pass `signed=False` only for a value that cannot be negative.
         """
-        value = self.known(from_index(as_index(x)))
+        value = without_int32(self.known(from_index(as_index(x))), self.check)
         dim = as_index(value)
         if not isinstance(dim, Expr) or not (dim.lookups or len(dim.all_atoms) > _MAX_ATOMS):
             return dim
@@ -133,9 +135,7 @@ class GraphBuilder:
         if not isinstance(condition, Const):
             self.add(Check(condition, message, shown, sources=self.sources))
         elif not condition.value:
-            for value in shown:
-                message = message.replace("{}", str(as_index(value)), 1)
-            raise FailedCheck(message)
+            raise FailedCheck(filled(message, [as_index(value) for value in shown]))
 
     def fresh_symbol(self, signed: bool = False) -> Symbol:
         names = (f"n{serial}" for serial in self._serial)

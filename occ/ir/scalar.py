@@ -18,7 +18,7 @@ import numpy as np
 
 from occ.ir import index
 from occ.ir.index import Atom, Dim, Expr, Lookup, Shape
-from occ.ir.semantics import BOOL, COMPARISONS, I32, I64, apply_exact, is_exact
+from occ.ir.semantics import BOOL, COMPARISONS, I64, apply_exact, is_exact
 
 _interned: WeakValueDictionary[tuple, Any] = WeakValueDictionary()
 
@@ -194,21 +194,17 @@ def cast(x: Operand, dtype: np.dtype) -> Scalar:
         return x
     if dtype == BOOL:
         return apply("ne", x, 0)
-    if is_op(x, "cast") and (source := x.args[0]).dtype == dtype:
-        # A size that passes through int32, as exporters like to have it, is still that size.
-        is_size = x.dtype == I32 and _fits_int32(source)
-        if is_size or (dtype.kind == x.dtype.kind and dtype.itemsize < x.dtype.itemsize):
-            return source
+    if is_op(x, "cast") and (source := x.args[0]).dtype == dtype and _fits(source, x.dtype):
+        return source
     return _make("cast", dtype, (x,))
 
 
-def _fits_int32(x: Scalar) -> bool:
-    """Sizes are taken to, so only a large factor, as in a hash, makes a value wrap."""
-    if not isinstance(x, IndexValue) or x.loads:
-        return False
-    low, high = index.bounds(x.indices[0])
-    is_small = all(abs(factor) < 2**16 for _, factor in index.terms(x.indices[0]))
-    return (low >= -(2**31) and high < 2**31) or (is_small and high >= index.MAX_SIZE >> 16)
+def _fits(x: Scalar, dtype: np.dtype) -> bool:
+    """Whether `dtype` provably holds every value that `x` can have."""
+    if isinstance(x, IndexValue) and dtype.kind in "iu":
+        low, high = index.bounds(x.indices[0])
+        return np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max
+    return x.dtype.kind == dtype.kind and x.dtype.itemsize < dtype.itemsize
 
 
 def bitcast(x: Scalar, dtype: np.dtype) -> Scalar:

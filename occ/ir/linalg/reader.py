@@ -14,6 +14,7 @@ from occ.errors import OccError
 from occ.ir import index
 from occ.ir.graph import Check, Compute, Graph, Node, Size
 from occ.ir.index import Dim, Expr, Lookup, Shape, Symbol, loop_vars
+from occ.ir.int32_sizes import without_int32
 from occ.ir.linalg import marks
 from occ.ir.linalg.bounds import fails_somewhere, holds_under, in_range
 from occ.ir.linalg.constants import Constants
@@ -152,7 +153,8 @@ class Reader:
 
     def size(self, dim: Dim) -> Dim:
         """`dim` as something that a shape may hold."""
-        dim = self.settled(as_index(Rewriter(on_load=self.constants.element)(from_index(dim))))
+        known = Rewriter(on_load=self.constants.element)(from_index(dim))
+        dim = self.settled(as_index(without_int32(known, self.require)))
         value = from_index(dim)
         if value in self.place.sizes:
             return self.settled(self.place.sizes[value])

@@ -1,8 +1,10 @@
-// Shape arithmetic in int32 is worked out at compile time, so the reshape needs no check.
+// Shape arithmetic in int32 is worked out at compile time, so the only check is that it fits.
 // RUN: occ opt %s --passes remove-dead | filecheck %s
 // RUN: occ opt %s --dim arg0_dim0=5 | filecheck %s --check-prefix FIXED
 
 // CHECK: func.func @main
+// CHECK-NOT: occ.size
+// CHECK: cf.assert {{.*}}does not fit in the model's int32
 // CHECK-NOT: occ.size
 // CHECK-NOT: cf.assert
 // CHECK: math.erf

@@ -11,7 +11,7 @@ from occ.ir.mlir import Module, Operation, Value, ir
 from occ.ir.semantics import INEXACT
 
 _EXPANDED = {f"math.{op}" for op in INEXACT - {"fma"}}
-_LIBRARY = {"math.cbrt", "math.erfc"}
+_LIBRARY = {"math.cbrt"}
 
 
 def simplify_math(module: Module) -> None:

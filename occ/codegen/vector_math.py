@@ -1,4 +1,4 @@
-"""float32 exp, log, tanh and erf within 4 ULP, without branches or tables.
+"""float32 exp, log, log2, tanh and erf within 4 ULP, without branches or tables.
 
 The polynomials are minimax fits of the relative error over the stated ranges, lowest power first.
 """
@@ -91,16 +91,31 @@ def erf(x: Scalar) -> Scalar:
     return apply("copysign", select(size > _ERF_SPLIT, far, near), x)
 
 
-def log(x: Scalar) -> Scalar:
+def _logarithm(x: Scalar, of_parts: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
     """x = 2^n (1 + f), with the split chosen so that f is small on both sides of 1."""
     is_subnormal = x < 2.0**-126
     bits = bitcast(select(is_subnormal, x * 2.0**_MANTISSA_BITS, x), I32)
     exponent = (bits - bitcast(as_scalar(math.sqrt(0.5), F32), I32)) >> _MANTISSA_BITS
     f = bitcast(bits - (exponent << _MANTISSA_BITS), F32) - 1.0
     n = cast(exponent, F32) - select(is_subnormal, as_scalar(_MANTISSA_BITS, F32), 0.0)
-    value = _fma(n, _LN2_HIGH, _fma(f * f, _polynomial(f, _LOG), _fma(n, _LN2_LOW, f)))
     special = select(equal(x, 0.0), as_scalar(-math.inf, F32), select(x < 0.0, math.nan, x))
-    return select((x > 0.0) & (x < math.inf), value, special)
+    return select((x > 0.0) & (x < math.inf), of_parts(n, f), special)
+
+
+def log(x: Scalar) -> Scalar:
+    def of_parts(n: Scalar, f: Scalar) -> Scalar:
+        return _fma(n, _LN2_HIGH, _fma(f * f, _polynomial(f, _LOG), _fma(n, _LN2_LOW, f)))
+
+    return _logarithm(x, of_parts)
+
+
+def log2(x: Scalar) -> Scalar:
+    """Exact at the powers of two, where f is 0."""
+
+    def of_parts(n: Scalar, f: Scalar) -> Scalar:
+        return _fma(_fma(f * f, _polynomial(f, _LOG), f), math.log2(math.e), n)
+
+    return _logarithm(x, of_parts)
 
 
 FUNCTIONS: dict[str, Callable[[Scalar], Scalar]] = {
@@ -108,4 +123,5 @@ FUNCTIONS: dict[str, Callable[[Scalar], Scalar]] = {
     "log": log,
     "tanh": tanh,
     "erf": erf,
+    "log2": log2,
 }

@@ -20,8 +20,8 @@ COMBINERS = ("add", "mul", "max", "min", "and", "or")
 
 # Rounded differently by NumPy, so never folded with it. Each is named as in MLIR's math dialect.
 INEXACT = frozenset(
-    "acos acosh asin asinh atan atan2 atanh cos cosh erf exp expm1 fma log log1p powf sin sinh tan"  # noqa: SIM905
-    " tanh".split()
+    "acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp expm1 fma log log10 log1p log2"  # noqa: SIM905
+    " powf sin sinh tan tanh".split()
 )
 
 

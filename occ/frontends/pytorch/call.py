@@ -9,7 +9,7 @@ from onnx import helper
 
 from occ.errors import OccError
 from occ.frontends.onnx.builder import Builder
-from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.onnx.element_types import ElementType, native_type
 from occ.frontends.onnx.importer import Scope
 from occ.frontends.onnx.node import normal_axis
 from occ.frontends.onnx.values import Value
@@ -43,7 +43,7 @@ class Call:
         wanted = self.dtype if dtype is None else dtype
         if not isinstance(x, Tensor):
             return self.build.full((), cast(x, wanted), wanted)
-        return x if x.dtype == wanted else self.build.map(lambda x: cast(x, wanted), x)
+        return x if x.dtype == wanted else self.build.map(native_type(wanted).convert, x)
 
     def onnx(
         self, operator: str, *inputs: Tensor | None, outputs: int = 1, **attributes: Any

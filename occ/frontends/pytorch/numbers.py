@@ -6,24 +6,12 @@ from functools import reduce
 from typing import Any
 
 from occ.frontends.onnx.builder import Builder
+from occ.ir.functions import floor_divide, remainder
 from occ.ir.index import Expr, is_nonnegative
-from occ.ir.scalar import Const, Scalar, apply, as_index, as_scalar, cast, equal, select
+from occ.ir.scalar import Const, Scalar, apply, as_index, as_scalar, cast, equal
 from occ.ir.semantics import BOOL, F64, I64
 
 NUMBER_TYPES = {"!torch.int": I64, "!torch.float": F64, "!torch.bool": BOOL}
-
-
-def remainder(a: Scalar, b: Scalar) -> Scalar:
-    """It has the divisor's sign."""
-    rest = apply("rem", a, b)
-    return select(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
-
-
-def floor_divide(a: Scalar, b: Scalar) -> Scalar:
-    if a.dtype.kind != "f":
-        return (a - remainder(a, b)) / b
-    exact = apply("roundeven", (a - remainder(a, b)) / b)
-    return select(equal(b, 0), a / b, exact)
 
 
 def _of_sizes(of_dims: Callable, general: Callable) -> Callable[[Scalar, Scalar], Any]:

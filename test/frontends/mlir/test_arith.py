@@ -79,13 +79,14 @@ def test_exact_float_operations(build):
 
 def test_math_that_the_graph_lacks_comes_from_the_c_library(build):
     cases = {
+        ("math.cbrt %a", "f64"): lambda a, _: np.cbrt(a),
         ("math.erfc %a", "f64"): lambda a, _: list(map(math.erfc, a)),
         ("math.log2 %a", "f64"): lambda a, _: np.log2(a),
         ("math.log2 %b", "f64"): lambda _, b: np.log2(b),
         ("math.exp2 %a", "f64"): lambda a, _: np.exp2(a),
         ("math.atan2 %a, %b", "f64"): np.arctan2,
     }
-    check(build, "f64", every_pair(FLOATS.astype("f8")), cases, foreign=3, rtol=1e-14)
+    check(build, "f64", every_pair(FLOATS.astype("f8")), cases, foreign=1, rtol=1e-14)
 
 
 def test_integer_operations(build):

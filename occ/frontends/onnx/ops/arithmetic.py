@@ -7,8 +7,9 @@ from functools import partial, reduce
 from occ.frontends.onnx.encodings import is_nan
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
+from occ.ir.functions import integer_power, remainder
 from occ.ir.scalar import Const, Scalar, Tensor, apply, cast, const, equal, less, select
-from occ.ir.semantics import F64, I64
+from occ.ir.semantics import F64
 
 _MAX_MULTIPLIED_POWER = 8
 _MAX_CHAIN = 16  # more operands than this combine as a tree, which keeps the payload shallow
@@ -74,8 +75,7 @@ def is_inf(node: Node, x: Tensor) -> Tensor:
 @operator("Mod")
 def mod(node: Node, a: Tensor, b: Tensor) -> Tensor:
     def floored(a: Scalar, b: Scalar) -> Scalar:
-        rest = apply("rem", a, b)
-        rest = select(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+        rest = remainder(a, b)
         return apply("copysign", rest, b) if a.dtype.kind == "f" else rest
 
     return node.build.map(_folded("rem") if node.flag("fmod") else floored, a, b)
@@ -103,7 +103,7 @@ def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
         ):
             return simple
         if x.dtype.kind != "f" and y.dtype.kind != "f":
-            return _integer_power(x, y)
+            return integer_power(x, y)
         dtype = x.dtype if x.dtype.kind == "f" and y.dtype.itemsize <= x.dtype.itemsize else F64
         return apply("powf", cast(x, dtype), cast(y, dtype))
 
@@ -120,14 +120,3 @@ def _simple_power(x: Scalar, exponent: float) -> Scalar | None:
     if exponent.is_integer() and exponent <= _MAX_MULTIPLIED_POWER:
         return _folded("mul")(const(1, x.dtype), *[x] * int(exponent))
     return None
-
-
-def _integer_power(x: Scalar, y: Scalar) -> Scalar:
-    """By squaring, which is exact where a float64 is not. An exponent past 63 overflows."""
-    y = cast(y, I64)
-    result: Scalar = const(1, x.dtype)
-    square = x
-    for bit in range(6):
-        result = select(equal(y & (1 << bit), 0), result, result * square)
-        square = square * square
-    return select(((y >= 0) & (y < 64)) | equal(abs(x), 1), result, 0)

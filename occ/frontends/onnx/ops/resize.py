@@ -128,6 +128,24 @@ def resize(
     )
 
 
+def resampled(
+    build: Builder,
+    x: Tensor,
+    outputs: Mapping[int, tuple[Dim, Scalar | None]],
+    transform: str,
+    filter: Filter,
+    antialias: bool,
+) -> Tensor:
+    """Blends each axis of `outputs` to a size, at a float64 scale or else that of the sizes."""
+    axes = {}
+    for k, (output, scale) in outputs.items():
+        size = x.shape[k]
+        build.check(less(0, size) | equal(output, 0), "an empty axis cannot grow")
+        ratio = (cast(output, F64), cast(size, F64)) if scale is None else (scale, const(1, F64))
+        axes[k] = _Axis(size, output, *ratio, transform=transform)
+    return _blend(build, x, axes, filter, antialias, exclude_outside=antialias)
+
+
 def _read_axes(
     node: Node, x: Tensor, roi: Tensor | None, scales: Tensor | None, sizes: Tensor | None
 ) -> dict[int, _Axis]:

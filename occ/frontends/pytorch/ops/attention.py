@@ -41,7 +41,7 @@ def attention(
     def logit(i: Shape) -> Scalar:
         score = broadcast_load(products, i, shape) * factor
         score = score + broadcast_load(bias, i, shape) if bias else score
-        return select(apply("le", i[-1], i[-2]), score, -math.inf) if is_causal else score
+        return _causal(score, i) if is_causal else score
 
     y = matrix_product(
         build, softmax_along(build, build.compute(shape, logit), [len(shape) - 1]), v
@@ -49,6 +49,8 @@ def attention(
     if not bias:
         return y
     # A query that sees no key gives zeros, where the softmax has given NaN.
+    if is_causal:
+        bias = _causal_bias(call, bias, shape[-2:])
     largest = build.reduce_axes(bias, [bias.rank - 1], "max")
     return build.map(lambda y, largest: select(equal(largest, -math.inf), 0, y), y, largest)
 
@@ -57,6 +59,15 @@ def attention(
 def flash_attention(call: Call, *operands: Any) -> tuple[Tensor]:
     q, k, v, dropout, is_causal, mask, scale = operands
     return (attention(call, q, k, v, mask, dropout, is_causal, scale, shares_heads=True),)
+
+
+def _causal(score: Scalar, i: Shape) -> Scalar:
+    return select(apply("le", i[-1], i[-2]), score, -math.inf)
+
+
+def _causal_bias(call: Call, bias: Tensor, square: Shape) -> Tensor:
+    shape = (*bias.shape[:-2], *square)
+    return call.build.compute(shape, lambda i: _causal(broadcast_load(bias, i, shape), i))
 
 
 def _bias(x: Scalar, dtype: Any) -> Scalar:

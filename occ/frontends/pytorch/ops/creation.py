@@ -6,8 +6,8 @@ from occ.errors import OccError
 from occ.frontends.pytorch.call import TRAINING_HINT, Call, axis_of
 from occ.frontends.pytorch.numbers import is_float
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import Dim, ceildiv
-from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
+from occ.ir.index import Dim, Shape, ceildiv
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import BOOL, F64, I64
 
 
@@ -57,7 +57,7 @@ def item(call: Call, x: Tensor) -> Scalar:
 @aten("_assert_scalar", "_assert_async.msg")
 def assert_true(call: Call, condition: Any, message: str) -> None:
     value = item(call, condition) if isinstance(condition, Tensor) else condition
-    call.build.check(cast(value, BOOL), message.replace("{}", "{ }"))
+    call.build.check(cast(value, BOOL), message)
 
 
 @aten("arange.start_step")
@@ -69,7 +69,8 @@ def arange(call: Call, start: Any, end: Any, step: Any, *_: Any) -> Tensor:
         count: Dim = build.dim(cast(apply("ceil", span), I64))
     else:
         count = ceildiv(end - start, step) if step > 0 else ceildiv(start - end, -step)
-    exact = F64 if any(map(is_float, (start, step))) else I64
+    # An integer range counts in whole steps from a whole start, whatever its length came from.
+    exact = F64 if call.dtype.kind == "f" and any(map(is_float, (start, step))) else I64
     return build.compute(
         build.shape([count]), lambda i: cast(start, exact) + cast(i[0], exact) * cast(step, exact)
     )
@@ -80,6 +81,25 @@ aten("arange.start")(lambda call, start, end, *_: arange(call, start, end, 1))
 aten("prims.iota")(
     lambda call, count, start, step, *_: arange(call, start, start + count * step, step)
 )
+
+
+_ENDS = ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
+
+
+@aten(*(f"{family}{overload}" for family in ("linspace", "logspace") for overload in _ENDS))
+def spaced(call: Call, start: Any, end: Any, count: Dim, *options: Any) -> Tensor:
+    """Each half counts from its own end, so both ends are exact. Integers have whole ends."""
+    given = [cast(item(call, x) if isinstance(x, Tensor) else x, F64) for x in (start, end)]
+    first, last = given if call.dtype.kind == "f" else (apply("trunc", x) for x in given)
+    step = (last - first) / (count - 1)
+
+    def element(i: Shape) -> Scalar:
+        rising = apply("fma", step, i[0], first)
+        falling = apply("fma", step, i[0] + 1 - count, last)
+        point = select(equal(count, 1), given[0], select(less(i[0], count // 2), rising, falling))
+        return apply("powf", options[0], point) if call.name.startswith("log") else point
+
+    return call.build.compute(call.build.shape([count]), element)
 
 
 @aten("tril", "triu")

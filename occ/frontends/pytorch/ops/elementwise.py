@@ -11,10 +11,11 @@ import numpy as np
 from occ.errors import OccError
 from occ.frontends.onnx.ops.activations import clamp, elu, relu, sigmoid, softplus
 from occ.frontends.pytorch.call import TRAINING_HINT, Call, fixed
-from occ.frontends.pytorch.numbers import floor_divide, is_float, remainder
+from occ.frontends.pytorch.promotion import promoted, rounded, working_type
 from occ.frontends.pytorch.registry import aten
+from occ.ir.functions import floor_divide, hypot, integer_power, remainder
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
-from occ.ir.semantics import BOOL, F32, F64, I64, INEXACT
+from occ.ir.semantics import BOOL, F64, INEXACT
 
 Body = Callable[..., Scalar]
 
@@ -32,22 +33,38 @@ def mapped(call: Call, body: Body, *operands: Any, dtype: np.dtype | None = None
     return call.build.map(element, *tensors)
 
 
-def promoted(*operands: Any) -> np.dtype:
-    """The type to compare in. A tensor with axes outranks one without, and that a number."""
-    tensors = [x for x in operands if isinstance(x, Tensor)]
-    if floats := [x for x in tensors if x.dtype.kind == "f"]:
-        return max(floats, key=lambda x: (x.rank > 0, x.dtype.itemsize)).dtype
-    if any(map(is_float, operands)):
-        return F32
-    is_alike = len(tensors) == len(operands) and len({x.dtype for x in tensors}) == 1
-    return tensors[0].dtype if is_alike and tensors[0].dtype != BOOL else I64
-
-
-def _elementwise(names: str, body: Body, dtype: Callable[..., Any] = lambda *_: None) -> None:
+def _register(names: str, lowering: Callable[..., Tensor]) -> None:
     """`name.*` stands for the overloads on tensors and on numbers."""
     for name in names.split():
-        overloads = {name.replace("*", kind) for kind in ("Tensor", "Scalar")}
-        aten(*overloads)(lambda call, *xs: mapped(call, body, *xs, dtype=dtype(*xs)))
+        aten(*{name.replace("*", kind) for kind in ("Tensor", "Scalar")})(lowering)
+
+
+def _elementwise(names: str, body: Body) -> None:
+    _register(names, lambda call, *xs: mapped(call, body, *xs))
+
+
+def _binary(names: str, body: Body, is_scaling: bool = False) -> None:
+    """Both operands are rounded to one type, but a single factor or divisor keeps its digits."""
+
+    def lower(call: Call, a: Any, b: Any, *options: Any) -> Tensor:
+        type_ = working_type(call, a, b)
+        is_kept = is_scaling and (not isinstance(b, Tensor) or b.size == 1)
+        a, b = rounded(call, a, type_), b if is_kept else rounded(call, b, type_)
+        return mapped(call, body, a, b, *options, dtype=type_.held)
+
+    _register(names, lower)
+
+
+def _predicate(names: str, body: Body) -> None:
+    def lower(call: Call, *xs: Any) -> Tensor:
+        type_ = promoted(call, *xs)
+        return mapped(call, body, *(rounded(call, x, type_) for x in xs), dtype=type_.held)
+
+    _register(names, lower)
+
+
+def _logical(op: str, a: Scalar, b: Scalar) -> Scalar:
+    return apply(op, cast(a, BOOL), cast(b, BOOL))
 
 
 def _of_floats(op: str) -> Body:
@@ -94,17 +111,17 @@ for _name in ("floor", "ceil", "trunc"):
     _elementwise(_name, _of_floats(_name))
 for _name in ("and", "or", "xor"):
     _elementwise(f"bitwise_{_name}.* __{_name}__.*", partial(apply, _name))
-    _elementwise(f"logical_{_name}", partial(apply, _name), lambda *_: BOOL)
+    _predicate(f"logical_{_name}", partial(_logical, _name))
 for _name in ("lt", "le", "gt", "ge"):
-    _elementwise(f"{_name}.*", getattr(operator, _name), promoted)
+    _predicate(f"{_name}.*", getattr(operator, _name))
 
-_elementwise("eq.*", equal, promoted)
-_elementwise("ne.*", partial(apply, "ne"), promoted)
-_elementwise("isnan", lambda x: ~equal(x, x), promoted)
-_elementwise("isinf", _is_infinite, promoted)
-_elementwise("isfinite", lambda x: equal(x, x) & ~_is_infinite(x), promoted)
-_elementwise("signbit prims.signbit", lambda x: apply("copysign", 1, x) < 0, lambda _: F64)
-_elementwise("logical_not", operator.invert, lambda _: BOOL)
+_predicate("eq.*", equal)
+_predicate("ne.*", partial(apply, "ne"))
+_predicate("isnan", lambda x: ~equal(x, x))
+_predicate("isinf", _is_infinite)
+_predicate("isfinite", lambda x: equal(x, x) & ~_is_infinite(x))
+_predicate("signbit prims.signbit", lambda x: apply("copysign", 1, cast(x, F64)) < 0)
+_predicate("logical_not", lambda x: ~cast(x, BOOL))
 _elementwise("bitwise_not", operator.invert)
 _elementwise(
     "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.*", partial(_shift, True)
@@ -114,14 +131,14 @@ _elementwise(
     partial(_shift, False),
 )
 
-_elementwise("add.*", lambda a, b, alpha: a + b * alpha)
-_elementwise("sub.*", lambda a, b, alpha: a - b * alpha)
-_elementwise("rsub.*", lambda a, b, alpha: b - a * alpha)
-_elementwise("mul.*", operator.mul)
-_elementwise("div.* div.*_mode", _divide)
-_elementwise("floor_divide floor_divide.Scalar", floor_divide)
-_elementwise("remainder.* remainder.Scalar_Tensor", remainder)
-_elementwise("fmod.*", partial(apply, "rem"))
+_binary("add.*", lambda a, b, alpha: a + b * alpha)
+_binary("sub.*", lambda a, b, alpha: a - b * alpha)
+_binary("rsub.*", lambda a, b, alpha: b - a * alpha)
+_binary("mul.*", operator.mul, is_scaling=True)
+_binary("div.* div.*_mode", _divide, is_scaling=True)
+_binary("floor_divide floor_divide.Scalar", floor_divide, is_scaling=True)
+_binary("remainder.* remainder.Scalar_Tensor", remainder)
+_binary("fmod.*", partial(apply, "rem"))
 _elementwise("neg", operator.neg)
 _elementwise("abs", abs)
 _elementwise("sign sgn", lambda x: select(x > 0, 1, select(x < 0, -1, cast(0, x.dtype))))
@@ -129,15 +146,12 @@ _elementwise("square", lambda x: x * x)
 _elementwise("reciprocal", lambda x: 1 / x)
 _elementwise("rsqrt", lambda x: 1 / apply("sqrt", x))
 _elementwise("round", _of_floats("roundeven"))
-_elementwise("log2", lambda x: apply("log", x) / math.log(2))
-_elementwise("log10", lambda x: apply("log", x) / math.log(10))
 _elementwise("exp2", lambda x: apply("powf", 2, x))
-_elementwise("erfc", lambda x: 1 - apply("erf", x), lambda _: F64)
-_elementwise("hypot", lambda a, b: apply("sqrt", a * a + b * b), lambda *_: F64)
-_elementwise("atan2", partial(apply, "atan2"))
+_binary("hypot", hypot)
+_binary("atan2", partial(apply, "atan2"))
 _elementwise("copysign.*", partial(apply, "copysign"))
-_elementwise("maximum max.other clamp_min clamp_min.Tensor", partial(apply, "max"))
-_elementwise("minimum min.other clamp_max clamp_max.Tensor", partial(apply, "min"))
+_binary("maximum max.other clamp_min clamp_min.Tensor", partial(apply, "max"))
+_binary("minimum min.other clamp_max clamp_max.Tensor", partial(apply, "min"))
 _elementwise("fmax", lambda a, b: select((a < b) | ~equal(a, a), b, a))
 _elementwise("fmin", lambda a, b: select((a > b) | ~equal(a, a), b, a))
 _elementwise("clamp clamp.Tensor clip hardtanh", _clamp)
@@ -168,22 +182,27 @@ def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Any) -> Tensor:
 
 @aten("pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar")
 def power(call: Call, base: Any, exponent: Any) -> Tensor:
-    if isinstance(exponent, float) and exponent == -0.5:
-        return mapped(call, lambda x: 1 / apply("sqrt", x), base)
     if call.dtype == BOOL:
         raise OccError("booleans have no powers")
-    dtype = call.dtype if call.dtype.kind == "f" else I64
-    return call.onnx("Pow", call.tensor(base, dtype), call.tensor(exponent, dtype))[0]
+    if call.dtype.kind != "f":
+        return mapped(call, integer_power, base, exponent)
+    if isinstance(exponent, float) and exponent == 0.5:
+        return mapped(call, partial(apply, "sqrt"), base)
+    if isinstance(exponent, float) and exponent == -0.5:
+        return mapped(call, lambda x: 1 / apply("sqrt", x), base)
+    type_ = working_type(call, base, exponent)
+    operands = (call.tensor(rounded(call, x, type_), type_.held) for x in (base, exponent))
+    return call.onnx("Pow", *operands)[0]
 
 
 @aten("round.decimals")
 def round_decimals(call: Call, x: Tensor, decimals: int) -> Tensor:
-    def rounded(x: Scalar, unit: Scalar) -> Scalar:
+    def to_unit(x: Scalar, unit: Scalar) -> Scalar:
         if decimals < 0:
             return apply("roundeven", x / unit) * unit
         return apply("roundeven", x * unit) / unit
 
-    return mapped(call, rounded, x, 10.0 ** abs(decimals))
+    return mapped(call, to_unit, x, 10.0 ** abs(decimals))
 
 
 @aten("rrelu")

@@ -4,14 +4,17 @@ import re
 from typing import Any
 
 from occ.errors import OccError
+from occ.frontends.onnx.ops.interpolation import LINEAR, cubic
 from occ.frontends.onnx.ops.reductions import mean_along
+from occ.frontends.onnx.ops.resize import resampled
 from occ.frontends.pytorch.call import Call, per_axis
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import INT64_MAX, Dim, Shape, ceildiv, flatten, maximum, minimum, product
-from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, less, select
+from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, less, select, when, within
 from occ.ir.semantics import F32, F64, I64
 
 _RANKS = (1, 2, 3)
+_SMALL_IMAGE = 128  # height plus width
 
 
 def _rank(call: Call) -> int:
@@ -49,23 +52,18 @@ def average_pool(call: Call, x: Tensor, *options: Any) -> Tensor:
     kernel, strides, padding, rounds_up, counts_padding = options[:5]
     divisor = options[5] if options[5:] else None
     attributes = {"ceil_mode": int(rounds_up), "count_include_pad": int(counts_padding)}
-    if divisor is None:
-        return _pool(call, "AveragePool", x, kernel, strides, padding, **attributes)[0]
-    # A mean that counts no padding, times the number of elements behind it, is their sum.
-    attributes["count_include_pad"], rank = 0, _rank(call)
     (means,) = _pool(call, "AveragePool", x, kernel, strides, padding, **attributes)
-    axes = list(
-        zip(x.shape[-rank:], *(per_axis(v, rank) for v in (kernel, strides or kernel, padding)))
-    )
+    if divisor is None:
+        return means
+    rank = _rank(call)
+    kernel, strides, padding = (per_axis(v, rank) for v in (kernel, strides or kernel, padding))
 
-    def element(i: Shape) -> Scalar:
-        counts = [
-            minimum(k * stride - pad + taps, size) - maximum(k * stride - pad, 0)
-            for k, (size, taps, stride, pad) in zip(i[-rank:], axes)
-        ]
-        return means[i] * product(counts) / divisor
+    def term(i: Shape, taps: Shape) -> Scalar:
+        at = [k * step - pad + tap for k, step, pad, tap in zip(i[-rank:], strides, padding, taps)]
+        return when(all_of(list(map(within, at, x.shape[-rank:]))), x[(*i[:-rank], *at)], 0)
 
-    return call.build.compute(means.shape, element)
+    totals = call.build.reduce(means.shape, kernel, "add", term)
+    return call.build.map(lambda total: total / divisor, totals)
 
 
 class _Bins:
@@ -152,6 +150,11 @@ def nearest(call: Call, x: Tensor, sizes: Any, *scales: Any) -> Tensor:
         if isinstance(factor, int) and factor * size == count and scale in (None, factor):
             return lambda k: k // factor
         step = cast(size, F32) / cast(count, F32) if scale is None else cast(1 / scale, F32)
+        if scale is not None and len(shape) == 2 and not centre:
+            # For a small image, PyTorch ignores a scale that rounds to the size or to its double.
+            is_whole = equal(count, size) | equal(count, 2 * size)
+            is_small = apply("le", shape[0] + shape[1], _SMALL_IMAGE)
+            step = select(is_whole & is_small, cast(size, F32) / cast(count, F32), step)
         table = build.compute(
             (count,), lambda i: apply("min", cast((cast(i[0], F32) + centre) * step, I64), size - 1)
         )
@@ -177,19 +180,19 @@ def interpolate(call: Call, x: Tensor, sizes: Any, aligns_corners: bool, *scales
     if x.dtype.kind != "f":
         raise OccError(f"it interpolates floats, and not {x.dtype}")
     build, (shape, given) = call.build, _sizes_and_scales(call, x, sizes, list(scales))
-    smooths = "_aa" in call.name
-    attributes: dict[str, Any] = {
-        "mode": "cubic" if "cubic" in call.name else "linear",
-        "coordinate_transformation_mode": "align_corners" if aligns_corners else "half_pixel",
-        "cubic_coeff_a": -0.5 if smooths else -0.75,
-        "antialias": int(smooths),
-        "exclude_outside": int(smooths),
-        "axes": list(range(2, x.rank)),
-    }
-    if aligns_corners or None in given:
-        return call.onnx("Resize", x, None, None, build.vector(shape), **attributes)[0]
-    factors = build.vector([cast(scale, F32) for scale in given])
-    return call.onnx("Resize", x, None, factors, **attributes)[0]
+    smooths, is_cubic = "_aa" in call.name, "cubic" in call.name
+
+    def factor(size: Dim, count: Dim, scale: float | None) -> Scalar | None:
+        """An axis that keeps its size is copied, except by the plain cubic filter."""
+        if scale is None or aligns_corners:
+            return None
+        may_copy = 1 < scale < 2 and (smooths or not is_cubic)
+        return select(equal(size, count) & may_copy, 1, cast(scale, F64))
+
+    outputs = dict(enumerate(zip(shape, map(factor, x.shape[2:], shape, given)), 2))
+    filter = cubic(-0.5 if smooths else -0.75) if is_cubic else LINEAR
+    transform = "align_corners" if aligns_corners else "half_pixel"
+    return resampled(build, x, outputs, transform, filter, smooths)
 
 
 @aten("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")

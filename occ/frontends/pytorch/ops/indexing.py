@@ -10,8 +10,8 @@ from occ.frontends.onnx.ops.gather import element_addresses
 from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.selection import nonzero_positions
 from occ.frontends.pytorch.call import Call, axis_of
-from occ.frontends.pytorch.numbers import floor_divide
 from occ.frontends.pytorch.registry import aten
+from occ.ir.functions import floor_divide
 from occ.ir.index import Dim, Shape, maximum, unflatten
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, select, when, within
 from occ.ir.semantics import BOOL, I64, U8, U64, identity

@@ -11,7 +11,7 @@ from occ.ir.scalar import Tensor
 
 @aten("matmul", "mm", "bmm", "mv", "dot", "_int_mm")
 def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
-    return matrix_product(call.build, a, b)
+    return matrix_product(call.build, call.tensor(a), call.tensor(b))
 
 
 @aten("linear")

@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from occ.frontends.onnx.ops.cumulative import accumulated
+from occ.frontends.onnx.ops.cumulative import accumulated, running
 from occ.frontends.onnx.ops.reductions import extreme_position, mean_along
 from occ.frontends.onnx.ops.softmax import log_softmax_along, softmax_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed
@@ -132,7 +132,7 @@ def cumulative(call: Call, x: Tensor, dim: int, _: Any) -> Tensor:
     x, combiner = call.tensor(x), _COMBINERS[call.name]
     if not x.rank:
         return x
-    return accumulated(call.build, x, axis_of(x, dim), lambda a, b: apply(combiner, a, b))
+    return running(call.build, x, axis_of(x, dim), combiner)
 
 
 @aten("cummax", "cummin")

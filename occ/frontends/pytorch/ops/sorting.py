@@ -5,7 +5,7 @@ from typing import Any
 from occ.frontends.onnx.builder import replaced
 from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.pytorch.call import Call, axis_of
-from occ.frontends.pytorch.ops.elementwise import promoted
+from occ.frontends.pytorch.promotion import promoted, rounded
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select
@@ -55,8 +55,9 @@ def search_sorted(
     call: Call, lines: Tensor, values: Any, _: bool, is_right: bool, side: Any = None, *__: Any
 ) -> Tensor:
     """Counts the elements that come before each value, so their order does not matter."""
-    dtype, outer = promoted(lines, values), lines.rank - 1
-    lines, values = call.tensor(lines, dtype), call.tensor(values, dtype)
+    given = (values, lines) if call.name.startswith("bucketize") else (lines, values)
+    type_, outer = promoted(call, *given), lines.rank - 1
+    lines, values = (call.tensor(rounded(call, x, type_), type_.held) for x in (lines, values))
     if outer:
         require_shape(call.build, values, (*lines.shape[:-1], None), "the values")
 

@@ -9,7 +9,7 @@ from occ.frontends.onnx.builder import from_end, replaced
 from occ.frontends.onnx.node import normal_axes, normal_axis
 from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.reshaping import _quotient
-from occ.frontends.onnx.ops.slicing import split_along
+from occ.frontends.onnx.ops.slicing import forward_range, split_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import MAX_SIZE, Dim, Shape, ceildiv, maximum, minimum, product, total
@@ -122,15 +122,9 @@ def roll(call: Call, x: Tensor, shifts: Any, dims: Any) -> Tensor:
 
 def _span(call: Call, size: Dim, start: Dim | None, end: Dim | None, step: Dim) -> tuple[Dim, Dim]:
     """The first subscript and the count of a slice."""
-
-    def position(given: Dim) -> Dim:
-        if isinstance(given, int) and abs(given) >= MAX_SIZE:
-            return size if given > 0 else 0
-        return minimum(maximum(call.build.dim(from_end(from_index(given), size)), 0), size)
-
     call.build.check(less(0, step), "a step must be positive, not {}", step)
-    first, last = position(start or 0), size if end is None else position(end)
-    return first, maximum(ceildiv(last - first, maximum(step, 1)), 0)
+    first = 0 if start is None else start
+    return forward_range(call.build, size, first, MAX_SIZE if end is None else end, step)
 
 
 @aten("slice.Tensor", "slice_copy.Tensor")

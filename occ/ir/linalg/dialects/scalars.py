@@ -9,6 +9,7 @@ import numpy as np
 
 from occ.ir import index
 from occ.ir.arith import SPELLINGS
+from occ.ir.functions import floor_divide
 from occ.ir.linalg.types import with_kind
 from occ.ir.linalg.values import Unsupported, as_kind, retype
 from occ.ir.scalar import (
@@ -71,11 +72,6 @@ def _on_unsigned(compute: Callable[..., Scalar], *args: Scalar) -> Scalar:
     return compute(*_unsigned(args))
 
 
-def _floor_divide(a: Scalar, b: Scalar) -> Scalar:
-    rest = apply("rem", a, b)
-    return a / b - cast(apply("ne", rest, 0) & ((rest < 0) ^ (b < 0)), a.dtype)
-
-
 def _ceil_divide(a: Scalar, b: Scalar) -> Scalar:
     rest = apply("rem", a, b)
     return a / b + cast(apply("ne", rest, 0) & equal(rest < 0, b < 0), a.dtype)
@@ -105,7 +101,7 @@ def _integer_power(x: Scalar, n: Scalar) -> Scalar:
 
 
 def _in_double(formula: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Scalar]:
-    """For a formula that gives exact cases, such as log2(8), only with digits to spare."""
+    """For a formula that gives exact cases, such as cbrt(8), only with digits to spare."""
 
     def compute(x: Scalar) -> Scalar:
         if x.dtype != F32:
@@ -132,7 +128,7 @@ OPERATIONS: dict[str, Callable[..., Scalar]] = {
     if name
 } | {
     "arith.select": lambda condition, a, b: select(condition, *alike(a, b)),
-    "arith.floordivsi": partial(_on_signed, _floor_divide),
+    "arith.floordivsi": partial(_on_signed, floor_divide),
     "arith.ceildivsi": partial(_on_signed, _ceil_divide),
     "arith.ceildivui": partial(_on_unsigned, _ceil_divide),
     "arith.maxnumf": partial(ignoring_nan, "max"),
@@ -145,8 +141,6 @@ OPERATIONS: dict[str, Callable[..., Scalar]] = {
     "math.isinf": lambda x: equal(abs(x), math.inf),
     "math.isnan": is_nan,
     "math.isnormal": lambda x: (abs(x) < math.inf) & (abs(x) >= float(np.finfo(x.dtype).tiny)),
-    "math.log10": _in_double(lambda x: apply("log", x) / math.log(10)),
-    "math.log2": _in_double(lambda x: apply("log", x) / math.log(2)),
     "math.round": _round_away,
     "math.rsqrt": lambda x: 1 / apply("sqrt", x),
 }

@@ -56,6 +56,9 @@ INFINITE = {
     "transposed": lambda x: transposed(x[:, 0], (3,), (2,)),
     "transposed, with gaps": lambda x: transposed(x, (2, 5), (3, 2)),
     "saturating to 4 bits": lambda x: (x * 5).astype(jnp.int4).astype(jnp.int8),
+    "4 bits shifted": lambda x: lax.shift_right_logical(x.astype(jnp.int4), jnp.int4(1)).astype(
+        int
+    ),
 }
 COMPLEX = {
     "reciprocal": lambda z: jnp.reciprocal(z).view(jnp.float32),
@@ -98,3 +101,10 @@ def test_long_totals_are_rounded_once(dtype, count):
     exact = *sums, np.logaddexp.accumulate(ones), np.logaddexp.reduce(thirds)
     found = occ.compile(totals, (x,), threads=1)(x)
     assert_matches(found, jax.tree.map(lambda total: np.asarray(total).astype(dtype), exact))
+
+
+def test_cube_roots_in_float64():
+    x = np.array([0, -27, 1e-200, 1.7e308, INF, NAN])
+    with jax.enable_x64():
+        found = occ.compile(jnp.cbrt, (x,), threads=1)(x)
+    np.testing.assert_allclose(found, np.cbrt(x), rtol=3e-16)

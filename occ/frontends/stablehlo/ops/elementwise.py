@@ -8,6 +8,7 @@ from functools import partial, reduce
 import numpy as np
 
 from occ.errors import OccError
+from occ.frontends.onnx.encodings import SmallInteger
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
@@ -93,13 +94,23 @@ def _power(x: Scalar, n: Scalar) -> Scalar:
 
 
 def _cube_root(x: Scalar) -> Scalar:
-    return apply("copysign", cast(apply("powf", cast(abs(x), F64), 1 / 3), x.dtype), x)
+    """A step of Newton's method makes up for the rounding of 1/3, which float64 can see."""
+    root = apply("powf", size := cast(abs(x), F64), 1 / 3)
+    if x.dtype == F64:
+        refined = root + (size / (root * root) - root) / 3
+        root = select((size > 0) & (size < math.inf), refined, root)
+    return apply("copysign", cast(root, x.dtype), x)
 
 
 def _formula(name: str, op: Op, *elements: Scalar) -> Scalar:
-    return _FORMULAS[name](*elements)
+    if name not in _ON_BITS or not isinstance(op.type.encoding, SmallInteger):
+        return _FORMULAS[name](*elements)
+    # A narrow integer is held in a byte, whose other bits must not count.
+    result = _FORMULAS[name](*map(op.type.encode, elements))
+    return result - (8 - op.type.bits) if name == "count_leading_zeros" else result
 
 
+_ON_BITS = ("count_leading_zeros", "popcnt", "shift_right_logical")
 _SPELT_OTHERWISE = {
     "add": "add",
     "arith.addi": "add",

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 from backend.emulators import run_dylib, run_under_qemu
 from backend.handmade import build, check
+from codegen.accuracy import allowances, difference, model_draws
 
 import occ
 
@@ -100,4 +101,5 @@ def test_numbers(tmp_path, name, target, file, emulate):
     model, inputs = model_of(graph, weights), {"x": random(shape)}
     (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
     actual = emulate(compile_to(tmp_path / file, model, target), inputs)["y"]
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+    allowed = allowances([expected], model_draws(model, inputs))
+    assert difference([actual], [expected], allowed) is None

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 import onnx.parser
+from codegen.accuracy import allowances, difference, function_draws, model_draws
 from frontends.onnx.harness import DEFAULT_OPSET, run_reference
 from onnx import helper, numpy_helper
-
-TOLERANCE = 1e-5  # of the largest magnitude in an output
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Data:
     dtype: np.dtype
     between: tuple | None
     is_weight: bool
+    among: tuple = ()  # values that each replace one element
 
     def sample(self, name, sizes):
         shape = [sizes.get(dim, dim) for dim in self.shape]
@@ -28,11 +28,14 @@ class Data:
             low, high = self.between or {"b": (0, 2), "u": (0, 50), "i": (-50, 50)}[self.dtype.kind]
             return np.asarray(random.integers(low, high, shape), self.dtype)
         values = random.uniform(*self.between, shape) if self.between else random.normal(size=shape)
-        return np.asarray(values, self.dtype)
+        values = np.array(values, self.dtype)
+        if values.size:
+            values.flat[random.integers(values.size, size=len(self.among))] = self.among
+        return values
 
 
-def given(*shape, dtype="float32", between=None):
-    return Data(shape, np.dtype(dtype), between, is_weight=False)
+def given(*shape, dtype="float32", between=None, among=()):
+    return Data(shape, np.dtype(dtype), between, is_weight=False, among=among)
 
 
 def weight(*shape, dtype="float32", between=None):
@@ -47,15 +50,19 @@ class Case:
 
     def __init__(self, text, /, **tensors):
         self.text, self.tensors, self.runs, self.expect = text, tensors, [{}], None
+        self.rounding = {}
 
     def at(self, **sizes):
         """One run for each position in the lists, which give the named dimensions."""
         self.runs = [dict(zip(sizes, values)) for values in zip(*sizes.values(), strict=True)]
         return self
 
-    def equal_to(self, function):
-        """Expects `function(**tensors)`, where ONNX Runtime has no answer."""
-        self.expect = function
+    def equal_to(self, function, rounding=None):
+        """Expects `function(**tensors)`, where ONNX Runtime has no answer.
+
+        `rounding` maps the names of some tensors to what is done to them first.
+        """
+        self.expect, self.rounding = function, rounding or {}
         return self
 
     def static(self):
@@ -67,7 +74,7 @@ class Case:
 
         return [
             Case(self.text, **{k: fixed(x, run) for k, x in self.tensors.items()}).equal_to(
-                self.expect
+                self.expect, self.rounding
             )
             for run in self.runs
         ]
@@ -110,8 +117,28 @@ class Case:
     def expected(self, run):
         if self.expect is None:
             return run_reference(self.model(), self.feeds(run))
+        return self._call_expect(self._arguments(run))
+
+    def fault(self, run, actual):
+        """What is wrong with a run's outputs, or None."""
+        expected, feeds = self.expected(run), self.feeds(run)
+        if difference(actual, expected, [0] * len(expected)) is None:
+            return None
+        if self.expect is None:
+            draws = model_draws(self.model(), feeds)
+        else:
+            draws = function_draws(self._call_expect, self._arguments(run))
+        is_tame = not any(x.among for x in self.inputs.values())
+        return difference(actual, expected, allowances(expected, draws, is_capped=is_tame))
+
+    def _arguments(self, run):
+        tensors = self.feeds(run) | self.constants()
         with np.errstate(all="ignore"):
-            results = self.expect(**self.feeds(run), **self.constants())
+            return tensors | {name: change(tensors[name]) for name, change in self.rounding.items()}
+
+    def _call_expect(self, tensors):
+        with np.errstate(all="ignore"):
+            results = self.expect(**tensors)
         return [np.asarray(x) for x in (results if isinstance(results, list) else [results])]
 
     def __repr__(self):
@@ -120,6 +147,7 @@ class Case:
                 return repr(x)
             parts = [*map(repr, x.shape)] + [f"dtype='{x.dtype}'"] * (x.dtype != np.float32)
             parts += [f"between={x.between}"] * bool(x.between)
+            parts += [f"among={x.among}"] * bool(x.among)
             return f"{'weight' if x.is_weight else 'given'}({', '.join(parts)})"
 
         tensors = ", ".join(f"{name}={spelt(x)}" for name, x in self.tensors.items())
@@ -147,26 +175,11 @@ def run_together(machine, cases, pipeline="default"):
                 yield case, run, [results[output.name] for output in model.graph.output]
 
 
-def difference(actual, expected, tolerance=TOLERANCE):
-    """What is wrong with the first output that is, or None."""
-    for number, (got, want) in enumerate(zip(actual, expected, strict=True)):
-        if (got.dtype, got.shape) != (want.dtype, want.shape):
-            return f"output {number} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
-        wrong = got != want
-        if want.dtype.kind == "f":
-            scale = np.abs(want[np.isfinite(want)]).max(initial=1)
-            wrong = ~np.isclose(got, want, rtol=0, atol=tolerance * scale, equal_nan=True)
-        if wrong.any():
-            at = tuple(np.argwhere(wrong)[0].tolist())
-            return f"output {number}: {wrong.sum()} wrong, such as {got[at]} for {want[at]} at {at}"
-    return None
-
-
 def check(machine, cases, pipeline="default"):
     """Compares the machine's share of the cases with their references."""
     faults = [
         f"{case}\nrun {run}: {fault}"
         for case, run, actual in run_together(machine, machine.share(cases), pipeline)
-        if (fault := difference(actual, case.expected(run)))
+        if (fault := case.fault(run, actual))
     ]
     assert not faults, "\n\n".join(faults)

@@ -15,10 +15,9 @@ import numpy as np
 import onnx
 import pytest
 from backend.emulators import run_under_qemu
-from backend.handmade import tool
+from tools import context_on, tool
 
 import occ
-from occ.runtime.context import Context
 from occ.targets import TargetArch
 
 _libc = ctypes.CDLL(None)
@@ -55,8 +54,8 @@ class Machine:
         def run(feeds):
             feeds = {spec.name: guarded(feeds[spec.name]) for spec in compiled.signature.inputs}
             results = compiled.run(feeds)
-            for threads in 2, 3:
-                again = Context(compiled._api, compiled.signature, threads).run([*feeds.values()])
+            for threads in 2, 3, 7:
+                again = context_on(compiled, threads).run([*feeds.values()])
                 for (name, first), second in zip(results.items(), again):
                     assert first.tobytes() == second.tobytes(), f"{name} on {threads} threads"
             return results

@@ -80,12 +80,12 @@ def bf16_cases():
 
     def matmul(a, b):
         case = Case("y = MatMul(a, b)", a=a, b=b)
-        return case.equal_to(lambda a, b: np.float32(rounded(a) @ rounded(b)))
+        return case.equal_to(lambda a, b: np.float32(a @ b), {"a": rounded, "b": rounded})
 
     def convolved(x, w, b):
-        padded = np.pad(rounded(x), [(0, 0), (0, 0), (1, 1), (1, 1)])
+        padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
         windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
-        sums = np.einsum("nchwij,fcij->nfhw", windows, rounded(w)) + b[:, None, None]
+        sums = np.einsum("nchwij,fcij->nfhw", windows, w) + b[:, None, None]
         return np.float32(sums.clip(min=0))
 
     # A tie to each side, a NaN with only low bits in its payload, and a value that overflows.
@@ -102,7 +102,7 @@ def bf16_cases():
             x=given(1, 18, 7, 9),
             w=weight(21, 18, 3, 3),
             b=weight(21),
-        ).equal_to(convolved),
+        ).equal_to(convolved, {"x": rounded, "w": rounded}),
     ]
 
 

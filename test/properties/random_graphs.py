@@ -6,7 +6,7 @@ A step is proposed without much care, and kept if ONNX Runtime can run it at eve
 import math
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from codegen.cases import Case, Data, given, weight
@@ -15,7 +15,10 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort
 SIZES = [1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 24, 31, 33, 48, 67]
 # Every fourth graph has these too, which pass the thresholds for slicing, splitting and threads.
 LARGE_SIZES = [64, 96, 130, 257, 1088, 1301]
-_RUNS = 3
+_RUNS = 4  # of one library, at sizes that grow and shrink
+# A quarter of the graphs get each of these among the elements of their first input.
+NOT_FINITE = [(math.nan,), (math.inf,), (-math.inf,), (math.inf, -math.inf, math.nan)]
+OUTLIERS = [(1e6,), (-1e4, 1e-9), (1e9, -1e3)]
 _MAX_ELEMENTS, _MAX_WEIGHTS, _MAX_MAGNITUDE = 120_000, 1_000_000, 30
 _REFUSALS = (ort.Fail, ort.InvalidArgument, ort.InvalidGraph, ort.RuntimeException)
 _REFUSALS += (ort.NotImplemented,)
@@ -40,11 +43,16 @@ class RandomGraph:
         self.pick = self.random.choice
         self.sizes = SIZES + 2 * LARGE_SIZES * (seed % 4 == 3)
         self.lines, self.tensors, self.symbols = [], {}, {}
+        self.among = self.pick({1: NOT_FINITE, 2: OUTLIERS}.get(seed // 2 % 4, [()]))
+        # Whether ONNX Runtime's maximum of several values sees a NaN depends on where it stands.
+        self.is_finite = self.among not in NOT_FINITE
         self.values = [self.first_input()]
         length = self.random.randint(4, 12)
         for _ in range(6 * length):
             if len(self.values) <= length:
                 self.try_step()
+        first = self.values[0].name
+        self.tensors[first] = replace(self.tensors[first], among=self.among)
 
     def case(self, outputs=None):
         if outputs is None:
@@ -110,12 +118,15 @@ class RandomGraph:
         is_symbolic, rank = self.chance(0.4), self.pick([1, 2, 2, 3, 3, 4, 4, 4, 4])
         while True:
             sizes = [
-                [self.pick(self.sizes + [0] * self.chance(0.3)) for _ in range(_RUNS)]
+                [self.pick(self.sizes + [0, 0, 1] * self.chance(0.3)) for _ in range(_RUNS)]
                 for _ in range(rank)
             ]
             shape = [_dimension(s) if is_symbolic and self.chance(0.5) else s[0] for s in sizes]
             if rank > 2 and self.chance(0.6):  # an image with enough channels for every fast path
-                shape[:2] = self.pick([1, 1, 2, (1, 3, 2)]), self.pick([16, 17, 24, 32])
+                shape[:2] = (
+                    self.pick([1, 1, 2, (1, 3, 0, 2), (2, 1, 3, 1)]),
+                    self.pick([16, 17, 24, 32]),
+                )
             if math.prod(map(_largest, shape)) <= _MAX_ELEMENTS // 4:
                 return Value(self.tensor(given(*self.operand(shape).shape)), tuple(shape))
 
@@ -187,7 +198,7 @@ class RandomGraph:
 
     def reduce(self, x):
         axes = sorted({self.axis(x) for _ in range(self.pick([1, 1, 2]))})
-        op = self.pick(["ReduceSum", "ReduceMean", "ReduceMax"])
+        op = self.pick(["ReduceSum", "ReduceMean", *["ReduceMax"] * self.is_finite])
         return self.node(op, x, axes, keepdims=self.pick([0, 1, 1])) if _is_filled(x) else None
 
     def softmax(self, x):
@@ -235,7 +246,7 @@ class RandomGraph:
 
     def same_conv(self, x):
         """The kind that residual networks are made of, and that Winograd's algorithm suits."""
-        if x.rank not in (3, 4) or isinstance(x.shape[1], tuple) or not _is_filled(x):
+        if x.rank not in (3, 4) or isinstance(x.shape[1], tuple) or not _has_images(x):
             return None
         channels, taps = x.shape[1], self.pick([1, 3, 3, 5])
         group = self.pick([1, 1, channels])
@@ -256,7 +267,7 @@ class RandomGraph:
         return {"kernel_shape": kernel, "pads": pads, "strides": strides, "dilations": steps}
 
     def conv(self, x):
-        if not (3 <= x.rank <= 5 and _is_filled(x) and (window := self.window(x, [1, 1, 1, 2]))):
+        if not (3 <= x.rank <= 5 and _has_images(x) and (window := self.window(x, [1, 1, 1, 2]))):
             return None
         if isinstance(channels := x.shape[1], tuple):
             return None
@@ -282,7 +293,7 @@ class RandomGraph:
 
     def pool(self, x):
         if 3 <= x.rank <= 5 and _is_filled(x) and (window := self.window(x, [1])):
-            return self.node(self.pick(["MaxPool", "AveragePool"]), x, **window)
+            return self.node(self.pick(["AveragePool", *["MaxPool"] * self.is_finite]), x, **window)
         return None
 
     STEPS = (activation, arithmetic, diamond, transpose, reshape, matmul, conv) * 3
@@ -306,6 +317,11 @@ def _largest(dim):
 
 def _scale(depth):
     return _largest(depth) ** -0.5
+
+
+def _has_images(x):
+    """Whether nothing but the batch may be empty."""
+    return all(np.min(dim) for dim in x.shape[1:])
 
 
 def _is_filled(x):

@@ -9,9 +9,11 @@ from dataclasses import replace
 import pytest
 from codegen.cases import check
 from codegen.machines import MACHINES
+from frontends.onnx.harness import FULL
 from properties.random_graphs import RandomGraph
 
-SEEDS = range(*map(int, os.environ.get("OCC_TEST_SEEDS", "0:40").split(":")))
+_DEFAULT_SEEDS = "0:320" if FULL else "0:40"
+SEEDS = range(*map(int, os.environ.get("OCC_TEST_SEEDS", _DEFAULT_SEEDS).split(":")))
 _PER_MODEL = 8
 
 

@@ -101,10 +101,14 @@ def run_reference(model, feeds, reference="onnxruntime"):
     if reference == "onnx":
         with np.errstate(all="ignore"):
             return ReferenceEvaluator(model).run(None, feeds)
+    return reference_session(model).run(None, feeds)
+
+
+def reference_session(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 def assert_close(actual, expected, rtol=1e-5, atol=1e-6, note=""):

@@ -17,6 +17,7 @@ from occ.codegen.code import Code, buffer_type, enclosing_module
 from occ.codegen.dot import Dot, add_dot, left_operand, right_operand
 from occ.codegen.nest import Nest, Reduction
 from occ.codegen.payload import Lanes
+from occ.codegen.sums import reduce_over, sweep
 from occ.codegen.tile import Bindings, Point
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
@@ -30,6 +31,7 @@ _FMAS_PER_ITERATION = 48  # hides the loop's own instructions
 _MAX_UNROLLED_DEPTH = 8
 _MAX_INLINE_TAIL = 10
 _DEEP = 256
+_BLOCK = 512  # terms of a long sum at a time; between blocks, the totals leave the registers
 
 Factors = list[tuple[Scalar, Scalar, Lanes]]
 
@@ -61,7 +63,7 @@ class ContractionTile:
             points = tile.grid(self._rows(first_row, rows), self._vectors(start, active))
             self._prefetch_tail(first_row, rows, start)
             sums = tile.starting_sums(code, self._reduction, points)
-            return self._sweep(self._loops, points, sums, (), first_row + rows)
+            return self._sweep(points, sums, first_row + rows)
 
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
             is_compact = is_rare or active != self.width or self._loops_over_tail
@@ -132,36 +134,32 @@ class ContractionTile:
             self.contraction.column, start, active, self.width // lanes.count, lanes
         )
 
-    def _sweep(
-        self,
-        loops: Sequence[Var],
-        points: list[Point],
-        sums: list[Value],
-        outer: Bindings,
-        next_row: Dim,
-    ) -> list[Value]:
-        code, axis, depth = self.code, loops[0], loops[0].extent
-        if len(loops) > 1:
-            with code.loop(depth, sums) as loop:
-                loop.values = self._sweep(
-                    loops[1:], points, loop.values, (*outer, (axis, loop.index)), next_row
-                )
-            return loop.values
+    def _sweep(self, points: list[Point], sums: list[Value], next_row: Dim) -> list[Value]:
+        code, reduction, unroll = self.code, self._reduction, self._unroll
+        *outer_loops, axis = self._loops
+        depth = axis.extent
 
-        factors = self._factors(points, outer, axis)
-        if isinstance(depth, int) and depth <= _MAX_UNROLLED_DEPTH:
-            return self._advance(sums, factors, axis, range(depth))
-        with code.loop(depth // self._unroll, sums) as loop:
-            position = [*(step for _, step in outer), loop.index]
-            self._prefetch_panel(position, [*extents(self._loops[:-1]), depth // self._unroll])
-            self._prefetch_rows(next_row, loop.index)
-            steps = [loop.index * self._unroll + step for step in range(self._unroll)]
-            loop.values = self._advance(loop.values, factors, axis, steps)
-        if (rest := depth % self._unroll) == 0:
-            return loop.values
-        with code.loop(rest, loop.values) as last:
-            last.values = self._advance(last.values, factors, axis, [depth - rest + last.index])
-        return last.values
+        def innermost(outer: Bindings, sums: list[Value]) -> list[Value]:
+            factors = self._factors(points, outer, axis)
+            if isinstance(depth, int) and depth <= _MAX_UNROLLED_DEPTH:
+                return self._advance(sums, factors, axis, range(depth))
+
+            def iteration(number: Dim, sums: list[Value]) -> list[Value]:
+                position = [*(step for _, step in outer), number]
+                self._prefetch_panel(position, [*extents(outer_loops), depth // unroll])
+                self._prefetch_rows(next_row, number)
+                return self._advance(
+                    sums, factors, axis, [number * unroll + k for k in range(unroll)]
+                )
+
+            sums = reduce_over(code, reduction, depth // unroll, sums, iteration, unroll, _BLOCK)
+            if (rest := depth % unroll) == 0:
+                return sums
+            with code.loop(rest, sums) as last:
+                last.values = self._advance(last.values, factors, axis, [depth - rest + last.index])
+            return last.values
+
+        return sweep(code, reduction, outer_loops, sums, innermost, depth, _BLOCK)
 
     def _factors(self, points: list[Point], outer: Bindings, axis: Var) -> Factors:
         lefts: dict[Scalar, Scalar] = {}

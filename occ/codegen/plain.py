@@ -1,11 +1,10 @@
 """Plain loops, an element at a time: all of `-O0`, and whatever has no better shape."""
 
-from collections.abc import Sequence
-
 from occ.codegen import payload, tile
 from occ.codegen.code import Code
 from occ.codegen.nest import Nest
 from occ.codegen.payload import Lanes
+from occ.codegen.sums import sweep
 from occ.ir.graph import Update
 from occ.ir.index import Dim, Var, coefficient, loop_vars, product
 from occ.ir.mlir import Value
@@ -34,16 +33,12 @@ def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
         tile.store_point(code, nest, point)
         return
 
-    def combined(axes: Sequence[Var], total: Value, bindings: tile.Bindings) -> Value:
-        if not axes:
-            term = Rewriter(bindings)(reduction.term)
-            return tile.fold(code, reduction.combiner, total, term, None)
-        with code.loop(axes[0].extent, [total]) as loop:
-            loop.values = [combined(axes[1:], loop.values[0], (*bindings, (axes[0], loop.index)))]
-        return loop.values[0]
+    def add_term(step: tile.Bindings, sums: list[Value]) -> list[Value]:
+        term = Rewriter((*point.bindings, *step))(reduction.term)
+        return [tile.fold(code, reduction.combiner, sums[0], term, None)]
 
-    (start,) = tile.starting_sums(code, reduction, [point])
-    tile.finish(code, nest, [point], [combined(reduction.axes, start, point.bindings)])
+    start = tile.starting_sums(code, reduction, [point])
+    tile.finish(code, nest, [point], sweep(code, reduction, reduction.axes, start, add_term))
 
 
 def emit_update(code: Code, node: Update, vectorize: bool) -> None:

@@ -1,14 +1,14 @@
 """Reductions along memory: vectors of partial totals, combined across the lanes at the end."""
 
-from collections.abc import Sequence
 from functools import partial, reduce
 
 from occ.codegen import payload, tile
 from occ.codegen.code import Code
 from occ.codegen.nest import Nest, Reduction
 from occ.codegen.payload import Lanes
+from occ.codegen.sums import reduce_over, sweep
 from occ.ir import arith, index, mlir
-from occ.ir.index import Dim, Var
+from occ.ir.index import Dim
 from occ.ir.mlir import Value, ir
 from occ.ir.patterns import estimate, extents
 from occ.ir.rewrite import Rewriter
@@ -26,7 +26,12 @@ def emit_row_reduction(code: Code, nest: Nest) -> None:
     with code.tasks(index.product(shape), nest.work(code, 1) + 16) as task:
         row = tuple(zip(nest.axes, code.unflatten(task, shape)))
         sums = tile.starting_sums(code, reduction, [tile.Point((), lanes)] * count)
-        total = reduce(combine, _sweep(code, reduction, reduction.axes, sums, row, lanes))
+
+        def add_row(step: tile.Bindings, sums: list[Value]) -> list[Value]:
+            return _add_row(code, reduction, (*row, *step), sums, lanes)
+
+        terms = index.ceildiv(reduction.axes[-1].extent, count * lanes.count)
+        total = reduce(combine, sweep(code, reduction, reduction.axes[:-1], sums, add_row, terms))
         width = lanes.count
         while width := width // 2:
             total = combine(*(payload.shuffle(total, range(i, i + width)) for i in (0, width)))
@@ -39,37 +44,31 @@ def emit_row_reduction(code: Code, nest: Nest) -> None:
         tile.finish(code, nest, [tile.Point(row, None)], [first])
 
 
-def _sweep(
-    code: Code,
-    reduction: Reduction,
-    axes: Sequence[Var],
-    sums: list[Value],
-    bindings: tile.Bindings,
-    lanes: Lanes,
+def _add_row(
+    code: Code, reduction: Reduction, bindings: tile.Bindings, sums: list[Value], lanes: Lanes
 ) -> list[Value]:
-    axis = axes[0]
-    if len(axes) > 1:
-        with code.loop(axis.extent, sums) as loop:
-            inner = (*bindings, (axis, loop.index))
-            loop.values = _sweep(code, reduction, axes[1:], loop.values, inner, lanes)
-        return loop.values
+    """The innermost loop: with all the accumulators, then with one, and then a partial vector."""
+    axis = reduction.axes[-1]
 
     def fold(total: Value, start: Dim, active: Lanes = lanes) -> Value:
         term = Rewriter((*bindings, (axis, start + lanes.lane)))(reduction.term)
         return tile.fold(code, reduction.combiner, total, term, active)
 
-    done: Dim = 0
-    for count in dict.fromkeys((len(sums), 1)):
-        width = count * lanes.count
-        if (steps := (axis.extent - done) // width) != 0:
-            with code.loop(steps, sums[:count]) as loop:
-                start = done + loop.index * width
-                loop.values = [fold(s, start + i * lanes.count) for i, s in enumerate(loop.values)]
-            sums, done = loop.values + sums[count:], done + steps * width
+    def add_vectors(first: Dim, position: Dim, sums: list[Value]) -> list[Value]:
+        start = first + position * len(sums) * lanes.count
+        return [fold(total, start + i * lanes.count) for i, total in enumerate(sums)]
+
+    width = len(sums) * lanes.count
+    if (steps := axis.extent // width) != 0:
+        sums = reduce_over(code, reduction, steps, sums, partial(add_vectors, 0))
+    done = steps * width
+    if (steps := (axis.extent - done) // lanes.count) != 0:
+        with code.loop(steps, sums[:1]) as loop:
+            loop.values = add_vectors(done, loop.index, loop.values)
+        sums, done = loop.values + sums[1:], done + steps * lanes.count
     if (rest := axis.extent - done) != 0:
         last, dtype = lanes.first(rest), reduction.term.dtype
         folded = fold(sums[-1], done, last)
-        sums[-1] = arith.operation(
-            "select", dtype, dtype, [payload.mask(code, last), folded, sums[-1]]
-        )
+        kept = arith.operation("select", dtype, dtype, [payload.mask(code, last), folded, sums[-1]])
+        sums = [*sums[:-1], kept]
     return sums

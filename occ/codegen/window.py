@@ -6,6 +6,7 @@ from occ.codegen import payload, tile
 from occ.codegen.code import Code
 from occ.codegen.nest import Nest, Reduction
 from occ.codegen.payload import Lanes
+from occ.codegen.sums import sweep
 from occ.ir import index
 from occ.ir.index import Dim, Expr, Var
 from occ.ir.mlir import Value
@@ -90,12 +91,7 @@ def _emit_tile(code: Code, nest: Nest, points: Sequence[tile.Point], row: Var | 
     terms = [Rewriter(point.bindings)(term) for point in points]
     shared = Rewriter(points[0].bindings)(shared)
 
-    def sweep(axes: Sequence[Var], sums: list[Value], step: tile.Bindings) -> list[Value]:
-        if axes:
-            with code.loop(axes[0].extent, sums) as loop:
-                loop.values = sweep(axes[1:], loop.values, (*step, (axes[0], loop.index)))
-            return loop.values
-
+    def add_line(step: tile.Bindings, sums: list[Value]) -> list[Value]:
         def add_taps() -> list[Value]:
             totals = sums
             for tap in range(estimate(taps.extent)) if taps is not None else [0]:
@@ -110,7 +106,8 @@ def _emit_tile(code: Code, nest: Nest, points: Sequence[tile.Point], row: Var | 
             payload.emit(code, inside), add_taps, lambda: sums, [s.type for s in sums]
         )
 
-    tile.finish(code, nest, points, sweep(looped, tile.starting_sums(code, reduction, points), ()))
+    sums, unrolled = tile.starting_sums(code, reduction, points), 1 if taps is None else taps.extent
+    tile.finish(code, nest, points, sweep(code, reduction, looped, sums, add_line, unrolled))
 
 
 def _skippable(reduction: Reduction, per_point: set[Var | None]) -> tuple[Scalar, Scalar]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from occ.codegen.blocking import MAX_UNSLICED_DEPTH
-from occ.ir.graph import Compute, Constant, Graph, Kernel, Loop, Node, Producer, Update
+from occ.ir.graph import Compute, Constant, Graph, If, Kernel, Loop, Node, Producer, Update
 from occ.ir.index import Expr, leaves, loop_vars, product
 from occ.ir.patterns import can_be_tail, invariants, is_reshape
 from occ.ir.scalar import Tensor
@@ -70,7 +70,13 @@ def _hoist_invariants(graph: Graph, placed: Iterable[Tensor]) -> list[Node]:
 
 
 def _computed(graph: Graph) -> set[Tensor]:
-    return {node.results[0] for node in graph.nodes if isinstance(node, Compute | Kernel | Update)}
+    """The tensors that can be computed in any buffer of their size."""
+    return {
+        result
+        for node in graph.nodes
+        if isinstance(node, Compute | Kernel | Update) or (isinstance(node, If) and not node.sizes)
+        for result in node.results
+    }
 
 
 def _return_in_place(graph: Graph, places: dict[Tensor, Storage]) -> None:
@@ -83,6 +89,14 @@ def _return_in_place(graph: Graph, places: dict[Tensor, Storage]) -> None:
             is_known_early = all(leaves(dim) <= given for dim in result.shape)
             if source in computed and source not in places and is_known_early:
                 places[source] = places[result]
+
+
+def _share_results(node: If, side: Graph, places: dict[Tensor, Storage]) -> None:
+    """A side of a branch computes its results where the branch's lie, which saves a copy."""
+    computed = _computed(side)
+    for own, result in zip(side.outputs, node.outputs):
+        if own in computed and own.shape == result.shape:
+            places.setdefault(own, places[result])
 
 
 def _own_outputs(graph: Graph, unchanged: tuple[Tensor, ...] = ()) -> None:
@@ -120,6 +134,8 @@ class _Planner:
                 places[result].holders += 2 if result in self.lasting else 1
                 own[result] = None
             for nested in node.graphs:
+                if isinstance(node, If):
+                    _share_results(node, nested, places)
                 self.plan(nested, node.outputs if isinstance(node, Loop) else ())
             unused = [t for t in node.results if t not in last_use and t not in returned]
             for tensor in (*dying, *unused):

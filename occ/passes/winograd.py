@@ -3,10 +3,14 @@
 Overlapping patches of the input are transformed, multiplied by the transformed filters in a batch
 of matrix products, and transformed back into tiles of the result. A 6x6 patch takes a quarter of
 a 3x3 convolution's multiplications, but four times its weights, so a cost model decides.
+
+The direct convolution stays as the other side of a branch, for inputs that the algorithm would get
+wrong: see `_winograd_guard`.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -14,9 +18,17 @@ import numpy as np
 from occ.codegen.code import lanes_for
 from occ.ir import index
 from occ.ir.evaluate import evaluate
-from occ.ir.graph import Compute, Constant, Graph, Node
+from occ.ir.graph import Compute, Constant, Graph, If, Node, Producer
 from occ.ir.index import Dim, Var, loop_vars
-from occ.ir.patterns import can_be_tail, contraction_of, estimate, extents, padding_of, varying
+from occ.ir.patterns import (
+    can_be_tail,
+    contraction_of,
+    estimate,
+    extents,
+    is_map,
+    padding_of,
+    varying,
+)
 from occ.ir.program import Program
 from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, all_of, equal, less, select, when
@@ -30,6 +42,7 @@ from occ.passes._cook_toom import (
     transforms,
 )
 from occ.passes._graphs import constants, crediting, drop_unread, inlined
+from occ.passes._winograd_guard import evenness_test, shares_of
 from occ.targets import TargetArch
 
 _MIN_CHANNELS = 16
@@ -51,8 +64,16 @@ class _Convolution:
     channel: Var
     column: Var
 
+    @property
+    def kernel(self) -> tuple[int, ...]:
+        return cast(tuple[int, ...], extents(self.taps))
+
+    @property
+    def padded(self) -> list[Dim]:
+        return [axis.extent + taps - 1 for axis, taps in zip(self.spatial, self.kernel)]
+
     def tile(self, patch: int) -> list[int]:
-        return [patch - cast(int, tap.extent) + 1 for tap in self.taps]
+        return [patch - taps + 1 for taps in self.kernel]
 
     def tiles(self, patch: int) -> list[Dim]:
         return [index.ceildiv(a.extent, size) for a, size in zip(self.spatial, self.tile(patch))]
@@ -132,21 +153,52 @@ def _chosen(grid: np.ndarray, position: Sequence[Dim]) -> Scalar:
     return value
 
 
-def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Constant:
-    loops = [*conv.taps, *conv.groups, conv.channel, conv.column]
+def _gathered(conv: _Convolution, weight: Weight, loops: Sequence[Var]) -> np.ndarray:
+    """The filters, with an axis for each of `loops`."""
     ordered = Tensor(F32, extents(loops))
     gather = Compute(ordered, substitute(conv.filters, loops, loop_vars(ordered.shape)))
-    shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], ordered.shape[len(conv.taps) :]))
+    return evaluate(gather, {conv.filters.tensor: weight.load()})
+
+
+def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Constant:
+    loops = [*conv.groups, conv.channel, conv.column]
+    shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], extents(loops)))
 
     def load() -> np.ndarray:
-        array = evaluate(gather, {conv.filters.tensor: weight.load()})
-        for axis, taps in enumerate(array.shape[: len(conv.taps)]):
+        array = _gathered(conv, weight, [*conv.taps, *loops])
+        for axis, taps in enumerate(conv.kernel):
             array = transform_filters(transforms(patch, taps).filter, array, axis)
         return array
 
     return Constant(
         Tensor(F32, shape), Weight(weight.name, F32, shape, load), sources=conv.node.sources
     )
+
+
+def _pixel(conv: _Convolution, paddings: Mapping[Tensor, Compute], at: Sequence[Dim]) -> Scalar:
+    """The padded input at [batch..., spatial..., groups..., channel]."""
+    old = [*conv.batch, *conv.spatial, *conv.groups, conv.channel, *conv.taps]
+    element = substitute(conv.image, old, [*at, *[0] * len(conv.taps)])
+    if isinstance(element, Load) and element.tensor in paddings:
+        return paddings[element.tensor].at(element.indices)
+    return element
+
+
+def _test(
+    conv: _Convolution, patch: int, weight: Weight, paddings: Mapping[Tensor, Compute]
+) -> tuple[list[Node], Scalar] | None:
+    """Nodes and a condition that tell whether the algorithm is accurate, unless it never is."""
+    groups, count = extents(conv.groups), len(conv.spatial)
+    filters = _gathered(conv, weight, [*conv.groups, conv.column, *conv.taps, conv.channel])
+    shape = (-1, conv.column.extent, math.prod(conv.kernel), conv.channel.extent)
+    if (shares := shares_of(filters.reshape(cast(tuple[int, ...], shape)))) is None:
+        return None
+    image = Tensor(F32, (*extents(conv.batch), index.product(groups), *conv.padded, shape[-1]))
+    *batch, group = loop_vars(image.shape)[: -count - 1]
+    *position, channel = loop_vars(image.shape)[-count - 1 :]
+    pixel = _pixel(conv, paddings, [*batch, *position, *index.unflatten(group, groups), channel])
+    view = Compute(image, pixel, sources=conv.node.sources)
+    return evenness_test(view, shares, conv.kernel, tuple(conv.tile(patch)), weight.name)
 
 
 def _transformed_patches(
@@ -160,15 +212,10 @@ def _transformed_patches(
     grid = np.empty([patch] * count, object)
     for offsets in np.ndindex(grid.shape):
         position = [tile * size + offset for tile, size, offset in zip(tiles, sizes, offsets)]
-        old = [*conv.batch, *conv.spatial, *conv.taps, *depth]
-        element = substitute(conv.image, old, [*batch, *position, *[0] * count, *channel])
-        if isinstance(element, Load) and element.tensor in paddings:
-            element = paddings[element.tensor].at(element.indices)
         # The last patches may reach past the input, for elements of the result that do not exist.
-        ends = [axis.extent + tap.extent - 1 for axis, tap in zip(conv.spatial, conv.taps)]
-        inside = all_of([less(x, end) for x, end in zip(position, ends)])
-        grid[offsets] = when(inside, element, 0)
-    matrices = [transforms(patch, cast(int, tap.extent)).patch for tap in conv.taps]
+        inside = all_of(list(map(less, position, conv.padded)))
+        grid[offsets] = when(inside, _pixel(conv, paddings, [*batch, *position, *channel]), 0)
+    matrices = [transforms(patch, taps).patch for taps in conv.kernel]
     body = _chosen(_along_each_axis(grid, matrices, transform_patch), point)
     return Compute(Tensor(F32, shape), body, sources=conv.node.sources)
 
@@ -191,7 +238,7 @@ def _rewritten(
     grid = np.empty([patch] * count, object)
     for point in np.ndindex(grid.shape):
         grid[point] = products[(*point, *tile, *conv.groups, conv.column)]
-    matrices = [transforms(patch, cast(int, tap.extent)).result for tap in conv.taps]
+    matrices = [transforms(patch, taps).result for taps in conv.kernel]
     within_tile = [axis % size for axis, size in zip(conv.spatial, sizes)]
     body = _chosen(_along_each_axis(grid, matrices, transform_result), within_tile)
     return [
@@ -202,27 +249,44 @@ def _rewritten(
     ]
 
 
+def _branch(condition: Scalar, fast: list[Node], direct: list[Node], tail: Compute | None) -> If:
+    """Both sides end in the convolution's result. Each gets its own copy of the tail."""
+    last = cast(Compute, fast[-1])
+    if tail:
+        fast = [*fast[:-1], crediting(inlined(tail, {last.result: last}), last)]
+        direct = [*direct, tail]
+    return If(fast[-1].results, (), condition, _apart(fast), _apart(direct), sources=last.sources)
+
+
+def _apart(nodes: Sequence[Node]) -> Graph:
+    """A graph of the nodes with results of their own, which returns the last one's."""
+    renamed = {node.results[0]: replace(node.results[0]) for node in nodes}
+    producers = cast(Sequence[Producer], nodes)
+    copies: list[Node] = [replace(n.renamed(renamed), result=renamed[n.result]) for n in producers]
+    return Graph([], copies, [*copies[-1].results])
+
+
 def _rewrite(graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch) -> None:
     users = graph.users()
-    computed = [node for node in graph.nodes if isinstance(node, Compute) and not node.reduction]
-    paddings = {node.result: node for node in computed if _is_plain_padding(node)}
-    awaiting_tail: dict[Tensor, Compute] = {}
-    nodes: list[Node] = []
+    maps = {node.result: node for node in graph.nodes if isinstance(node, Compute) and is_map(node)}
+    paddings = {result: node for result, node in maps.items() if _is_plain_padding(node)}
+    replacements: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        if ready := [t for t in node.reads() if t in awaiting_tail]:
-            last = awaiting_tail[ready[-1]]
-            node = crediting(inlined(node, {last.result: last}), last)
         if not (conv := _match(node, weights)) or not (patch := _best_patch(conv, target)):
-            nodes.append(node)
             continue
-        if not np.isfinite((weight := weights[conv.filters.tensor]).load()).all():
-            nodes.append(node)  # the transform would subtract an infinity from itself
+        weight = weights[conv.filters.tensor]
+        if not (test := _test(conv, patch, weight, paddings)):
             continue
-        nodes += _rewritten(conv, patch, weight, paddings)
         user, *others = users.get(conv.node.result, [None])
-        if not others and isinstance(user, Compute) and can_be_tail(conv.node, user):
-            awaiting_tail[conv.node.result] = cast(Compute, nodes[-1])
-    graph.nodes = nodes
+        is_free = not others and user not in replacements
+        tail = (
+            user if is_free and isinstance(user, Compute) and can_be_tail(conv.node, user) else None
+        )
+        padding = [paddings[tensor] for tensor in node.reads() if tensor in paddings]
+        fast = _rewritten(conv, patch, weight, paddings)
+        replacements[node] = []
+        replacements[tail or node] = [*test[0], _branch(test[1], fast, [*padding, node], tail)]
+    graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
     drop_unread(graph)
 
 

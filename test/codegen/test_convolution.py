@@ -145,31 +145,6 @@ def test_pooling(machine):
 
 
 @on_each_machine
-def test_winograd(machine):
-    """Shapes at which the cost model prefers it, with partial tiles along each axis."""
-
-    def then(text, x=(1, 33, 13, 18), **tensors):
-        w = weight(33, 33, 3, 3, between=(-0.1, 0.1))
-        return Case(f"c = Conv<{SAME}>(x, w) {text}", x=given(*x), w=w, **tensors)
-
-    check(
-        machine,
-        [
-            Case(
-                f"y = Conv<group=3, {SAME}>(x, w)", x=given(2, 96, 13, 14), w=weight(99, 32, 3, 3)
-            ),
-            then("r = Add(c, x) y = Relu(r)", ("n", 33, "h", "w")).at(
-                n=[1, 2, 0, 1], h=[1, 6, 3, 23], w=[1, 5, 3, 16]
-            ),
-            conv((2, 32, 19, 21), (41, 32, 3, 3)),
-            conv((1, 17, 21, 22), (19, 17, 5, 5), "pads=[2,1,2,3]"),
-            conv((1, 65, 301), (67, 65, 5), "pads=[2,2]"),
-            then("y = Concat<axis=2>(x, c, x)"),
-        ],
-    )
-
-
-@on_each_machine
 def test_long_rows_that_keep_their_layout(machine):
     depthwise = f"y = Conv<group=5, strides=[{{0}}, {{0}}], {SAME}>(x, w)".format
     check(

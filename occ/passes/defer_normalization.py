@@ -1,20 +1,27 @@
 """Divides by a softmax's sum after the contraction that reads it, where there are fewer elements.
 
-sum((e / s) * v) becomes sum(e * v) / s, where s is the sum of e itself. Where the largest e is 1,
-the subnormal ones are lost in both sums, so they come from a cheaper exponential that has none.
+sum((e / s) * v) becomes sum(e * (v * r)) / (s * r), where s is the sum of e itself. The largest e
+is 1, and r is a power of two no larger than 1 over the number of terms, so the new sum cannot
+overflow where the old did not. The subnormal e are lost in both sums, so they come from a cheaper
+exponential that has none.
 """
 
 from dataclasses import replace
 
+import numpy as np
+
 from occ.codegen.vector_math import exp_of_nonpositive
 from occ.ir.graph import Compute, Graph, Node, merged_sources
-from occ.ir.index import product
-from occ.ir.patterns import factors_of, varying
+from occ.ir.index import Dim, loop_vars, maximum, product
+from occ.ir.patterns import estimate, extents, factors_of, memory_order, varying
 from occ.ir.program import Program
-from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, Tensor, is_op, less, select
-from occ.ir.semantics import F32
+from occ.ir.rewrite import Rewriter, substitute
+from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, from_index, is_op, less, select
+from occ.ir.semantics import F32, U32
 from occ.passes._graphs import drop_unread
+
+_EXPONENT_BITS = 0x7F800000
+_MIN_REUSE = 8  # rows of weights for each value, to repay scaling it
 
 Users = dict[Tensor, list[Node | None]]
 
@@ -25,14 +32,11 @@ def _is_softmax(node: Compute, producers: dict[Tensor, Compute]) -> bool:
     terms, total = (
         producers.get(x.tensor) if isinstance(x, Load) else None for x in node.body.args
     )
-    return bool(
-        terms
-        and total
-        and is_op(terms.body, "exp")
-        and total.combiner == "add"
-        and isinstance(total.body, Load)
-        and total.body.tensor is terms.result
-    )
+    if not (terms and total and is_op(terms.body, "exp") and total.combiner == "add"):
+        return False
+    if not isinstance(total.body, Load) or total.body.tensor is not terms.result:
+        return False
+    return _subtracts_maximum(terms, total, producers)
 
 
 def _subtracts_maximum(terms: Compute, total: Compute, producers: dict[Tensor, Compute]) -> bool:
@@ -50,24 +54,48 @@ def _subtracts_maximum(terms: Compute, total: Compute, producers: dict[Tensor, C
 def _flushed(softmax: Compute, producers: dict[Tensor, Compute], users: Users) -> Compute:
     terms, total = (producers[x.tensor] for x in softmax.body.args if isinstance(x, Load))
     is_private = len(users[terms.result]) == 2 and len(users[total.result]) == 1
-    if terms.result.dtype == F32 and is_private and _subtracts_maximum(terms, total, producers):
+    if terms.result.dtype == F32 and is_private:
         return replace(terms, body=exp_of_nonpositive(terms.body.args[0]))
     return terms
 
 
+def _headroom(count: Dim, dtype: np.dtype) -> Scalar:
+    """The largest power of two that is at most 1 / `count`."""
+    doubled = bitcast(cast(from_index(maximum(2 * count - 1, 1)), F32), U32)
+    return cast(1 / bitcast(doubled & _EXPONENT_BITS, F32), dtype)
+
+
+def _scaled(values: Scalar, scale: Scalar, user: Compute) -> tuple[Compute, Load]:
+    """A copy of what the contraction reads, which later joins the tail or the copy next to it."""
+    loops = memory_order(
+        [x for x in varying([*user.axes, *user.reduction_axes]) if x in values.leaves], values
+    )
+    copy = Tensor(values.dtype, extents(loops))
+    body = substitute(values * scale, loops, loop_vars(copy.shape))
+    return Compute(copy, body, sources=user.sources), copy[loops]
+
+
 def _deferred(node: Node, softmaxes: dict[Tensor, Compute]) -> list[Node]:
-    factors = factors_of(node.body, node.combiner) if isinstance(node, Compute) else ()
+    if not isinstance(node, Compute) or 0 in node.reduction:
+        return [node]
+    factors, count = factors_of(node.body, node.combiner), product(node.reduction)
     for weights, values in zip(factors, factors[::-1]):
-        if isinstance(node, Compute) and isinstance(weights, Load) and weights.tensor in softmaxes:
-            softmax = softmaxes[weights.tensor]
-            term, total = softmax.at(weights.indices).args
-            if total.leaves.isdisjoint(varying(node.reduction_axes)) and 0 not in node.reduction:
-                sums = replace(node, result=replace(node.result), body=term * values)
-                quotient = sums.result[node.axes] / total
-                if not all(isinstance(extent, int) for extent in node.reduction):
-                    # A sum of nothing is 0, not 0 / 0.
-                    quotient = select(less(0, product(node.reduction)), quotient, 0)
-                return [sums, Compute(node.result, quotient, sources=merged_sources(softmax, node))]
+        if not isinstance(weights, Load) or weights.tensor not in softmaxes:
+            continue
+        softmax = softmaxes[weights.tensor]
+        term, total = softmax.at(weights.indices).args
+        reuse = product(extents([axis for axis in node.axes if axis not in values.leaves]))
+        if (
+            not total.leaves.isdisjoint(varying(node.reduction_axes))
+            or estimate(reuse) < _MIN_REUSE
+        ):
+            continue
+        scale = _headroom(count, values.dtype)
+        copy, scaled = _scaled(values, scale, node)
+        sums = replace(node, result=replace(node.result), body=term * scaled)
+        # A sum of nothing is 0, not 0 / 0.
+        quotient = select(less(0, count), sums.result[node.axes] / (total * scale), 0)
+        return [copy, sums, Compute(node.result, quotient, sources=merged_sources(softmax, node))]
     return [node]
 
 

@@ -1,10 +1,14 @@
 """ConvTranspose and Col2Im, which spread each input element over a window of the output."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from occ.errors import OccError
+from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.convolution import add_channel_bias, correlate, read_kernel
 from occ.frontends.onnx.ops.operands import equal_share, require_shape
@@ -61,10 +65,52 @@ class _Phases:
 
 @operator("ConvTranspose")
 def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-    """The phases are extra filters of one convolution, whose result is then interleaved."""
     build, groups, axes = node.build, node.integer("group"), _read_axes(node, x, w)
     build.same(x.shape[1], w.shape[0], "the channels of the input and of the weights")
-    depth, share = equal_share(build, w.shape[0], groups, "channels"), w.shape[1]
+    equal_share(build, w.shape[0], groups, "channels")
+    # A convolution pads the phases' taps and the input with zeros, which must meet no infinity.
+    weights = build.array(w)
+    is_finite = weights is not None and np.isfinite(weights).all()
+    can_pad = is_finite and all(axis.kernel % axis.stride == 0 for axis in axes)
+    y = (_by_phases if can_pad else _by_overlapping)(build, x, w, groups, axes)
+    return add_channel_bias(node, y, bias)
+
+
+def _by_overlapping(
+    build: Builder, x: Tensor, w: Tensor, groups: int, axes: Sequence[_Phases]
+) -> Tensor:
+    """Multiplies each pixel by every tap, and adds up the products that land on each element."""
+    depth, share, rank = w.shape[0] // groups, w.shape[1], len(axes)
+    filters, ones, zeros = (groups, *w.shape[2:], share), (1,) * rank, (0,) * rank
+
+    def weight(i: Shape) -> Scalar:
+        group, *taps, member = unflatten(i[0], filters)
+        return w[(group * depth + i[1], member, *taps)]
+
+    pointwise = Window(ones, ones, ones, zeros, zeros, x.shape[2:])
+    arranged = build.compute((product(filters), depth, *ones), weight)
+    products = correlate(build, x, arranged, pointwise, groups)
+
+    def term(i: Shape, j: Shape) -> Scalar:
+        phases, places, is_met = zip(*(axis.origin(place) for axis, place in zip(axes, i[2:])))
+        taps = [step * a.stride + phase for a, step, phase in zip(axes, j, phases)]
+        pixel = [place + a.first - step * a.dilation for a, step, place in zip(axes, j, places)]
+        group, member = unflatten(i[1], (groups, share))
+        exists = [*is_met, *map(less, taps, w.shape[2:]), *map(within, pixel, x.shape[2:])]
+        element = products[(i[0], flatten((group, *taps, member), filters), *pixel)]
+        return when(all_of(exists), element, 0)
+
+    shape = (x.shape[0], groups * share, *(axis.output for axis in axes))
+    if all(axis.taps == 1 for axis in axes):
+        return build.compute(shape, lambda i: term(i, zeros))
+    return build.reduce(shape, [axis.taps for axis in axes], "add", term)
+
+
+def _by_phases(
+    build: Builder, x: Tensor, w: Tensor, groups: int, axes: Sequence[_Phases]
+) -> Tensor:
+    """The phases are extra filters of one convolution, whose result is then interleaved."""
+    depth, share = w.shape[0] // groups, w.shape[1]
     filters = (groups, *(axis.stride for axis in axes), share)
     taps, dilations, before, counts = zip(
         *((axis.taps, axis.dilation, axis.reach - axis.first, axis.count) for axis in axes)
@@ -73,8 +119,7 @@ def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None)
     def weight(i: Shape) -> Scalar:
         group, *phases, member = unflatten(i[0], filters)
         k = [(a.taps - 1 - j) * a.stride + phase for a, j, phase in zip(axes, i[2:], phases)]
-        is_tap = all_of([less(tap, axis.kernel) for tap, axis in zip(k, axes)])
-        return when(is_tap, w[(group * depth + i[1], member, *k)], 0)
+        return w[(group * depth + i[1], member, *k)]
 
     check_shape(arranged := (product(filters), depth, *taps))
     sizes = (*x.shape[:2], *(axis.count + axis.reach for axis in axes))
@@ -89,7 +134,7 @@ def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None)
         return select(all_of(is_met), total, 0)
 
     shape = (x.shape[0], groups * share, *(axis.output for axis in axes))
-    return add_channel_bias(node, build.compute(shape, interleaved), bias)
+    return build.compute(shape, interleaved)
 
 
 @operator("Col2Im")

@@ -1,7 +1,7 @@
 """Removes the nodes that no output and no run-time check depends on."""
 
 from occ.ir import index
-from occ.ir.graph import Check, Graph
+from occ.ir.graph import Check, Foreign, Graph
 from occ.ir.outline import used_symbols
 from occ.ir.program import Program
 
@@ -11,7 +11,9 @@ def _sweep(graph: Graph, live: set[object]) -> None:
     live.update(*(index.leaves(dim) for tensor in graph.outputs for dim in tensor.shape))
     kept = []
     for node in reversed(graph.nodes):
-        if isinstance(node, Check) or not live.isdisjoint((*node.results, *node.symbols)):
+        # Foreign code with no results is there for its assertions.
+        is_check = isinstance(node, Check) or (isinstance(node, Foreign) and not node.results)
+        if is_check or not live.isdisjoint((*node.results, *node.symbols)):
             for nested in node.graphs:
                 _sweep(nested, live)
             live.update(node.reads(), used_symbols(node))

@@ -43,7 +43,8 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         if not (pending if table is None else found.keys() - table.keys()):
             break
         if table is None:
-            table = core_decompositions(pending)
+            pure = {op: how for op, how in found.items() if not op._schema.is_mutable}
+            table = pure | core_decompositions(pending)
         else:
             table |= found
         try:

@@ -57,6 +57,14 @@ def test_integer_powers_are_exact():
     check_node("Pow", base, exponent, expected=[expected], symbolic=False)
 
 
+def test_integer_powers_wrap():
+    base, exponent = [3, -3, 2, 6, 7], [70, 2**40 + 1, 64, 2**32, 2**63 - 1]
+    expected = np.array([pow(*pair, 2**64) for pair in zip(base, exponent)], np.uint64)
+    for dtype in (np.int32, np.int64):
+        operands = np.array(base, dtype), ints(*exponent)
+        check_node("Pow", *operands, expected=[expected.astype(dtype)], symbolic=False)
+
+
 def test_integer_division_truncates_and_mod_takes_either_sign():
     a, b = ints(-7, 7, -7, 7, 6), ints(2, -2, -2, 2, -3)
     cases = [node_model("Div", a, b), node_model("Mod", a, b), node_model("Mod", a, b, fmod=1)]

@@ -12,7 +12,17 @@ from occ.frontends.onnx.ops.reshaping import _quotient
 from occ.frontends.onnx.ops.slicing import forward_range, split_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import MAX_SIZE, Dim, Shape, ceildiv, maximum, minimum, product, total
+from occ.ir.index import (
+    MAX_SIZE,
+    Dim,
+    Shape,
+    ceildiv,
+    is_nonnegative,
+    maximum,
+    minimum,
+    product,
+    total,
+)
 from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -269,10 +279,18 @@ def bit_cast(call: Call, x: Tensor, _: int) -> Tensor:
 def pad(call: Call, x: Tensor, margins: list[Dim], mode: str, value: Any = None) -> Tensor:
     """The margins are in pairs, from the last axis backwards."""
     build, count = call.build, len(margins) // 2
-    pads = build.vector([*margins[::2], *margins[1::2]])
     axes = build.vector([x.rank - 1 - k for k in range(count)])
     filler = call.tensor(0 if value is None else value)
-    return call.onnx("Pad", x, pads, filler, axes, mode=_PAD_MODES[mode])[0]
+
+    def padded(x: Tensor, margins: list[Dim], mode: str) -> Tensor:
+        pads = build.vector([*margins[::2], *margins[1::2]])
+        return call.onnx("Pad", x, pads, filler, axes, mode=_PAD_MODES[mode])[0]
+
+    if mode in ("constant", "circular") or all(map(is_nonnegative, margins)):
+        return padded(x, margins, mode)
+    # A negative margin crops. ONNX does that first, but here what is cropped is still copied.
+    grown = padded(x, [maximum(margin, 0) for margin in margins], mode)
+    return padded(grown, [minimum(margin, 0) for margin in margins], "constant")
 
 
 aten("constant_pad_nd")(lambda call, x, margins, value: pad(call, x, margins, "constant", value))

@@ -240,3 +240,22 @@ def test_memory_is_reused_in_a_loop_and_after_a_failed_run(build):
             model(np.bool_(False))
     assert model(np.bool_(True)) == 65
     assert resident_megabytes() - before < 100
+
+
+def test_a_loop_that_only_asserts_is_kept(build):
+    model = build(
+        """
+    func.func @main(%ok: i1, %x: f32) -> f32 {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c4 = arith.constant 4 : index
+      scf.for %i = %c0 to %c4 step %c1 {
+        cf.assert %ok, "it is not ok"
+      }
+      return %x : f32
+    }""",
+        foreign=1,
+    )
+    assert model(np.bool_(True), np.float32(2)) == 2
+    with pytest.raises(OccError, match="it is not ok"):
+        model(np.bool_(False), np.float32(2))

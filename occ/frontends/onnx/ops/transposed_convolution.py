@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -65,53 +66,35 @@ class _Phases:
 
 @operator("ConvTranspose")
 def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Sums each phase, as [batch, group, phases..., filter, q...], and then interleaves them."""
     build, groups, axes = node.build, node.integer("group"), _read_axes(node, x, w)
     build.same(x.shape[1], w.shape[0], "the channels of the input and of the weights")
     equal_share(build, w.shape[0], groups, "channels")
-    # A convolution pads the phases' taps and the input with zeros, which must meet no infinity.
+    filters = (groups, *(axis.stride for axis in axes), w.shape[1])
+    shape = (x.shape[0], *filters, *(axis.count for axis in axes))
+    # A convolution would pad short phases and the input with zeros, which must meet no infinity.
     weights = build.array(w)
     is_finite = weights is not None and np.isfinite(weights).all()
-    can_pad = is_finite and all(axis.kernel % axis.stride == 0 for axis in axes)
-    y = (_by_phases if can_pad else _by_overlapping)(build, x, w, groups, axes)
-    return add_channel_bias(node, y, bias)
+    if is_finite and all(axis.kernel % axis.stride == 0 for axis in axes):
+        sums = build.reshape(_by_convolution(build, x, w, filters, axes), shape)
+    else:
+        sums = _by_overlapping(build, x, w, shape, axes)
 
-
-def _by_overlapping(
-    build: Builder, x: Tensor, w: Tensor, groups: int, axes: Sequence[_Phases]
-) -> Tensor:
-    """Multiplies each pixel by every tap, and adds up the products that land on each element."""
-    depth, share, rank = w.shape[0] // groups, w.shape[1], len(axes)
-    filters, ones, zeros = (groups, *w.shape[2:], share), (1,) * rank, (0,) * rank
-
-    def weight(i: Shape) -> Scalar:
-        group, *taps, member = unflatten(i[0], filters)
-        return w[(group * depth + i[1], member, *taps)]
-
-    pointwise = Window(ones, ones, ones, zeros, zeros, x.shape[2:])
-    arranged = build.compute((product(filters), depth, *ones), weight)
-    products = correlate(build, x, arranged, pointwise, groups)
-
-    def term(i: Shape, j: Shape) -> Scalar:
+    def interleaved(i: Shape) -> Scalar:
         phases, places, is_met = zip(*(axis.origin(place) for axis, place in zip(axes, i[2:])))
-        taps = [step * a.stride + phase for a, step, phase in zip(axes, j, phases)]
-        pixel = [place + a.first - step * a.dilation for a, step, place in zip(axes, j, places)]
-        group, member = unflatten(i[1], (groups, share))
-        exists = [*is_met, *map(less, taps, w.shape[2:]), *map(within, pixel, x.shape[2:])]
-        element = products[(i[0], flatten((group, *taps, member), filters), *pixel)]
-        return when(all_of(exists), element, 0)
+        group, member = unflatten(i[1], (groups, w.shape[1]))
+        return select(all_of(is_met), sums[(i[0], group, *phases, member, *places)], 0)
 
-    shape = (x.shape[0], groups * share, *(axis.output for axis in axes))
-    if all(axis.taps == 1 for axis in axes):
-        return build.compute(shape, lambda i: term(i, zeros))
-    return build.reduce(shape, [axis.taps for axis in axes], "add", term)
+    result = (x.shape[0], groups * w.shape[1], *(axis.output for axis in axes))
+    return add_channel_bias(node, build.compute(result, interleaved), bias)
 
 
-def _by_phases(
-    build: Builder, x: Tensor, w: Tensor, groups: int, axes: Sequence[_Phases]
+def _by_convolution(
+    build: Builder, x: Tensor, w: Tensor, filters: Shape, axes: Sequence[_Phases]
 ) -> Tensor:
-    """The phases are extra filters of one convolution, whose result is then interleaved."""
-    depth, share = w.shape[0] // groups, w.shape[1]
-    filters = (groups, *(axis.stride for axis in axes), share)
+    """The phases are extra filters of one convolution."""
+    groups = cast(int, filters[0])
+    depth = w.shape[0] // groups
     taps, dilations, before, counts = zip(
         *((axis.taps, axis.dilation, axis.reach - axis.first, axis.count) for axis in axes)
     )
@@ -125,16 +108,38 @@ def _by_phases(
     sizes = (*x.shape[:2], *(axis.count + axis.reach for axis in axes))
     padded = shifted(build, x, (0, 0, *before), sizes)
     window = Window(taps, (1,) * len(axes), dilations, before, (0,) * len(axes), counts)
-    sums = correlate(build, padded, build.compute(arranged, weight), window, groups)
+    return correlate(build, padded, build.compute(arranged, weight), window, groups)
 
-    def interleaved(i: Shape) -> Scalar:
-        phases, places, is_met = zip(*(axis.origin(place) for axis, place in zip(axes, i[2:])))
-        group, member = unflatten(i[1], (groups, share))
-        total = sums[(i[0], flatten((group, *phases, member), filters), *places)]
-        return select(all_of(is_met), total, 0)
 
-    shape = (x.shape[0], groups * share, *(axis.output for axis in axes))
-    return build.compute(shape, interleaved)
+def _by_overlapping(
+    build: Builder, x: Tensor, w: Tensor, shape: Shape, axes: Sequence[_Phases]
+) -> Tensor:
+    """Multiplies each pixel by every tap, and adds up the products that land together."""
+    rank, groups = len(axes), shape[1]
+    depth, columns = w.shape[0] // groups, (*w.shape[2:], w.shape[1])
+
+    def term(i: Shape, pixel: Sequence[Dim], column: Dim, channel: Dim) -> Scalar:
+        *taps, member = unflatten(column, columns)
+        row = i[1] * depth + channel
+        return x[(i[0], row, *pixel)] * w[(row, member, *taps)]
+
+    products = None
+    if depth != 1:
+        check_shape(wide := (x.shape[0], groups, *x.shape[2:], product(columns)))
+        products = build.reduce(wide, (depth,), "add", lambda i, k: term(i, i[2:-1], i[-1], k[0]))
+
+    def landing(i: Shape, j: Shape) -> Scalar:
+        taps = [step * a.stride + phase for a, step, phase in zip(axes, j, i[2:])]
+        pixel = [q + a.first - step * a.dilation for a, step, q in zip(axes, j, i[-rank:])]
+        column = flatten((*taps, i[2 + rank]), columns)
+        element = products[(*i[:2], *pixel, column)] if products else term(i, pixel, column, 0)
+        exists = [*map(less, taps, w.shape[2:]), *map(within, pixel, x.shape[2:])]
+        return when(all_of(exists), element, 0)
+
+    check_shape(shape)
+    if all(axis.taps == 1 for axis in axes):
+        return build.compute(shape, lambda i: landing(i, (0,) * rank))
+    return build.reduce(shape, [axis.taps for axis in axes], "add", landing)
 
 
 @operator("Col2Im")

@@ -12,6 +12,7 @@ from occ.frontends.onnx.encodings import SmallInteger
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
+from occ.ir.functions import integer_power
 from occ.ir.index import Shape
 from occ.ir.linalg.dialects.scalars import OPERATIONS, is_nan
 from occ.ir.linalg.values import as_kind
@@ -84,13 +85,7 @@ def _count_leading_zeros(x: Scalar) -> Scalar:
 def _power(x: Scalar, n: Scalar) -> Scalar:
     if isinstance(n, Const) and n.value in range(1, _MAX_UNROLLED_POWER + 1):
         return reduce(operator.mul, [x] * int(n.value))
-    if x.dtype.kind == "f":
-        return apply("powf", x, n)
-    result: Scalar = const(1, x.dtype)
-    square = x
-    for bit in range(_width(x)):
-        result, square = select(equal((n >> bit) & 1, 0), result, result * square), square * square
-    return select((n < 0) & apply("ne", abs(x), 1), 0, result)
+    return apply("powf", x, n) if x.dtype.kind == "f" else integer_power(x, n)
 
 
 def _cube_root(x: Scalar) -> Scalar:

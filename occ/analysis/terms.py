@@ -17,20 +17,25 @@ from onnx import TensorProto, helper
 
 from occ.analysis.compare import is_float
 from occ.analysis.reference import run_reference
-from occ.frontends.onnx.structure import subgraphs
+from occ.frontends.onnx.structure import opsets_of, subgraphs
 
 _NUDGE = 2.0**-7  # large enough to survive in float16
 # A sum's error follows its terms' total magnitude, and a random nudge moves it by less than that.
 _MARGIN = 8
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _SETTINGS = 8  # a vector of up to this many floats may be scales or limits that decide a shape
-# These are right only to so many rounding errors of 1, however small their result: the functions
-# are approximated or subtract from 1, and the samplers round their coordinates.
-_INNER_TERMS = {
-    **dict.fromkeys(("Erf", "Tanh", "Sigmoid", "Softplus", "LogSoftmax", "Elu", "Celu"), 0.01),
-    **dict.fromkeys(("Selu", "Gelu", "Mish", "Swish", "RNN", "GRU", "LSTM"), 0.01),
-    **dict.fromkeys(("BiasGelu", "FastGelu", "QuickGelu"), 0.01),
+_TABLE = 1021  # random numbers, repeated: a prime, so that no axis of a tensor is in step with them
+# How large the terms inside an operator are, where its inputs do not show it. These are
+# approximated, or subtract from 1, so their errors do not shrink with their results.
+_INNER_TERMS: dict[str, float | None] = {
+    **dict.fromkeys(("Erf", "Tanh", "Sigmoid", "Softplus", "Elu", "Celu", "Selu", "Gelu"), 0.01),
+    **dict.fromkeys(("Mish", "Swish", "BiasGelu", "FastGelu", "QuickGelu"), 0.01),
+    **dict.fromkeys(("Log", "LogSoftmax", "SoftmaxCrossEntropyLoss", "RNN", "GRU", "LSTM"), 0.01),
+    **dict.fromkeys(("HannWindow", "HammingWindow", "BlackmanWindow"), 0.01),
+    # These round their coordinates.
     **dict.fromkeys(("Resize", "Upsample", "GridSample", "RoiAlign"), 0.1),
+    # These are as large as their results, which hardly move when they are near 1.
+    **dict.fromkeys(("Exp", "Cos", "Sin", "Cosh", "Softmax"), None),
 }
 
 
@@ -43,10 +48,11 @@ def estimates(
 ) -> Iterator[dict[str, np.ndarray]]:
     """Ever better estimates, since a nudge's effects may cancel. Infinity stands for unknown."""
     terms = {name: np.zeros(array.shape) for name, array in expected.items()}
+    opset = opsets_of(model).get("", 0)
     for seed in itertools.count():
         # Both ways, for an element at the corner of a function such as Relu.
         for sign in (1, -1):
-            nudge = _Nudge(sign * _NUDGE, np.random.default_rng(seed))
+            nudge = _Nudge(sign * _NUDGE, np.random.default_rng(seed), opset)
             outputs = run_reference(reference, nudge.model(model), path, nudge.arrays(inputs))
             for name, want in expected.items():
                 terms[name] = np.maximum(terms[name], _MARGIN / _NUDGE * _gap(outputs[name], want))
@@ -69,6 +75,7 @@ def _gap(moved: np.ndarray, want: np.ndarray) -> np.ndarray | float:
 class _Nudge:
     fraction: float
     random: np.random.Generator
+    opset: int
 
     def arrays(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         def nudged(array: np.ndarray) -> np.ndarray:
@@ -102,27 +109,46 @@ class _Nudge:
             for graph in subgraphs(node):
                 self._graph(graph)
             result.append(node)
-            size = _INNER_TERMS.get(node.op_type)
-            if size or (
-                node.op_type == "Constant" and any(_is_weight(a.t) for a in node.attribute)
-            ):
+            is_weight = node.op_type == "Constant" and any(_is_weight(a.t) for a in node.attribute)
+            if is_weight or node.op_type in _INNER_TERMS:
                 for index, name in enumerate(node.output):
                     if name:
                         node.output[index] = _exact(name)
-                        result += self._noise(name, size)
+                        result += self._noise(name, _INNER_TERMS.get(node.op_type))
         del nodes[:]
         nodes.extend(result)
 
     def _noise(self, name: str, size: float | None = None) -> list[onnx.NodeProto]:
         """Makes `name` from its exact value, nudged by a fraction of `size` or of itself."""
         exact, draw, change = _exact(name), f"{name} (draw)", f"{name} (change)"
-        limit, seed = abs(self.fraction) * (size or 1), float(self.random.integers(1 << 24))
         return [
-            helper.make_node(
-                "RandomUniformLike", [exact], [draw], low=-limit, high=limit, seed=seed
-            ),
+            *self._draw(exact, draw, abs(self.fraction) * (size or 1)),
             helper.make_node(*(("Identity", [draw]) if size else ("Mul", [draw, exact])), [change]),
             helper.make_node("Add" if self.fraction > 0 else "Sub", [exact, change], [name]),
+        ]
+
+    def _draw(self, like: str, name: str, limit: float) -> list[onnx.NodeProto]:
+        """Makes `name`: numbers between `-limit` and `limit`, of the type and shape of `like`."""
+        make = helper.make_node
+        if self.opset < 22:  # from which on ONNX Runtime has no random operators
+            seed = float(self.random.integers(1 << 24))
+            return [make("RandomUniformLike", [like], [name], low=-limit, high=limit, seed=seed)]
+        table, zero, one, period, size, shape, count, places, flat, shaped = (
+            f"{name} {number}" for number in range(10)
+        )
+        return [
+            make("Constant", [], [table], value_floats=self.random.uniform(-limit, limit, _TABLE)),
+            *(
+                make("Constant", [], [n], value_int=v)
+                for n, v in ((zero, 0), (one, 1), (period, _TABLE))
+            ),
+            make("Size", [like], [size]),
+            make("Shape", [like], [shape]),
+            make("Range", [zero, size, one], [count]),
+            make("Mod", [count, period], [places]),
+            make("Gather", [table, places], [flat]),
+            make("Reshape", [flat, shape], [shaped], allowzero=1),
+            make("CastLike", [shaped, like], [name]),
         ]
 
 

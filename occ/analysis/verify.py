@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from occ.analysis.compare import Difference, compare
+from occ.analysis.compare import Difference, compare, is_float
 from occ.analysis.divergence import Divergence, first_divergence
 from occ.analysis.reference import open_model, run_reference, with_external_data
 from occ.analysis.terms import estimates
@@ -22,6 +22,8 @@ from occ.frontends.onnx.structure import all_nodes, names_read, running_order
 
 _ROUNDS = 4
 _COARSE = "against the largest element: the reference cannot run the model with nudged weights"
+# A fast transform mixes all its terms, even for a bin in which they cancel whatever the signal.
+_SPECTRAL = {"DFT", "STFT"}
 _RANDOM = {
     *("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"),
     *("Bernoulli", "Multinomial"),
@@ -59,24 +61,29 @@ class Trial:
         self, outputs: Mapping[str, np.ndarray], model: onnx.ModelProto
     ) -> list[Difference]:
         expected = run_reference(self.reference, model, self.path, self.inputs)
-        random = _random_names(model)
+        random, spectral = _downstream(model, _RANDOM), _downstream(model, _SPECTRAL)
 
         def judged(name: str, terms: np.ndarray | float) -> Difference:
             return compare(name, outputs[name], expected[name], self.tolerance, terms)
 
-        # An element's terms are at least its own size, so many outputs need no estimate of them.
-        found = {
-            name: _random_difference(name, got, expected[name])
-            if name in random
-            else judged(name, 0)
-            for name, got in outputs.items()
-        }
-        unsure = {n: expected[n] for n, d in found.items() if not d.passed and n not in random}
+        found, unsure = {}, {}
+        for name, got in outputs.items():
+            if name in random:
+                found[name] = _random_difference(name, got, expected[name])
+                continue
+            # An element's terms are between its own size and the largest, which may settle it.
+            found[name] = judged(name, math.inf)
+            may_pass = found[name].passed or not expected[name].any()
+            if may_pass and is_float(got.dtype) and name not in spectral:
+                if _is_clear(strictest := judged(name, 0)):
+                    found[name] = strictest
+                else:
+                    unsure[name] = expected[name]
+        rounds = estimates(self.reference, model, self.path, self.inputs, unsure)
         try:
-            rounds = estimates(self.reference, model, self.path, self.inputs, unsure)
             for terms in itertools.islice(rounds, _ROUNDS if unsure else 0):
                 found |= {name: judged(name, terms[name]) for name in unsure}
-                if all(found[name].error <= found[name].tolerance / 2 for name in unsure):
+                if all(_is_clear(found[name]) for name in unsure):
                     break
         except OccError:
             for name in unsure:
@@ -85,21 +92,26 @@ class Trial:
         return list(found.values())
 
 
-def _random_names(model: onnx.ModelProto) -> set[str]:
-    """The main graph's tensors that depend on random numbers."""
+def _is_clear(difference: Difference) -> bool:
+    return difference.error <= difference.tolerance / 4
+
+
+def _downstream(model: onnx.ModelProto, operators: Container[str]) -> set[str]:
+    """The main graph's tensors that depend on one of the operators."""
     functions = {(function.domain, function.name): function for function in model.functions}
 
-    def draws(node: onnx.NodeProto) -> bool:
-        called = (functions.get((each.domain, each.op_type)) for each in all_nodes([node]))
-        return any(each.op_type in _RANDOM for each in all_nodes([node])) or any(
-            draws(inner) for function in filter(None, called) for inner in function.node
+    def uses(nodes: Iterable[onnx.NodeProto]) -> bool:
+        kinds = {(node.domain, node.op_type) for node in all_nodes(nodes)}
+        return any(
+            uses(functions[kind].node) if kind in functions else kind[1] in operators
+            for kind in kinds
         )
 
     names: set[str] = set()
     for position in running_order(model.graph.node, ()):
         node = model.graph.node[position]
-        if draws(node) or not names.isdisjoint(names_read(node)):
-            names.update(node.output)
+        if uses([node]) or not names.isdisjoint(names_read(node)):
+            names.update(filter(None, node.output))
     return names
 
 

@@ -92,8 +92,8 @@ def test_an_element_is_judged_by_its_own_terms(got, want, terms, passes):
     assert compare("y", np.float32(got), np.float32(want), None, terms).passed == passes
 
 
-def save_text(body, outputs="float[64, 64] y", **weights):
-    header = '<ir_version: 9, opset_import: ["" : 20]>'
+def save_text(body, outputs="float[64, 64] y", opset=20, **weights):
+    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
     model = onnx.parser.parse_model(f"{header} g (float[64, 64] x) => ({outputs}) {{ {body} }}")
     for name, array in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(array), name))
@@ -118,12 +118,13 @@ def test_wrong_small_values_fail_beside_large_ones(command, pipeline_with):
 
 
 @pytest.mark.parametrize("reference", ["onnxruntime", "onnx.reference"])
-def test_cancellation_and_saturation_are_not_errors(command, reference):
+@pytest.mark.parametrize("opset", [20, 23])
+def test_cancellation_and_saturation_are_not_errors(command, reference, opset):
     body = """p = MatMul (x, w)  q = MatMul (w, x)  r = Relu (p)  s = Sigmoid (p)  t = Softmax (p)
         e = Erf (p)  f = Add (e, one)  y = Mul (f, q)"""
     outputs = ", ".join(f"float[64, 64] {name}" for name in "prsty")
     printed = command(
-        "verify", save_text(body, outputs, w=WEIGHTS, one=1), "--reference", reference
+        "verify", save_text(body, outputs, opset, w=WEIGHTS, one=1), "--reference", reference
     )
     assert printed.out.count(" ok ") == 5 and "against the largest" not in printed.out
 

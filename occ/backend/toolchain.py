@@ -112,8 +112,14 @@ def _runtime_digest() -> str:
     return digest.hexdigest()[:16]
 
 
-@cache
 def _cache_folder() -> Path:
+    folder = _choose_cache_folder()
+    folder.mkdir(parents=True, exist_ok=True)  # the user may delete it between two compiles
+    return folder
+
+
+@cache
+def _choose_cache_folder() -> Path:
     """The user's cache or, if that cannot be written, one that lasts as long as this process."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(home, "occ").absolute()

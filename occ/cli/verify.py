@@ -55,7 +55,8 @@ def verify_command(
     wrong, found = next((d for d in differences if not d.passed), None), None
     if wrong:
         console.note("looking for the first node that diverges")
-        compiler = CPUCompiler(pipeline=options.choose_pipeline(subject.pipeline, subject.level))
+        pipeline = options.choose_pipeline(subject.pipeline, subject.level)
+        compiler = CPUCompiler(pipeline=pipeline, precision=subject.precision)
         found = trial.locate(wrong, compiler, Choices(subject.shapes, subject.dims))
     if as_json:
         console.show_json(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from backend.handmade import IR, SCALE, artifact, build, check, run
 
-from occ.backend import c_header, c_identifier, kernels, write_output
+from occ.backend import c_header, c_identifier, kernels, toolchain, write_output
 from occ.errors import OccError, UsageError
 from occ.ir.weights import Weight
 from occ.runtime import CPURuntimeExecutor, read_signature
@@ -119,6 +119,11 @@ def test_an_unwritable_cache_does_not_matter(tmp_path):
     subprocess.run(command, env=os.environ | changes, check=True)
     uncached = (tmp_path / "m.so").read_bytes()
     assert uncached == build(tmp_path / "m.so").read_bytes()
+
+
+def test_the_cache_may_be_deleted_between_compiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(toolchain, "_choose_cache_folder", lambda: tmp_path / "deleted")
+    assert read_signature(build(tmp_path / "m.o"))["abi_version"] >= 1
 
 
 def test_names_stay_text(tmp_path):

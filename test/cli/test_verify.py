@@ -129,6 +129,13 @@ def test_cancellation_and_saturation_are_not_errors(command, reference, opset):
     assert printed.out.count(" ok ") == 5 and "against the largest" not in printed.out
 
 
+def test_external_data_too_large_for_one_message_is_given_apart(command, monkeypatch):
+    monkeypatch.setattr("occ.analysis.reference._PROTOBUF_BYTES", 0)
+    model = save_layer(save_as_external_data=True, location="data", size_threshold=64)
+    printed = command("verify", model, "--dim", "batch=200", "--tolerance", "1e-6").out
+    assert " ok " in printed and "against the largest" not in printed
+
+
 def test_a_random_output_is_not_compared(command):
     body = "r = RandomNormalLike (x)  y = Add (x, r)  z = Neg (x)"
     report = json.loads(

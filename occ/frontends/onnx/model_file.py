@@ -1,5 +1,6 @@
 """Reads a model's file, leaving its large weights where they lie."""
 
+import io
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -62,7 +63,7 @@ def _read_file(path: Path) -> ModelFile:
 
 def _parse_text(data: memoryview) -> onnx.ModelProto:
     try:
-        return onnx.parser.parse_model(str(data, "utf-8-sig"))
+        return onnx.parser.parse_model(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
     except (onnx.parser.ParseError, DecodeError, ValueError, IndexError, RuntimeError) as error:
         detail = error.args[0].decode() if isinstance(error.args[0], bytes) else str(error)
         raise OccError(f"not valid ONNX text: {' '.join(detail.split())}") from error

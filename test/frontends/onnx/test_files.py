@@ -52,8 +52,10 @@ def test_inline_weights_are_not_copied(tmp_path):
     np.testing.assert_array_equal(loaded, weight)
 
 
-def test_text_may_have_a_bom_and_crlf(tmp_path):
-    text = onnx.printer.to_text(weighted_model(np.float32([1, 2]))).replace("\n", "\r\n")
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_text_may_have_a_bom_and_any_line_ending(tmp_path, newline):
+    text = "# a comment\n" + onnx.printer.to_text(weighted_model(np.float32([1, 2])))
+    text = text.replace("\n", newline)
     (path := tmp_path / "model.ONNXTXT").write_bytes(text.encode("utf-8-sig"))
     assert only_weight(path).tolist() == [1, 2]
 

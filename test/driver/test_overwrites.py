@@ -8,6 +8,7 @@ import numpy as np
 import onnx.printer
 import pytest
 from driver.layer_model import X, assert_right, contents, save_layer
+from tools import FULL_SUITE
 
 import occ
 
@@ -24,18 +25,22 @@ def assert_refused(command, arguments, message, status=2):
     assert contents() == before
 
 
+def in_full_suite(*values):
+    return pytest.param(*values, marks=pytest.mark.skipif(not FULL_SUITE, reason="generates code"))
+
+
 @pytest.mark.parametrize(
     ("location", "arguments"),
     [
         ("layer.weights", "compile layer.onnx -o layer.mlir"),
         ("data", "compile layer.onnx --depfile sub/../data"),
         ("a.so.weights", "compile layer.onnx -o a.so --weights external"),
-        ("a.s.weights", "compile layer.onnx -o a.s"),
-        ("a.h", "compile layer.onnx -o a.ll"),
+        in_full_suite("a.s.weights", "compile layer.onnx -o a.s"),
+        in_full_suite("a.h", "compile layer.onnx -o a.ll"),
         ("a.o", "compile layer.onnx -o a.o"),
         ("step1_linalg.weights", "compile layer.onnx --dump-dir sub/.. --stop-after linalg"),
-        ("data.npy", "run layer.onnx -o data.npy"),
-        ("data", "profile layer.onnx --html data"),
+        in_full_suite("data.npy", "run layer.onnx -o data.npy"),
+        in_full_suite("data", "profile layer.onnx --html data"),
     ],
 )
 def test_external_data_is_not_overwritten(command, location, arguments):
@@ -63,7 +68,9 @@ def test_a_link_is_the_file_that_it_names(command, link, read):
     assert contents() == before
 
 
-@pytest.mark.parametrize("arguments", ["-i in.npz -o ./in.npz", "-i x=x.npy -o x.npy"])
+@pytest.mark.parametrize(
+    "arguments", ["-i in.npz -o ./in.npz", in_full_suite("-i x=x.npy -o x.npy")]
+)
 def test_inputs_are_not_overwritten(command, arguments):
     np.savez("in.npz", x=X), np.save("x.npy", X)
     assert_refused(command, f"run {save_layer()} {arguments}", "overwrite the input")
@@ -97,7 +104,7 @@ def test_weights_that_a_pass_changes_are_not_written_over_those_read(command):
         "-o a.mlir --depfile a.steps",
         "-o a.mlir --dump-dir a.mlir/steps",
         "-o step1_linalg.mlir --dump-dir .",
-        "-o a.ll --depfile a.h",
+        in_full_suite("-o a.ll --depfile a.h"),
     ],
 )
 def test_two_outputs_may_not_share_a_name(command, options):
@@ -108,7 +115,7 @@ def test_two_outputs_may_not_share_a_name(command, options):
     ("mine", "options"),
     [
         ("app.h", "-o app.so"),
-        ("app.so.weights", "-o app.so --weights external"),
+        in_full_suite("app.so.weights", "-o app.so --weights external"),
         ("app.weights", "-o app.mlir"),
         (f"layer{occ.TargetArch.detect_host().library_suffix}", ""),
         ("layer.steps/step1_linalg.mlir", "--stop-after linalg"),

@@ -14,6 +14,7 @@ from occ.driver.depfile import make_rule
 
 AWKWARD = "%d é'\"$x#:\\@{}[*];=,\n"
 NAMES = [f"-{AWKWARD}", f"@{AWKWARD}"]
+SUFFIXES = [".so", ".mlir", ".o", ".a", ".s", ".ll", ".dylib"]
 FOR_MAKE = [
     *(f"a{character}b" for character in " \t#:%=;|*?\\$'\"é@&"),
     *(
@@ -34,7 +35,7 @@ FOR_MAKE = [
 
 
 @pytest.mark.parametrize("name", NAMES if FULL_SUITE else NAMES[:1])
-@pytest.mark.parametrize("suffix", [".so", ".o", ".a", ".s", ".ll", ".mlir", ".dylib"])
+@pytest.mark.parametrize("suffix", SUFFIXES if FULL_SUITE else SUFFIXES[:2])
 def test_every_format_takes_any_name(command, monkeypatch, name, suffix):
     (folder := Path(name)).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder.absolute()))
@@ -55,6 +56,7 @@ def test_every_format_takes_any_name(command, monkeypatch, name, suffix):
         assert_right("linked.so")
 
 
+@pytest.mark.skipif(not FULL_SUITE, reason="builds the runtime afresh")
 def test_the_cache_and_the_temporary_folder_take_any_name(tmp_path):
     (folder := tmp_path / AWKWARD).mkdir()
     environment = ENVIRONMENT | {"TMPDIR": str(folder), "XDG_CACHE_HOME": str(folder)}

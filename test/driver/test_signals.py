@@ -60,13 +60,14 @@ def signalled(number, event, text, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("number", "event", "text", "name"), MOMENTS if FULL_SUITE else MOMENTS[:3]
+    ("number", "event", "text", "name"), MOMENTS if FULL_SUITE else MOMENTS[:2]
 )
 def test_a_signal_leaves_nothing(folder, number, event, text, name):
     signalled(number, event, text, name, "layer.onnx")
     assert list(contents()) == ["layer.onnx"]
 
 
+@pytest.mark.skipif(not FULL_SUITE, reason="takes a process of its own")
 def test_a_signal_waits_for_all_the_files_to_be_in_place(folder):
     signalled(
         signal.SIGTERM, "os.rename", "layer.steps", "compile", "layer.onnx", "-o", "layer.mlir"

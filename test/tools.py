@@ -21,6 +21,13 @@ OVERSUBSCRIBED = {"OCC_OVERSUBSCRIBE": "1"}
 _ONLY_ON_LINUX = {"aarch64-linux-gnu-gcc", "ptxas", "qemu-aarch64", "qemu-x86_64", "valgrind"}
 
 
+def in_full_suite(*values):
+    """A test's parameters, for a case that `make test` leaves out."""
+    return pytest.param(
+        *values, marks=pytest.mark.skipif(not FULL_SUITE, reason="left to the full suite")
+    )
+
+
 def missing(what):
     """Skips the test. The full suite fails it, so that CI cannot pass with less than it claims."""
     if FULL_SUITE:

@@ -7,6 +7,7 @@ import numpy as np
 import onnx.parser
 import pytest
 from driver.layer_model import save_layer
+from tools import in_full_suite
 
 from occ.analysis.compare import Difference, compare
 from occ.analysis.divergence import first_divergence
@@ -118,7 +119,7 @@ def test_wrong_small_values_fail_beside_large_ones(command, pipeline_with):
 
 
 @pytest.mark.parametrize("reference", ["onnxruntime", "onnx.reference"])
-@pytest.mark.parametrize("opset", [20, 23])
+@pytest.mark.parametrize("opset", [20, in_full_suite(23)])
 def test_cancellation_and_saturation_are_not_errors(command, reference, opset):
     body = """p = MatMul (x, w)  q = MatMul (w, x)  r = Relu (p)  s = Sigmoid (p)  t = Softmax (p)
         e = Erf (p)  f = Add (e, one)  y = Mul (f, q)"""

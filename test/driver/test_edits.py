@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from driver.layer_model import assert_right, contents, save_layer
+from tools import in_full_suite
 
 import occ
 
@@ -85,7 +86,7 @@ def test_an_edit_that_does_not_parse_is_kept(compile_layer):
     assert KEPT.read_text() == text and KEPT.with_suffix(".weights").exists()
 
 
-@pytest.mark.parametrize("name", ["mine.mlir", "step1_backup.mlir"])
+@pytest.mark.parametrize("name", [in_full_suite("mine.mlir"), "step1_backup.mlir"])
 def test_a_users_copy_stays_where_it_is_and_still_resumes(command, compile_layer, name):
     set_scale(copy := shutil.copyfile(DUMP, STEPS / name), 4)
     assert compile_layer(1) == ""

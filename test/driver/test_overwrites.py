@@ -8,7 +8,7 @@ import numpy as np
 import onnx.printer
 import pytest
 from driver.layer_model import X, assert_right, contents, save_layer
-from tools import FULL_SUITE
+from tools import in_full_suite
 
 import occ
 
@@ -25,16 +25,12 @@ def assert_refused(command, arguments, message, status=2):
     assert contents() == before
 
 
-def in_full_suite(*values):
-    return pytest.param(*values, marks=pytest.mark.skipif(not FULL_SUITE, reason="generates code"))
-
-
 @pytest.mark.parametrize(
     ("location", "arguments"),
     [
         ("layer.weights", "compile layer.onnx -o layer.mlir"),
         ("data", "compile layer.onnx --depfile sub/../data"),
-        ("a.so.weights", "compile layer.onnx -o a.so --weights external"),
+        in_full_suite("a.so.weights", "compile layer.onnx -o a.so --weights external"),
         in_full_suite("a.s.weights", "compile layer.onnx -o a.s"),
         in_full_suite("a.h", "compile layer.onnx -o a.ll"),
         ("a.o", "compile layer.onnx -o a.o"),
@@ -55,7 +51,7 @@ def test_the_external_data_of_a_text_model_is_not_overwritten(command):
     assert_refused(command, "compile layer.onnxtxt -o layer.mlir", "overwrite the input")
 
 
-@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("link", [os.symlink, in_full_suite(os.link)])
 @pytest.mark.parametrize("read", ["layer.onnx", "data", "mine.toml"])
 def test_a_link_is_the_file_that_it_names(command, link, read):
     save_with_data("data")
@@ -99,11 +95,11 @@ def test_weights_that_a_pass_changes_are_not_written_over_those_read(command):
 @pytest.mark.parametrize(
     "options",
     [
-        "-o a.mlir --depfile a.mlir",
+        in_full_suite("-o a.mlir --depfile a.mlir"),
         "-o a.mlir --depfile a.weights",
-        "-o a.mlir --depfile a.steps",
-        "-o a.mlir --dump-dir a.mlir/steps",
-        "-o step1_linalg.mlir --dump-dir .",
+        in_full_suite("-o a.mlir --depfile a.steps"),
+        in_full_suite("-o a.mlir --dump-dir a.mlir/steps"),
+        in_full_suite("-o step1_linalg.mlir --dump-dir ."),
         in_full_suite("-o a.ll --depfile a.h"),
     ],
 )
@@ -116,8 +112,8 @@ def test_two_outputs_may_not_share_a_name(command, options):
     [
         ("app.h", "-o app.so"),
         in_full_suite("app.so.weights", "-o app.so --weights external"),
-        ("app.weights", "-o app.mlir"),
-        (f"layer{occ.TargetArch.detect_host().library_suffix}", ""),
+        in_full_suite("app.weights", "-o app.mlir"),
+        in_full_suite(f"layer{occ.TargetArch.detect_host().library_suffix}", ""),
         ("layer.steps/step1_linalg.mlir", "--stop-after linalg"),
         ("layer.steps/step1_linalg.weights", "--stop-after linalg"),
     ],
@@ -140,7 +136,7 @@ def test_the_python_api_keeps_the_same_rules(tmp_path):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize("is_stored", [False, in_full_suite(True)])
 def test_a_header_is_replaced_until_it_is_edited(command, is_stored):
     arguments, header = f"compile {save_layer()} -o words.ll --no-dumps", Path("words.h")
     command(*arguments.split(), "-O0")

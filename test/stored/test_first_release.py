@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tools import in_full_suite
 
 import occ
 from occ.targets.host import host_arch, host_os
@@ -75,7 +76,7 @@ def test_a_dump_of_a_winograd_convolution_resumes():
 
 
 @pytest.mark.parametrize("pipeline", ["default.toml", "plain.toml"])
-@pytest.mark.parametrize("name", ["words", "image"])
+@pytest.mark.parametrize("name", ["words", in_full_suite("image")])
 def test_a_pipeline_file_compiles(pipeline, name):
     assert_as_stored(occ.compile(STORED / f"{name}.onnx", pipeline=STORED / pipeline), name)
 

@@ -1,11 +1,11 @@
 """From an `ExportedProgram` to a program, by way of the `torch` dialect."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, ModuleCallSignature
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from occ.errors import OccError
@@ -16,6 +16,7 @@ from occ.frontends.pytorch.decompose import decomposed
 from occ.frontends.pytorch.dialect import load_function
 from occ.frontends.pytorch.guards import guards_of
 from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest
+from occ.frontends.pytorch.small_sizes import any_sizes
 from occ.frontends.pytorch.writer import Function, write_function
 from occ.signature_trees import Trees
 from occ.targets import TargetArch
@@ -27,28 +28,31 @@ class Traced:
     origin: str  # for messages
     inputs: Arguments
     outputs: Nest
+    guards: Sequence[Any]  # conditions under which it holds, as `guards_of` takes them
     shapes: Sequence[Sequence[int | str]] = ()  # of the inputs, if the user has named dimensions
+    at_one: Mapping[str, "Traced"] = field(default_factory=dict)  # for where that dimension is 1
 
 
-def adopt(program: ExportedProgram, origin: str) -> Traced:
+def adopt(
+    program: ExportedProgram, origin: str, call: ModuleCallSignature, guards: Sequence[str]
+) -> Traced:
     """Describes a program that the user has exported."""
 
     def leaves(specs: Sequence[Any], kind: Any) -> list[Any]:
         own = (spec.arg for spec in specs if spec.kind == kind)
         return [arg.value if isinstance(arg, ConstantArgument) else TENSOR for arg in own]
 
-    signature, call = program.graph_signature, program.module_call_graph[0].signature
-    assert call
+    signature = program.graph_signature
     args, kwargs = call.in_spec.children()
     ordered = call.forward_arg_names or [f"arg{k}" for k in range(args.num_children)]
-    names = [*ordered[: args.num_children], *kwargs.context]
+    names = [*ordered[: args.num_children], *map(str, kwargs.context)]
     remaining = iter(leaves(signature.input_specs, InputKind.USER_INPUT))
     nests = {
         name: Nest(spec, [next(remaining) for _ in range(spec.num_leaves)])
         for name, spec in zip(names, (*args.children(), *kwargs.children()), strict=True)
     }
     outputs = Nest(call.out_spec, leaves(signature.output_specs, OutputKind.USER_OUTPUT))
-    return Traced(program, origin, Arguments(nests, args.num_children), outputs)
+    return Traced(program, origin, Arguments(nests, args.num_children), outputs, guards)
 
 
 def translate(
@@ -65,7 +69,8 @@ def translate(
 
 
 def _function(traced: Traced) -> Function:
-    program = decomposed(traced.program)
+    with any_sizes():
+        program = decomposed(traced.program)
     signature, stored = program.graph_signature, {**program.state_dict, **program.constants}
     placeholders = program.graph.find_nodes(op="placeholder")
     inputs, constants = [], {}
@@ -88,11 +93,17 @@ def _function(traced: Traced) -> Function:
             )
         if result.kind == OutputKind.USER_OUTPUT and not isinstance(result.arg, ConstantArgument):
             outputs.append(node)
+    axes = {
+        size: ("size", node, axis)
+        for node, shape in zip(inputs, traced.shapes)
+        for axis, size in enumerate(shape)
+    }
     return Function(
         program.graph,
         dict(zip(inputs, traced.inputs.names, strict=True)),
         constants,
         list(zip(traced.outputs.result_names(), outputs, strict=True)),
         dict(zip(inputs, traced.shapes)),
-        guards_of(traced.program, inputs),
+        guards_of(traced.program, traced.guards, inputs),
+        [(axes[name], _function(special)) for name, special in traced.at_one.items()],
     )

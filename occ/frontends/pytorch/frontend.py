@@ -28,9 +28,10 @@ class PyTorchFrontend:
         from occ.frontends.pytorch import archive, exported, tracing
 
         if isinstance(source, str | os.PathLike):
-            traced = exported.adopt(archive.read(Path(source)), str(source))
+            traced = archive.read(Path(source))
         elif isinstance(source, torch.export.ExportedProgram):
-            traced = exported.adopt(source, "the exported program")
+            call = source.module_call_graph[0].signature
+            traced = exported.adopt(source, "the exported program", call, source._guards_code)
         elif callable(source):
             traced, shapes = tracing.trace(source, example_inputs, shapes or {}), None
             example_inputs = None

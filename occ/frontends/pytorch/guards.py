@@ -5,13 +5,19 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import sympy
 import torch
+from torch._export.utils import _get_shape_env_from_gm
 from torch.export import ExportedProgram
 from torch.export._unlift import _get_input_guards_for_graph
+from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.fx import Node
 from torch.utils._pytree import MappingKey
+from torch.utils._sympy.functions import Mod, PythonMod
+from torch.utils._sympy.printers import PythonPrinter
 
 from occ.errors import OccError
+from occ.frontends.pytorch.small_sizes import SMALLEST_GENERAL, holds_from
 
 # A number, or a tuple of an operation of `numbers` (or "size") and its operands.
 Term = Any
@@ -28,19 +34,43 @@ _FUNCTIONS |= {"trunc": "Int", "int": "Int", "_sym_sqrt": "sqrt", "pow": "pow"}
 _SIZE = re.compile(r"L((?:\[[^\[\]]+\]|\.\w+)+?)(?:\.size\(\)\[(\d+)\])?")
 
 
-def guards_of(program: ExportedProgram, inputs: Sequence[Node]) -> list[Term]:
-    """Export states them as Python, which is parsed here and never run."""
+def guards_of(
+    program: ExportedProgram, stated: Sequence[Any], inputs: Sequence[Node]
+) -> list[Term]:
+    """`stated` holds SymPy's conditions, or export's Python, which is parsed and never run."""
+    specs = program.graph_signature.input_specs
+    own = [x.arg for x in specs if x.kind == InputKind.USER_INPUT]
+    positions = [k for k, x in enumerate(own) if not isinstance(x, ConstantArgument)]
+    names = {node: own[k].name for node, k in zip(inputs, positions)}
     symbolic = [node for node in inputs if _is_symbolic(node.meta["val"])]
-    paths: list[Any] = [(MappingKey(node.name),) for node in symbolic]
+    if not symbolic:
+        return []
+    paths: list[Any] = [(MappingKey(names[node]),) for node in symbolic]
     ranges = _get_input_guards_for_graph(symbolic, program.range_constraints, paths)
-    named = {node.name: node for node in inputs}
-    guards = []
-    for code in dict.fromkeys((*ranges, *program._guards_code)) if symbolic else ():
-        try:
-            guards.append(_term(ast.parse(code, mode="eval").body, named))
-        except (LookupError, SyntaxError):
-            raise OccError(f"it holds only if {code}, which occ cannot check") from None
-    return guards
+    sizes, environment = sizes_of(symbolic), _get_shape_env_from_gm(program.graph_module)
+    symbols = {size: term for size, term in reversed(sizes) if size.is_Symbol}
+    recorded = (environment.replace(guard.expr) for guard in environment.guards)
+    conditions = [x for x in recorded if x.free_symbols <= symbols.keys() and _matters(x)]
+    conditions += [x if isinstance(x, str) else environment.replace(x) for x in stated]
+    nodes = {f"flat_args_{k}": node for node, k in zip(inputs, positions)}  # of a strict export
+    nodes |= {name: node for node, name in names.items()}
+    named = nodes, {str(symbol): term for symbol, term in symbols.items()}
+    guards = [_parsed(x, *named) for x in (*ranges, *conditions) if x is not sympy.true]
+    derived = (x for x in sizes if not x[0].is_Symbol and x[0].free_symbols <= symbols.keys())
+    guards += [("eq", term, _parsed(size, *named)) for size, term in derived]
+    counted = _slices_counted(program, [x for x in conditions if not isinstance(x, str)])
+    guards += [("ge", _parsed(x, *named), 0) for x in counted if x.free_symbols <= symbols.keys()]
+    return list(dict.fromkeys(guards))
+
+
+def sizes_of(inputs: Sequence[Node]) -> list[tuple[sympy.Expr, Term]]:
+    """Each symbolic dimension."""
+    return [
+        (size.node.expr, ("size", node, axis))
+        for node in inputs
+        for axis, size in enumerate(getattr(node.meta["val"], "shape", ()))
+        if isinstance(size, torch.SymInt)
+    ]
 
 
 def described(term: Term, names: Mapping[Node, str]) -> str:
@@ -59,16 +89,57 @@ def _is_symbolic(value: Any) -> bool:
     return any(isinstance(size, torch.SymInt) for size in sizes)
 
 
-def _term(tree: ast.expr, inputs: dict[str, Node]) -> Term:
+def _slices_counted(
+    program: ExportedProgram, conditions: Sequence[sympy.Basic]
+) -> list[sympy.Expr]:
+    """PyTorch takes the length of `x[1:]` to be `n - 1`, which is wrong to use at 0."""
+    values = [(node.target, node.meta.get("val")) for node in program.graph.nodes]
+    numbers = [x.node.expr for _, x in values if isinstance(x, torch.SymInt | torch.SymBool)]
+    used = set().union(*(x.free_symbols for x in (*numbers, *conditions) if not x.is_Symbol))
+    slices = (x for target, x in values if target == torch.ops.aten.slice.Tensor)
+    sizes = (size.node.expr for x in slices for size in x.shape if isinstance(size, torch.SymInt))
+    return [
+        size
+        for size in dict.fromkeys(sizes)
+        if size.free_symbols & used and size.subs(dict.fromkeys(used, 0)).is_negative
+    ]
+
+
+def _as_bound(a: sympy.Basic, b: sympy.Basic) -> sympy.Basic:
+    """`n == min(9, n)` reads better as `n <= 9`."""
+    for size, least in ((a, b), (b, a)):
+        if type(least).__name__ == "Min" and size in least.args:
+            return sympy.And(*(size <= limit for limit in least.args))
+    return sympy.Eq(a, b)
+
+
+def _matters(condition: sympy.Basic) -> bool:
+    """PyTorch's operations test for sizes of 0 and 1 only to choose strides."""
+    is_of_small = isinstance(condition, sympy.Ne) and condition.rhs in (0, 1)
+    is_of_strides = is_of_small and not condition.has(Mod, PythonMod)
+    return not is_of_strides and not holds_from(SMALLEST_GENERAL, condition)
+
+
+def _parsed(x: str | sympy.Basic, inputs: dict[str, Node], symbols: dict[str, Term]) -> Term:
+    code = x if isinstance(x, str) else PythonPrinter().doprint(x.replace(sympy.Eq, _as_bound))
+    try:
+        return _term(ast.parse(code, mode="eval").body, inputs, symbols)
+    except (LookupError, SyntaxError, ValueError):
+        raise OccError(f"it holds only if {code}, which occ cannot check") from None
+
+
+def _term(tree: ast.expr, inputs: dict[str, Node], symbols: dict[str, Term]) -> Term:
     def applied(name: str, operands: Sequence[ast.expr]) -> Term:
-        term = (name, *(_term(operand, inputs) for operand in operands[:2]))
+        term = (name, *(_term(operand, inputs, symbols) for operand in operands[:2]))
         for operand in operands[2:]:
-            term = (name, term, _term(operand, inputs))
+            term = (name, term, _term(operand, inputs, symbols))
         return term
 
     match tree:
         case ast.Constant(int(value) | float(value)):
             return value
+        case ast.Name(name):
+            return symbols[name]
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
             return applied(_OPERATORS[type(op)], [left, right])
         case ast.BoolOp(op, operands):

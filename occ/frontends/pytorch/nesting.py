@@ -1,6 +1,7 @@
 """Nested arguments and results, and the names that their tensors get."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,32 @@ import numpy as np
 from torch.utils import _pytree as pytree
 
 from occ.errors import OccError
+from occ.frontends.pytorch.snapshot import Snapshot
+from occ.runtime.tensors import is_tensor
 
 TENSOR = object()  # marks a leaf that the compiled model takes or returns
+_PLAIN = (bool, int, float, str, type(None))
+
+
+class Fixed:
+    """An object among the arguments, such as a cache, whose contents tracing has made constant."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.snapshot = value, Snapshot(value, with_tensors=True)
+        self.is_written = self._has_been_passed = False
+
+    def check(self, given: Any, name: str) -> None:
+        what = f"argument '{name}' is a {type(self.value).__name__}"
+        hint = "pass tensors in and return them, or use torch.compile"
+        if self.snapshot.has_changed() or (given is not self.value and given != self.value):
+            raise OccError(f"{what} that was compiled in as it then was, and cannot change", hint)
+        if self.is_written and self._has_been_passed:
+            raise OccError(f"{what} that the last call should have updated, but could not", hint)
+        self._has_been_passed = True
+
+
+def argument_leaf(leaf: Any) -> Any:
+    return TENSOR if is_tensor(leaf) else leaf if isinstance(leaf, _PLAIN) else Fixed(leaf)
 
 
 @dataclass(frozen=True)
@@ -30,7 +55,8 @@ class Nest:
         return [name.removeprefix("output.") for name in names] if _keys(self.spec) else names
 
     def filled(self, tensors: Iterator[Any]) -> Any:
-        return self.spec.unflatten([next(tensors) if x is TENSOR else x for x in self.leaves])
+        leaves = (x.value if isinstance(x, Fixed) else x for x in self.leaves)
+        return self.spec.unflatten([next(tensors) if x is TENSOR else x for x in leaves])
 
     def tensors(self, tree: Any, name: str) -> list[Any]:
         try:
@@ -38,7 +64,9 @@ class Nest:
         except (TypeError, ValueError) as error:
             raise OccError(f"argument '{name}' is not nested as its example was: {error}") from None
         for value, leaf in zip(given, self.leaves):
-            if leaf is not TENSOR and (type(value) is not type(leaf) or value != leaf):
+            if isinstance(leaf, Fixed):
+                leaf.check(value, name)
+            elif leaf is not TENSOR and (type(value), repr(value)) != (type(leaf), repr(leaf)):
                 raise OccError(f"argument '{name}' was compiled as {leaf!r}, and cannot change")
         return [value for value, leaf in zip(given, self.leaves) if leaf is TENSOR]
 
@@ -58,6 +86,19 @@ class Arguments:
         remaining = iter(tensors)
         values = [(name, nest.filled(remaining)) for name, nest in self.nests.items()]
         return [value for _, value in values[: self.positional]], dict(values[self.positional :])
+
+    @contextmanager
+    def undoing_writes(self) -> Iterator[None]:
+        """Lists and dicts need none of this, since `filled` makes new ones."""
+        objects = [x for nest in self.nests.values() for x in nest.leaves if isinstance(x, Fixed)]
+        before = [Snapshot(x.value) for x in objects]
+        try:
+            yield
+        finally:
+            for x, snapshot in zip(objects, before):
+                x.is_written |= snapshot.has_changed()
+            for snapshot in before:
+                snapshot.restore()
 
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """An argument that holds no tensor may be left out."""

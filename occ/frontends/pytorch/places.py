@@ -25,10 +25,13 @@ def noting_every_line() -> AbstractContextManager:
     return patch("torch.fx.proxy._STACK_TRACE_ANCHORS", _UsersFunctions(), create=True)
 
 
+def frames(stack_trace: str) -> list[tuple[str, int]]:
+    return [(file, int(line)) for file, line in _FRAME.findall(stack_trace)]
+
+
 def source_line(node: torch.fx.Node) -> tuple[str, int] | None:
     """The innermost line that is not PyTorch's own."""
-    frames = [(file, int(line)) for file, line in _FRAME.findall(node.stack_trace or "")]
-    return next((frame for frame in reversed(frames) if is_users(frame[0])), None)
+    return next((at for at in reversed(frames(node.stack_trace or "")) if is_users(at[0])), None)
 
 
 def label(node: torch.fx.Node) -> str:

@@ -7,7 +7,7 @@ arithmetic on sizes.
 import operator
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -20,7 +20,7 @@ from occ.errors import OccError
 from occ.frontends.pytorch import places
 from occ.frontends.pytorch.decompose import functional_name
 from occ.frontends.pytorch.element_types import spelling_of
-from occ.frontends.pytorch.guards import Term, described
+from occ.frontends.pytorch.guards import Term, described, sizes_of
 from occ.frontends.pytorch.operations import (
     constant,
     create,
@@ -34,6 +34,7 @@ from occ.frontends.pytorch.operations import (
 from occ.ir import mlir, torch_dialect
 from occ.ir.linalg import marks
 from occ.ir.mlir import Module, Operation, Type, Value, ir
+from occ.ir.torch_dialect import TensorType
 from occ.runtime.tensors import as_array
 
 _ON_NUMBERS = {"truediv": "div", "mod": "remainder", "trunc": "Int", "sym_int": "Int"}
@@ -49,6 +50,7 @@ class Function:
     outputs: Sequence[tuple[str, Node]]
     shapes: Mapping[Node, Sequence[int | str]] = field(default_factory=dict)  # to name dimensions
     guards: Sequence[Term] = ()
+    cases: Sequence[tuple[Term, "Function"]] = ()  # the first whose size is 1 runs instead
 
 
 def write_function(function: Function) -> tuple[Module, Operation, dict[str, np.ndarray]]:
@@ -56,15 +58,13 @@ def write_function(function: Function) -> tuple[Module, Operation, dict[str, np.
     context = mlir.new_context()
     torch_dialect.register(context)
     with context, ir.Location.unknown():
-        module, writer = Module.create(), _Writer(function.constants)
+        module, writer = Module.create(), _Writer()
         inputs = [type_of(node.meta["val"]) for node in function.inputs]
         with ir.InsertionPoint(module.body):
             op = mlir.function("main", [], public=True)
         with ir.InsertionPoint(block := mlir.add_block(op, inputs)):
-            writer.values.update(zip(function.inputs, block.arguments))
-            writer.write_inputs(function)
-            writer.write_nodes(function.graph)
-            results = [writer.operand(node) for _, node in function.outputs]
+            writer.write_weights(function)
+            results = writer.write_body(function, list(block.arguments))
             mlir.create("func.return", results)
         type_ = ir.FunctionType.get(inputs, [result.type for result in results])
         op.attributes["function_type"] = ir.TypeAttr.get(type_)
@@ -93,20 +93,28 @@ def _input_attributes(function: Function) -> ir.Attribute:
 
 
 class _Writer:
-    def __init__(self, constants: Mapping[Node, Any]) -> None:
+    def __init__(self) -> None:
         self.values: dict[Node, Any] = {}  # a node with several results has a list
         self.weights: dict[str, np.ndarray] = {}
-        self._constants = dict(constants)
+        self._constants: dict[Node, Any] = {}
         self._literals: dict[tuple, Value] = {}
 
-    def write_inputs(self, function: Function) -> None:
-        for node, value in self._constants.items():
+    def write_weights(self, function: Function) -> None:
+        self._constants |= function.constants
+        for node, value in function.constants.items():
             if isinstance(value, torch.Tensor) and node.users:
                 self.values[node] = self._literal(node.name, value)
+        for _, case in function.cases:
+            self.write_weights(case)
+
+    def write_body(self, function: Function, arguments: Sequence[Value]) -> list[Value]:
+        self.values.update(zip(function.inputs, arguments))
+        if function.cases:
+            return self._first_case(function, arguments)
         for guard in function.guards:
-            message = f"the model was traced for sizes where {described(guard, function.inputs)}"
-            condition = self.operand(guard)
-            mlir.create("torch.runtime.assert", [condition], message=ir.StringAttr.get(message))
+            self._check(self.operand(guard), described(guard, function.inputs))
+        self.write_nodes(function.graph)
+        return [self.operand(node) for _, node in function.outputs]
 
     def write_nodes(self, graph: Graph) -> None:
         for node in graph.nodes:
@@ -134,6 +142,43 @@ class _Writer:
             case list() | tuple():
                 return listed(list(map(self.operand, x)), formal)
         return constant(x)
+
+    def _check(self, condition: Value, words: str) -> None:
+        message = ir.StringAttr.get(f"the model was traced for sizes where {words}")
+        mlir.create("torch.runtime.assert", [condition], message=message)
+
+    def _first_case(self, function: Function, arguments: Sequence[Value]) -> list[Value]:
+        (size, case), *others = function.cases
+        types = [_of_any_size(type_of(node.meta["val"])) for _, node in function.outputs]
+        op = mlir.create("torch.prim.If", [self.operand(("eq", size, 1))], types, regions=2)
+        with ir.InsertionPoint(mlir.add_block(op, region=0)):
+            fixed = [self._narrowed(x, node.meta["val"]) for x, node in zip(arguments, case.inputs)]
+            results = self.write_body(case, fixed)
+            nodes = zip(results, case.outputs, function.outputs)
+            results = [self._widened(x, own, general, size) for x, (_, own), (_, general) in nodes]
+            mlir.create("torch.prim.If.yield", _as_types(results, types))
+        with ir.InsertionPoint(mlir.add_block(op, region=1)):
+            results = self.write_body(replace(function, cases=others), arguments)
+            mlir.create("torch.prim.If.yield", _as_types(results, types))
+        return list(op.results)
+
+    def _narrowed(self, x: Value, traced: torch.Tensor) -> Value:
+        """Unlike a cast, an operation gives its result the fixed sizes of its type."""
+        if x.type == type_of(traced):
+            return x
+        return create("aten.alias", [x], [type_of(traced)]).result
+
+    def _widened(self, x: Value, own: Node, general: Node, size: Term) -> Value:
+        """Gives a case's result the symbolic size that is 1 there, so that it keeps its name."""
+        if not TensorType.of(x.type):
+            return x
+        symbols = {term: symbol for symbol, term in sizes_of([size[1], general])}
+        sizes = [
+            size if fixed == 1 and symbols.get(("size", general, axis)) == symbols[size] else -1
+            for axis, fixed in enumerate(map(fixed_size, own.meta["val"].shape))
+        ]
+        operands = [x, self.operand(sizes), constant(False)]
+        return create("aten.expand", operands, [_of_any_size(x.type)]).result
 
     def _write(self, node: Node) -> Any:
         target, args, result = node.target, node.args, node.meta.get("val")
@@ -230,6 +275,11 @@ class _Writer:
 
 def _attribute(node: Node) -> Any:
     return operator.attrgetter(node.target)(node.graph.owning_module)
+
+
+def _of_any_size(type_: Type) -> Type:
+    tensor = TensorType.of(type_)
+    return Type.parse(str(replace(tensor, shape=(None,) * len(tensor.shape)))) if tensor else type_
 
 
 def _as_types(values: Sequence[Value], types: Sequence[Type]) -> list[Value]:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import sys
-from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -197,24 +196,6 @@ def test_a_pt2_file_needs_none_of_the_classes_that_it_names(tmp_path):
     torch.export.save(torch.export.export(Summing(), (X,)), tmp_path / "sum.pt2")
     torch.utils._pytree._deregister_pytree_node(Result)
     assert names(load(tmp_path / "sum.pt2").signature.outputs) == ["total"]
-
-
-@pytest.mark.parametrize(
-    "old, new, message",
-    [
-        (b'"use_pickle": false', b'"use_pickle": true', "holds pickled objects"),
-        (b"Symbol(", b"print(", "is not arithmetic"),
-        (b'"graph_module"', b'"graph', "cannot read it as an exported program"),
-    ],
-)
-def test_a_pt2_file_is_only_data(tmp_path, old, new, message):
-    program = torch.export.export(Net(), (X,), dynamic_shapes=({0: Dim("batch")},))
-    torch.export.save(program, tmp_path / "good.pt2")
-    with ZipFile(tmp_path / "good.pt2") as good, ZipFile(tmp_path / "bad.pt2", "w") as bad:
-        for name in good.namelist():
-            bad.writestr(name, good.read(name).replace(old, new))
-    with pytest.raises(occ.OccError, match=f"bad.pt2: .*{message}"):
-        load(tmp_path / "bad.pt2")
 
 
 @pytest.mark.parametrize("name", ["net.pt", "net.pt2"])

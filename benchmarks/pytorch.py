@@ -1,6 +1,7 @@
 """Compiles models from PyTorch, and compares them with the ONNX route and with PyTorch itself.
 
 Each speedup is that of the library compiled from PyTorch, and the error is against eager mode.
+The last two are over occ's own `torch.compile` back end: as it is by default, and with freezing.
 """
 
 import time
@@ -18,6 +19,11 @@ MODELS = {
     "distilgpt2": ("GPT2LMHeadModel", "distilbert/distilgpt2"),
 }
 EAGER, INDUCTOR = "eager", "torch.compile"
+_COMPILE_OPTIONS: dict[str, dict[str, Any]] = {
+    INDUCTOR: {},
+    "occ back end": {"backend": "occ"},
+    "frozen back end": {"backend": "occ", "options": {"freezing": True}},
+}
 _TOLERANCE = 1e-4
 
 
@@ -50,7 +56,9 @@ class PyTorch(Engine):
         torch.set_num_threads(self.threads)
         torch.set_grad_enabled(False)
         module = _module(str(self.path))
-        forward = torch.compile(module) if self.name == INDUCTOR else module
+        forward = (
+            module if self.name == EAGER else torch.compile(module, **_COMPILE_OPTIONS[self.name])
+        )
         return lambda inputs: [y.numpy() for y in forward(**_tensors(inputs)).values()]
 
 
@@ -80,7 +88,7 @@ def main() -> None:
     options = parser.parse_args()
     table = harness.Table(
         *("model", "error", "torch.export s", "from PyTorch s", "from ONNX s", "ms"),
-        *("over ONNX route", f"over {EAGER}", f"over {INDUCTOR}"),
+        *("over ONNX route", *(f"over {mode}" for mode in (EAGER, *_COMPILE_OPTIONS))),
     )
     for name in options.names:
         with table.case(name) as folder:
@@ -94,7 +102,9 @@ def main() -> None:
                 harness.compile_model(onnx_file, libraries[1], inputs, "--no-dumps").seconds,
             ]
             engines = [Engine(OCC, library, options.threads) for library in libraries]
-            engines += [PyTorch(mode, Path(name), options.threads) for mode in (EAGER, INDUCTOR)]
+            engines += [
+                PyTorch(mode, Path(name), options.threads) for mode in (EAGER, *_COMPILE_OPTIONS)
+            ]
             ours, *others = harness.race(engines, inputs, options.rounds)
             table.add(
                 name,

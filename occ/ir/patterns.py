@@ -43,6 +43,7 @@ def is_reshape(node: Node) -> bool:
         isinstance(node, Compute)
         and not node.reduction
         and isinstance(node.body, Load)
+        and not node.body.children
         and node.body.tensor.size == node.result.size
         and node.body.offset == node.result[node.axes].offset
     )

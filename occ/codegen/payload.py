@@ -165,8 +165,8 @@ def _load_vector(code: Code, load: Load, lanes: Lanes) -> Value:
         start = code.index(offset - lanes.lane * (stride if stride is not None else 0))
         if is_safe:
             return [mlir.value("vector.load", [buffer, start], result)]
-        zeros = code.constant(0, stored, lanes.count)
-        return [mlir.value("vector.maskedload", [buffer, start, mask(code, lanes), zeros], result)]
+        zeros, wanted = code.constant(0, stored, lanes.count), _load_mask(code, lanes, stored)
+        return [mlir.value("vector.maskedload", [buffer, start, wanted, zeros], result)]
 
     def gathered() -> list[Value]:
         if is_safe and stride is not None:
@@ -185,6 +185,24 @@ def _load_vector(code: Code, load: Load, lanes: Lanes) -> Value:
         # A dimension that may turn out to be broadcast seldom is.
         return code.branch(emit(code, less(0, stride)), contiguous, gathered, [result])[0]
     return (contiguous() if stride == 1 else gathered())[0]
+
+
+def _load_mask(code: Code, lanes: Lanes, dtype: np.dtype) -> Value:
+    """The mask, in a form that LLVM 22 compiles rightly for AVX.
+
+    LLVM splits a load that is wider than a register. If it then finds that one part's mask is
+    constant, it loads that part whole, or aborts. So the mask is hidden from it, by an exclusive or
+    with a false that comes out of empty assembly.
+    """
+    features = code.target.features
+    is_split = "avx" in features and "avx512f" not in features and lanes.count * dtype.itemsize > 32
+    if not is_split or (lanes.guard is None and not isinstance(lanes.active, Expr)):
+        return mask(code, lanes)
+    zero = code.constant(0, I32)
+    text = {"asm_string": ir.StringAttr.get(""), "constraints": ir.StringAttr.get("=r,0")}
+    hidden = mlir.value("llvm.inline_asm", [zero], zero.type, **text)
+    false = broadcast(arith.operation("ne", I32, BOOL, [hidden, zero]), lanes.count)
+    return arith.operation("xor", BOOL, BOOL, [mask(code, lanes), false])
 
 
 def _nearby_elements(offset: Dim, lanes: Lanes) -> tuple[Dim, list[int]] | None:

@@ -14,7 +14,8 @@ TOLERANCE = 1e-5
 _DRAWS = 10
 _EXACT_OPERANDS = {"Resize": 1, "Range": 0, "Pow": 1}  # from this position on
 # ONNX Runtime adds to 1 on the way to these, so its own small results are rounding noise.
-_CANCELLING = ("Sigmoid", "Gelu", "LogSoftmax")
+_NOISE_FLOORS = dict.fromkeys(("Sigmoid", "Gelu", "LogSoftmax"), TOLERANCE / 16)
+_NOISE_FLOORS["Softmax"] = 1e-37  # where its exponential underflows
 
 
 def disturbed(model):
@@ -36,9 +37,9 @@ def disturbed(model):
         for position, name in enumerate(node.input[: _EXACT_OPERANDS.get(node.op_type)]):
             if types.get(name) in (TensorProto.FLOAT, TensorProto.DOUBLE):
                 node.input[position] = add("Mul", name, noise(name, 1.0))
-        if node.op_type in _CANCELLING:
+        if node.op_type in _NOISE_FLOORS:
             (x,) = node.input
-            error = noise(x, 0.0, TOLERANCE / 16)
+            error = noise(x, 0.0, _NOISE_FLOORS[node.op_type])
             value = add(
                 node.op_type, x, **{a.name: helper.get_attribute_value(a) for a in node.attribute}
             )

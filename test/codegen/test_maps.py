@@ -2,7 +2,7 @@
 
 import numpy as np
 from codegen.cases import Case, check, given, weight
-from codegen.machines import on_each_machine
+from codegen.machines import HOST, on_each_machine
 
 from occ.ir.semantics import DTYPES
 
@@ -145,3 +145,18 @@ def test_scattered_rows(machine):
 def test_each_type(machine):
     text = "t = Transpose(a) y = Concat<axis=1>(t, b)"
     check(machine, [Case(text, a=given(11, 3, dtype=t), b=given(3, 10, dtype=t)) for t in DTYPES])
+
+
+@on_each_machine
+def test_padding_that_fills_a_whole_register_of_a_wide_load(machine):
+    def padded(rows, dtype):
+        text = "c = Cast<to=1>(x) t = Transpose<perm=[0,2,1]>(c) y = Pad(t, pads, fill)"
+        pads = [0, rows // 3, 1, 0, rows, 1]
+        return Case(text, x=given(2, 12, rows, dtype=dtype), pads=pads, fill=-9.0)
+
+    check(machine, [padded(rows, dtype) for rows in (3, 6) for dtype in ("float64", "float32")])
+
+
+def test_a_gather_of_empty_rows():
+    text = "t = Tanh(x) y = Gather(t, rows)"
+    check(HOST, [Case(text, x=given(2, 3, 0), rows=weight(2, 3, dtype="int64", between=(0, 2)))])

@@ -132,8 +132,12 @@ def peak_bytes(who: int) -> int:
 
 def compile_model(model: Path, library: Path, fixed: Arrays, *flags: str) -> Cost:
     """Runs `occ compile`, with the shapes of the `fixed` inputs."""
-    shapes = [f"--shape={name}={array.shape}" for name, array in fixed.items()]
-    return cost_of(sys.executable, "-m", "occ", "compile", model, "-o", library, *shapes, *flags)
+    command = sys.executable, "-m", "occ", "compile", model, "-o", library
+    return cost_of(*command, *shape_flags(fixed), *flags)
+
+
+def shape_flags(inputs: Arrays) -> list[str]:
+    return [f"--shape={name}={array.shape}" for name, array in inputs.items()]
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -14,20 +14,22 @@ from typing import cast
 import numpy as np
 
 from occ.errors import OccError
-from occ.ir import index
+from occ.ir import index, scalar
 from occ.ir.graph import Check, Compute, Constant, Graph, If, Loop, Node, Size, Update
 from occ.ir.index import Dim, Expr, Shape, Symbol, loop_vars
 from occ.ir.int32_sizes import without_int32
 from occ.ir.messages import filled
 from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Const, Load, Scalar, Tensor, apply, as_index, const, from_index, walk
-from occ.ir.semantics import BOOL, identity
+from occ.ir.semantics import BOOL, F32, F64, identity
 from occ.ir.weights import Weight
 
 MAX_TRACKED_ELEMENTS = 64
 _MAX_TRACKED_PAYLOAD = 48
 # A longer expression gets a name, so that a chain of operators costs no more than its length.
 _MAX_ATOMS = 12
+# Each factor adds to a product's error, in any order, so a longer one is taken in float64.
+_MAX_NARROW_FACTORS = 128
 
 Tensors = Sequence[Tensor]
 
@@ -75,6 +77,10 @@ class GraphBuilder:
     ) -> Tensor:
         """Each element is `body(axes, reduction_axes)` combined over `extents`."""
         payload = body(loop_vars(shape), loop_vars(extents, len(shape)))
+        is_long = index.bounds(index.product(extents))[1] > _MAX_NARROW_FACTORS
+        if combiner == "mul" and payload.dtype == F32 and is_long:
+            wide = self.reduce(shape, extents, combiner, lambda *_: scalar.cast(payload, F64))
+            return self.compute(shape, lambda i: scalar.cast(wide[i], F32))
         result = Tensor(payload.dtype, tuple(shape))
         combiner = combiner if extents else None
         node = Compute(result, payload, tuple(extents), combiner, sources=self.sources)

@@ -55,3 +55,10 @@ def test_a_running_sum_does_not_drift():
     x = np.full(LONG, 0.3, np.float32)
     y = results("y = CumSum(x, axis)", {"x": x}, {"axis": np.int64(0)}, "static")
     np.testing.assert_allclose(y, np.cumsum(x, dtype="f8"), rtol=1e-7)
+
+
+@pytest.mark.parametrize("variant", ["static", "symbolic"])
+def test_a_long_product_does_not_drift(variant):
+    x = np.full(LONG, 1.000001, np.float32)
+    y = results("y = ReduceProd(x)", {"x": x}, {}, variant)
+    np.testing.assert_allclose(y, np.prod(x, dtype="f8"), rtol=1e-7)

@@ -19,6 +19,8 @@ _RUNS = 4  # of one library, at sizes that grow and shrink
 # A quarter of the graphs get each of these among the elements of their first input.
 NOT_FINITE = [(math.nan,), (math.inf,), (-math.inf,), (math.inf, -math.inf, math.nan)]
 OUTLIERS = [(1e6,), (-1e4, 1e-9), (1e9, -1e3)]
+# By seed. Vectors of these fill more or less than a register, where the cast joins its users.
+OTHER_TYPES = {0: "float64", 6: "float64", 8: "bool", 14: "float64"}
 _MAX_ELEMENTS, _MAX_WEIGHTS, _MAX_MAGNITUDE = 120_000, 1_000_000, 30
 _REFUSALS = (ort.Fail, ort.InvalidArgument, ort.InvalidGraph, ort.RuntimeException)
 _REFUSALS += (ort.NotImplemented,)
@@ -47,11 +49,14 @@ class RandomGraph:
         # Whether ONNX Runtime's maximum of several values sees a NaN depends on where it stands.
         self.is_finite = self.among not in NOT_FINITE
         self.values = [self.first_input()]
+        first = self.values[0].name
+        if dtype := OTHER_TYPES.get(seed % 16):
+            self.tensors[first] = replace(self.tensors[first], dtype=np.dtype(dtype))
+            self.values = [replace(self.values[0], name=self.node("Cast", first, to=1))]
         length = self.random.randint(4, 12)
         for _ in range(6 * length):
             if len(self.values) <= length:
                 self.try_step()
-        first = self.values[0].name
         self.tensors[first] = replace(self.tensors[first], among=self.among)
 
     def case(self, outputs=None):

@@ -66,6 +66,14 @@ CLOSE = {
         for mode in ("bilinear", "bicubic")
         for smooths in (False, True)
     ],
+    "smoothing with aligned corners": lambda heads: [
+        F.interpolate(heads, size, mode="bilinear", antialias=True, align_corners=True)
+        for size in ((3, 3), (1, 11))
+    ],
+    "padding counted from the end": lambda heads: F.embedding_bag(
+        torch.tensor([[3, 0, 1], [2, 3, 3]]), heads[0, 0], padding_idx=-1
+    ),
+    "a window on no axis": lambda single: single[0].unfold(0, 1, 1),
     "a row that the mask and causality empty": lambda heads, mask: F.scaled_dot_product_attention(
         heads, heads, heads, mask, is_causal=True
     ),

@@ -296,7 +296,9 @@ def _taps(
     shape = build.shape((2 * radius, axis.output))
 
     def centre(i: Shape) -> Scalar:
-        return clamp(axis.coordinate(i[1]), -1, axis.size)
+        """Only a region of interest can lie any distance away."""
+        exact = axis.coordinate(i[1])
+        return clamp(exact, -1, axis.size) if axis.region else exact
 
     def place(i: Shape) -> Scalar:
         return apply("floor", centre(i)) + (i[0] + 1 - radius)

@@ -1,5 +1,6 @@
 """Pooling and resampling."""
 
+import math
 import re
 from typing import Any
 
@@ -184,14 +185,16 @@ def interpolate(call: Call, x: Tensor, sizes: Any, aligns_corners: bool, *scales
 
     def factor(size: Dim, count: Dim, scale: float | None) -> Scalar | None:
         """An axis that keeps its size is copied, except by the plain cubic filter."""
+        if aligns_corners and smooths:  # only the scale is the corners'; centres stay centres
+            return select(equal(count, 1), math.inf, cast(count - 1, F64) / (size - 1))
         if scale is None or aligns_corners:
             return None
-        may_copy = 1 < scale < 2 and (smooths or not is_cubic)
+        may_copy = (bool(sizes) or 1 < scale < 2) and (smooths or not is_cubic)
         return select(equal(size, count) & may_copy, 1, cast(scale, F64))
 
     outputs = dict(enumerate(zip(shape, map(factor, x.shape[2:], shape, given)), 2))
     filter = cubic(-0.5 if smooths else -0.75) if is_cubic else LINEAR
-    transform = "align_corners" if aligns_corners else "half_pixel"
+    transform = "align_corners" if aligns_corners and not smooths else "half_pixel"
     return resampled(build, x, outputs, transform, filter, smooths)
 
 

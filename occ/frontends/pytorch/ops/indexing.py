@@ -218,7 +218,7 @@ def embedding_bag(
     _is_sparse: bool,
     weights: Tensor | None,
     has_last_offset: bool,
-    padding: int | None = None,
+    padding: Any = None,
 ) -> tuple[Tensor]:
     """Modes 0, 1 and 2 are the sum, the mean and the maximum. An empty bag gives zeros."""
     build, rows, offsets = call.build, _take(call, table, 0, positions), call.tensor(offsets, I64)
@@ -235,6 +235,8 @@ def embedding_bag(
     ranks = accumulated(build, starts, 0)
     if weights:
         require_shape(build, weights, (count,), "the weights")
+    if padding is not None and padding < 0 and not call.name.startswith("_"):
+        padding += table.shape[0]  # the inner operations take -1 for none
     combiner = "max" if mode == 2 else "add"
 
     def gathered(start: Tensor, term: Callable[[Shape], Scalar], combiner: str) -> Tensor:

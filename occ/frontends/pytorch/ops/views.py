@@ -243,6 +243,8 @@ def diagonal_scatter(call: Call, x: Tensor, part: Tensor, offset: int, *dims: in
 
 @aten("unfold")
 def unfold(call: Call, x: Tensor, dim: int, size: Dim, step: int) -> Tensor:
+    if not x.rank:
+        return expand(call, x, [size])
     axis = axis_of(x, dim)
     spare = call.build.size(x.shape[axis] - size, "what a window leaves of its axis")
     if step < 1:

@@ -10,6 +10,7 @@ from frontends.pytorch.batches import Batch, assert_matches, randn
 from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 
+import occ
 from occ.runtime.tensors import as_array
 
 INPUTS = {
@@ -103,3 +104,12 @@ def test_each_element_has_its_digits(name):
 @pytest.mark.parametrize("name", CLOSE)
 def test_it_matches_pytorch(name):
     assert_matches(*results()[name])
+
+
+def test_a_symbolic_size_decides_at_run_time_whether_an_axis_is_copied():
+    def program(x):
+        return resized(x, 1.25, "bilinear"), resized(x, 2.3, "nearest"), torch.arange(x.shape[3])
+
+    model = occ.compile(program, (randn(1, 1, 4, 8),), shapes={"x": (1, 1, 4, "width")})
+    for width in (2, 3, 9):
+        assert_matches(model(x := randn(1, 1, 4, width)), program(x))

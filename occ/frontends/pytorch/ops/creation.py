@@ -63,6 +63,8 @@ def assert_true(call: Call, condition: Any, message: str) -> None:
 @aten("arange.start_step")
 def arange(call: Call, start: Any, end: Any, step: Any, *_: Any) -> Tensor:
     build = call.build
+    if call.dtype == I64:  # only this type has its length from whole numbers too
+        start, end, step = (build.dim(cast(x, I64)) for x in (start, end, step))
     build.check(~equal(cast(step, F64), 0), "the step is 0")
     if any(map(is_float, (start, end, step))) or not isinstance(step, int):
         span = (cast(end, F64) - cast(start, F64)) / cast(step, F64)

@@ -19,7 +19,7 @@ _NUDGE = 2.0**-30
 _NUDGES = 6
 _CENTRING = (aten.native_layer_norm.default, aten.native_group_norm.default)
 _UNINITIALISED = ("empty", "new_empty", "resize_")
-_UNORDERED_TIES = ("topk", "median", "nanmedian", "kthvalue", "mode")
+_UNORDERED_TIES = ("topk", "median", "nanmedian", "kthvalue", "mode", "sort")
 
 
 def fault(sample, results):
@@ -29,8 +29,8 @@ def fault(sample, results):
         return f"it gives {kinds}, not {wanted}"
     if sample.operator.name.startswith(_UNINITIALISED):
         return None
-    if sample.operator.name in _UNORDERED_TIES and len(found) == 2:
-        found[1], expected[1] = (_pointed_at(sample, each[1]) for each in (found, expected))
+    if _has_unordered_ties(sample):
+        found[-1], expected[-1] = (_pointed_at(sample, each[-1]) for each in (found, expected))
     for k, (got, eager) in enumerate(zip(found, expected)):
         is_right = got == eager if got.dtype.kind in "biu" else _are_close(sample, k, got, eager)
         if not is_right.all():
@@ -59,6 +59,13 @@ def _spans(x, result):
 
 def _kinds(arrays):
     return [f"{x.dtype}{list(x.shape)}" for x in arrays]
+
+
+def _has_unordered_ties(sample):
+    """Whether the last result is indices, which may order equal elements in any way."""
+    name = sample.operator.name
+    has_indices = name == "argsort" or (name in _UNORDERED_TIES and len(sample.expected) == 2)
+    return has_indices and "stable=True" not in sample.signature
 
 
 def _pointed_at(sample, indices):

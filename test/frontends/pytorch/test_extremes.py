@@ -51,6 +51,9 @@ EXACT = {
         torch.arange(2.1, -2.9, -1.0, dtype=torch.int8),
         torch.linspace(4.3, -3, 50, dtype=torch.int64),
     ),
+    "reflected ties": lambda heads: F.grid_sample(
+        heads, torch.arange(-32.0, 32).view(1, 8, 4, 2) / 8, "nearest", "reflection", False
+    ),
     "wide products": lambda bytes: torch._int_mm(bytes, bytes[:8]),
     "same size": lambda image: (resized(image, 1.25, "bilinear"), resized(image, 1.3, "nearest")),
     "pads that crop": lambda heads: [

@@ -198,6 +198,12 @@ def interpolate(call: Call, x: Tensor, sizes: Any, aligns_corners: bool, *scales
     return resampled(build, x, outputs, transform, filter, smooths)
 
 
+def _reflected(x: Scalar) -> Scalar:
+    """A coordinate, mirrored at -1 and 1 until it lies between them."""
+    folded = apply("rem", abs(x + 1), 4)
+    return select(abs(x) <= 1, x, apply("min", folded, 4 - folded) - 1)
+
+
 @aten("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
 def grid_sample(
     call: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool
@@ -206,6 +212,9 @@ def grid_sample(
         "mode": ("linear", "nearest", "cubic")[mode],
         "padding_mode": ("zeros", "border", "reflection")[padding],
     }
+    if attributes == {"mode": "nearest", "padding_mode": "reflection"}:
+        # ONNX rounds and then reflects, which settles a tie the other way.
+        grid, attributes["padding_mode"] = call.build.map(_reflected, grid), "border"
     return call.onnx("GridSample", x, grid, align_corners=int(aligns), **attributes)[0]
 
 

@@ -92,7 +92,7 @@ class _Tracer:
                 "and a compiled model keeps no state between runs",
                 "pass the state in and return it, or use torch.compile",
             )
-        if _uses_strides(run.program) and not all(map(_is_row_major, self.examples)):
+        if _depends_on_strides(run.program, self.examples):
             raise OccError(
                 f"{self.origin}: it uses as_strided, and a compiled model does not keep its "
                 "inputs' strides or offsets",
@@ -277,8 +277,14 @@ def _equate_namesakes(tensors: Sequence[Any], shapes: Sequence[Sequence[int | st
                 guard_bool(first.setdefault(name, size) == size)
 
 
-def _uses_strides(program: ExportedProgram) -> bool:
-    return any(str(node.target).startswith("aten.as_strided") for node in program.graph.nodes)
+def _depends_on_strides(program: ExportedProgram, examples: Sequence[Any]) -> bool:
+    """Whether an example that is not row-major leads to an `as_strided`."""
+    inputs = program.graph.find_nodes(op="placeholder")
+    unusual = {node for node, x in zip(inputs[::-1], examples[::-1]) if not _is_row_major(x)}
+    for node in program.graph.nodes:
+        if not unusual.isdisjoint(node.all_input_nodes):
+            unusual.add(node)
+    return any(str(node.target).startswith("aten.as_strided") for node in unusual)
 
 
 def _is_row_major(x: Any) -> bool:

@@ -170,3 +170,11 @@ def test_the_strides_of_an_example_are_not_guessed():
     for example in (X.T, X[1:]):
         with pytest.raises(occ.OccError, match="it uses as_strided"):
             load(lambda x: x.as_strided((2, 2), (1, 2), 0), example)
+
+
+def test_the_strides_of_an_example_that_is_not_restrided_do_not_matter():
+    def function(x, y):
+        return x.as_strided((2, 2), (1, 2), 0) + y.sum()
+
+    found = occ.compile(function, (X, X.T))(X, X.T)
+    torch.testing.assert_close(torch.from_numpy(found), function(X, X.T))

@@ -37,6 +37,8 @@ def test_inner_loops_spill_nothing_and_keep_the_fma_pipes_busy(tmp_path, name, c
     graph, weights = MODELS[name]
     assembly = compile_to(tmp_path / "m.s", model_of(graph, {"w": weights}), cpu).read_text()
     loops = [match[0] for match in LOOP.finditer(assembly) if "\tfmla" in match[0]]
+    # Winograd's guard weighs and compares each pixel once. Those loops are no register tiles.
+    loops = [loop for loop in loops if not re.search(r"\tfabs|\tfcm", loop)]
     peak = fmas_per_cycle("".join(f"\tfmla {fma.format(n)}\n" for n in range(24)), cpu)
     assert loops
     assert all(("\tfmla\tz" in loop) == (cpu == "neoverse-v1") for loop in loops), "SVE"

@@ -57,3 +57,13 @@ def test_transposed_convolutions_of_infinities():
             *cases("strides=[1]", (1, 2, 7), (2, 2, 3)),
         ],
     )
+
+
+def test_attention_over_infinite_scores_and_values():
+    x, v = np.zeros((16, 20), np.float32), np.ones((20, 16), np.float32)
+    x[0, 3], x[1, 3], x[2], v[3, 5] = np.inf, -np.inf, -np.inf, np.inf
+    expected = np.ones((16, 16), np.float32)
+    expected[:, 5] = np.inf
+    expected[[0, 2]] = expected[1, 5] = np.nan
+    y = outputs("p = Softmax(x) y = MatMul(p, v)", {"x": x, "v": v})["y"]
+    np.testing.assert_allclose(y, expected, rtol=1e-6)

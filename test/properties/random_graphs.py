@@ -48,6 +48,8 @@ class RandomGraph:
         self.among = self.pick({1: NOT_FINITE, 2: OUTLIERS}.get(seed // 2 % 4, [()]))
         # Whether ONNX Runtime's maximum of several values sees a NaN depends on where it stands.
         self.is_finite = self.among not in NOT_FINITE
+        # What its exponentials make of an infinity, 0 or nearly so, depends on the processor.
+        self.has_infinity = any(map(math.isinf, self.among))
         self.values = [self.first_input()]
         first = self.values[0].name
         if dtype := OTHER_TYPES.get(seed % 16):
@@ -136,7 +138,8 @@ class RandomGraph:
                 return Value(self.tensor(given(*self.operand(shape).shape)), tuple(shape))
 
     def activation(self, x):
-        return self.node(self.pick(["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Gelu"]), x)
+        op = self.pick(["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Gelu"])
+        return None if op == "Gelu" and self.has_infinity else self.node(op, x)
 
     def arithmetic(self, x):
         shape = [self.pick([d, d, 1]) for d in x.shape[self.pick([0, 0, self.axis(x)]) :]]
@@ -207,7 +210,8 @@ class RandomGraph:
         return self.node(op, x, axes, keepdims=self.pick([0, 1, 1])) if _is_filled(x) else None
 
     def softmax(self, x):
-        return self.node("Softmax", x, axis=self.pick([-1, self.axis(x)]))
+        axis = self.pick([-1, self.axis(x)])
+        return None if self.has_infinity else self.node("Softmax", x, axis=axis)
 
     def norm(self, x):
         axis = self.pick([x.rank - 1, self.axis(x)])
@@ -241,7 +245,7 @@ class RandomGraph:
         return self.node("Mul", self.node("MatMul", x, other), _scale(x.shape[-1]))
 
     def attention(self, x):
-        if x.rank < 2 or not _is_filled(x):
+        if x.rank < 2 or not _is_filled(x) or self.has_infinity:
             return None
         alike = [other for other in self.values if other.shape == x.shape]
         order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]

@@ -298,7 +298,10 @@ class RandomGraph:
         if x.rank != 4 or not _is_filled(x):
             return None
         scales = np.float32([1, 1, 2, self.pick([1, 2, 4])])
-        return self.node("Resize", x, '""', scales, mode=self.pick(["nearest", "linear"]))
+        mode = self.pick(["nearest", "linear"])
+        if mode == "linear" and scales[3] == 1 and not self.is_finite:
+            scales[3] = 2  # on an axis that keeps its size, ONNX Runtime adds 0 times a neighbour
+        return self.node("Resize", x, '""', scales, mode=mode)
 
     def pool(self, x):
         if 3 <= x.rank <= 5 and _is_filled(x) and (window := self.window(x, [1])):

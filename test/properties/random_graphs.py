@@ -299,9 +299,8 @@ class RandomGraph:
             return None
         scales = np.float32([1, 1, 2, self.pick([1, 2, 4])])
         mode = self.pick(["nearest", "linear"])
-        if mode == "linear" and scales[3] == 1 and not self.is_finite:
-            scales[3] = 2  # on an axis that keeps its size, ONNX Runtime adds 0 times a neighbour
-        return self.node("Resize", x, '""', scales, mode=mode)
+        # ONNX Runtime adds 0 times a neighbour at the edges, and on an axis that keeps its size.
+        return self.node("Resize", x, '""', scales, mode=mode if self.is_finite else "nearest")
 
     def pool(self, x):
         if 3 <= x.rank <= 5 and _is_filled(x) and (window := self.window(x, [1])):

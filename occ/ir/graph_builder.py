@@ -77,8 +77,8 @@ class GraphBuilder:
     ) -> Tensor:
         """Each element is `body(axes, reduction_axes)` combined over `extents`."""
         payload = body(loop_vars(shape), loop_vars(extents, len(shape)))
-        is_long = index.bounds(index.product(extents))[1] > _MAX_NARROW_FACTORS
-        if combiner == "mul" and payload.dtype == F32 and is_long:
+        is_narrow_product = combiner == "mul" and payload.dtype == F32
+        if is_narrow_product and index.bounds(index.product(extents))[1] > _MAX_NARROW_FACTORS:
             wide = self.reduce(shape, extents, combiner, lambda *_: scalar.cast(payload, F64))
             return self.compute(shape, lambda i: scalar.cast(wide[i], F32))
         result = Tensor(payload.dtype, tuple(shape))

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from occ.errors import OccError, UsageError
 
 if TYPE_CHECKING:
+    from occ.backend.jit import JITExecutor, JITModel
     from occ.driver.compiler import CPUCompiler
     from occ.frontends.jax import JAXFrontend
     from occ.frontends.onnx import ONNXFrontend
     from occ.frontends.pytorch import PyTorchFrontend
-    from occ.runtime import CPURuntimeExecutor, JITExecutor
-    from occ.runtime.jit import JITModel
+    from occ.runtime.library import CPURuntimeExecutor
     from occ.targets import TargetArch
 
 __version__ = "0.1.0"
@@ -38,8 +38,8 @@ __all__ = [
 
 _HOMES = {
     "CPUCompiler": "occ.driver.compiler",
-    "CPURuntimeExecutor": "occ.runtime",
-    "JITExecutor": "occ.runtime",
+    "CPURuntimeExecutor": "occ.runtime.library",
+    "JITExecutor": "occ.backend.jit",
     "ONNXFrontend": "occ.frontends.onnx",
     "JAXFrontend": "occ.frontends.jax",
     "PyTorchFrontend": "occ.frontends.pytorch",
@@ -70,7 +70,7 @@ def compile(
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> CPURuntimeExecutor:
     """Loads a shared library that `occ compile` wrote. By default it runs on every core."""
-    from occ.runtime import CPURuntimeExecutor
+    from occ.runtime.library import CPURuntimeExecutor
 
     return CPURuntimeExecutor(path, threads=threads)
 

@@ -30,11 +30,11 @@ def command(tmp_path, monkeypatch, capfd):
 @pytest.fixture
 def pipeline_with(tmp_path, monkeypatch):
     """Writes the plain pipeline with a function as one more pass, `extra`, opening a stage."""
-    from occ.driver import steps
-    from occ.driver.pipeline import load_pipeline
+    from occ.driver.pipelines import steps
+    from occ.driver.pipelines.pipeline import load_pipeline
 
     def write(function, stage, options=""):
-        names = steps.our_passes() | {"extra"}
+        names = steps.our_passes() | {"extra": "occ.passes.extra"}
         monkeypatch.setattr(steps, "our_passes", lambda: names)
         monkeypatch.setitem(sys.modules, "occ.passes.extra", types.SimpleNamespace(run=function))
         steps._option_types.cache_clear()

@@ -8,10 +8,10 @@ from tokenize import TokenError
 
 import numpy as np
 
+from occ.abi.element_types import numpy_dtype
+from occ.abi.signature import Signature
 from occ.driver.staging import check_destination, replacing
 from occ.errors import OccError, UsageError
-from occ.runtime.element_types import numpy_dtype
-from occ.signature import Signature
 
 Arrays = dict[str, np.ndarray]
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import onnx
 
+from occ.abi.element_types import ELEMENT_TYPES
+from occ.abi.signature import TensorSpec
 from occ.driver.source import ONNX_SUFFIXES, Choices, check_model_file, load_source
 from occ.frontends.onnx.element_types import type_name
 from occ.frontends.onnx.importer import blame
@@ -14,8 +16,6 @@ from occ.frontends.onnx.interface import declared_shape, input_infos
 from occ.frontends.onnx.model_file import read_model
 from occ.frontends.onnx.structure import all_nodes, opsets_of
 from occ.frontends.onnx.support import operator_name, unsupported_operators
-from occ.runtime.element_types import ELEMENT_TYPES
-from occ.signature import TensorSpec
 
 
 def describe_model(path: Path) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from occ.analysis.roofline import Roofline, measure_roofline
-from occ.codegen.counters import ARITHMETIC, COUNTERS
-from occ.driver import emit
+from occ.codegen.cpu.counters import ARITHMETIC, COUNTERS
 from occ.driver.air import is_gpu_program
+from occ.driver.build import emit
 from occ.driver.isolation import run_isolated
-from occ.driver.pipeline import Pipeline
+from occ.driver.pipelines.pipeline import Pipeline
 from occ.driver.progress import Listener, reported
 from occ.driver.source import Choices, load_source
 from occ.driver.stages import run_stages

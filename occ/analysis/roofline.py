@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from occ.codegen.dot import Dot, best_dot
+from occ.backend.jit import JITExecutor
+from occ.codegen.cpu.dot import Dot, best_dot
 from occ.ir.semantics import F32, I32
-from occ.runtime.jit import JITExecutor
 from occ.targets import TargetArch
 
 _TRIAL_SECONDS = 0.01

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from occ.abi.element_types import numpy_dtype
+from occ.abi.signature import Signature
 from occ.errors import UsageError
-from occ.runtime.element_types import numpy_dtype
-from occ.signature import Signature
 
 _MAX_ELEMENTS = 1 << 31
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from occ.abi.signature import MemoryPlan, Signature
 from occ.errors import UsageError
 from occ.ir.weights import Weight
-from occ.signature import MemoryPlan, Signature
 from occ.targets import TargetArch
 
 

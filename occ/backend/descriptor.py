@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from occ.abi import binary
+from occ.abi.element_types import element_type
+from occ.abi.metadata import Metadata, describe_shape
+from occ.abi.signature import TensorSpec
 from occ.backend.artifact import Artifact
 from occ.backend.kernels import main_symbol
 from occ.backend.llvm_text import quoted
 from occ.ir.messages import shown
-from occ.runtime import binary
-from occ.runtime.element_types import element_type
-from occ.runtime.metadata import Metadata, describe_shape
-from occ.signature import TensorSpec
 from occ.targets import TargetArch, tables
 
 API = ("create", "run", "error", "destroy", "signature")

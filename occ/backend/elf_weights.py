@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from occ.abi import binary
 from occ.ir.weights import ALIGNMENT
-from occ.runtime import binary
 
 # x86-64 linkers keep `.lrodata` out of the 2 GB that ordinary code and data have to fit in.
 SECTION = ".lrodata.occ_weights"

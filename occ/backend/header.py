@@ -3,10 +3,10 @@
 import re
 import unicodedata
 
+from occ.abi.element_types import ELEMENT_TYPES, element_type
+from occ.abi.metadata import ABI_VERSION, describe_shape
+from occ.abi.signature import TensorSpec
 from occ.backend.artifact import Artifact
-from occ.runtime.element_types import ELEMENT_TYPES, element_type
-from occ.runtime.metadata import ABI_VERSION, describe_shape
-from occ.signature import TensorSpec
 
 # With `_create`, `_destroy` or `_context` after them, these name something of the system's or ours.
 _TAKEN_PREFIXES = {"epoll", "memfd", "mtx", "cnd", "occ", "pthread", "sem", "thrd", "timer", "tss"}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from occ.runtime import binary
+from occ.abi import binary
 
 SECTION = "__OCC,__weights"
 MAX_BYTES = (1 << 32) - (256 << 20)  # file offsets have 32 bits, and the code needs room

@@ -90,8 +90,8 @@ def compile_command(
     """
     start = time.perf_counter()
     from occ.cli.progress import showing_progress
-    from occ.driver.build import Request, build
-    from occ.driver.pipeline import load_pipeline
+    from occ.driver.build.build import Request, build
+    from occ.driver.pipelines.pipeline import load_pipeline
     from occ.driver.source import Choices
     from occ.targets import TargetArch
 

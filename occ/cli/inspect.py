@@ -19,7 +19,7 @@ def inspect_command(path: Path, as_json: bool) -> None:
     is only read, so it may be for any target.
     """
     if is_compiled(path):
-        from occ.runtime.metadata import read_signature
+        from occ.abi.metadata import read_signature
 
         facts = {"kind": "compiled model", **read_signature(path)}
     else:

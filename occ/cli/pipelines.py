@@ -13,8 +13,8 @@ def pipelines_command(name: str | None, as_json: bool) -> None:
 
     `occ pipelines default > mine.toml` starts a pipeline of your own.
     """
-    from occ.driver.pipeline import builtin_pipelines, load_pipeline
-    from occ.driver.steps import check_steps
+    from occ.driver.pipelines.pipeline import builtin_pipelines, load_pipeline
+    from occ.driver.pipelines.steps import check_steps
 
     pipelines = [load_pipeline(each) for each in ([name] if name else builtin_pipelines())]
     if name:

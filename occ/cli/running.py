@@ -15,9 +15,9 @@ from occ.driver.signals import stopping_at_once
 from occ.errors import OccError, UsageError
 
 if TYPE_CHECKING:
+    from occ.abi.signature import Signature
     from occ.analysis.arrays import Arrays
     from occ.runtime.model import Model
-    from occ.signature import Signature
 
 _OPTIONS = (
     click.argument("source", metavar="MODEL", type=options.PATH),
@@ -74,8 +74,8 @@ class Subject:
             return model, self.inputs(model.signature, sizes)
 
         from occ.cli.progress import showing_progress
-        from occ.driver.build import Request, build
-        from occ.driver.pipeline import load_pipeline
+        from occ.driver.build.build import Request, build
+        from occ.driver.pipelines.pipeline import load_pipeline
         from occ.driver.source import Choices
         from occ.driver.staging import temporary_folder
         from occ.targets import TargetArch
@@ -121,8 +121,8 @@ class Subject:
             library = self.source.resolve()
             read = [self.source, library.with_name(f"{library.name}.weights")]
         else:
-            from occ.driver.files_read import files_read
-            from occ.driver.pipeline import load_pipeline
+            from occ.driver.build.files_read import files_read
+            from occ.driver.pipelines.pipeline import load_pipeline
 
             read = files_read(self.source, load_pipeline(self.pipeline) if self.pipeline else None)
         check_not_read(path, [*read, *input_paths(self.input_files, signature)])

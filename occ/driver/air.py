@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from occ.driver.pipeline import Pipeline, Position, load_pipeline
+from occ.driver.pipelines.pipeline import Pipeline, Position, load_pipeline
 from occ.errors import UsageError
 from occ.frontends.air.tokens import has_gpu_operations
 from occ.ir.program import Program
 from occ.targets import TargetArch
 
 if TYPE_CHECKING:
-    from occ.driver.dump import Dump
+    from occ.driver.dumps.dump import Dump
     from occ.driver.source import Choices
 
 MARK = "occ.gpu_program"  # on the module; holds the stem that its dumps are named after

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occ.driver.build import Report, Request, build
-from occ.driver.dump import print_module
-from occ.driver.emit import jit
+from occ.driver.build.build import Report, Request, build
+from occ.driver.build.emit import jit
+from occ.driver.dumps.dump import print_module
 from occ.driver.frameworks import framework_of
 from occ.driver.isolation import run_isolated
-from occ.driver.pipeline import load_pipeline
+from occ.driver.pipelines.pipeline import load_pipeline
+from occ.driver.pipelines.steps import check_steps, parse_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
 from occ.driver.source import Choices, Text, load_source, needs_framework
 from occ.driver.stages import run_stages
-from occ.driver.steps import check_steps, parse_steps, run_steps
 from occ.errors import UsageError
 from occ.frontends.imported import ImportedProgram
 from occ.targets import TargetArch
 
 if TYPE_CHECKING:
-    from occ.runtime.jit import JITModel
+    from occ.backend.jit import JITModel
 
 PathLike = str | os.PathLike[str]
 

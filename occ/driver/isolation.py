@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from occ.driver import signals
+from occ.driver.pipelines.steps import PassFailure
 from occ.driver.progress import Began, Listener
 from occ.driver.staging import temporary_folder
-from occ.driver.steps import PassFailure
 from occ.errors import OccError, UsageError
 
 Result = TypeVar("Result")

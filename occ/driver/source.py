@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from occ.driver import air
-from occ.driver.dump import read_dump
-from occ.driver.dump_text import is_dump
+from occ.driver.dumps.dump import read_dump
+from occ.driver.dumps.text import is_dump
+from occ.driver.dumps.weights_file import WeightsFile
 from occ.driver.frameworks import framework_of
-from occ.driver.pipeline import Pipeline, Position, load_pipeline
-from occ.driver.weights_file import WeightsFile
+from occ.driver.pipelines.pipeline import Pipeline, Position, load_pipeline
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
 from occ.targets import TargetArch

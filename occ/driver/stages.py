@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from occ.driver.dump_folder import DumpWriter
-from occ.driver.pipeline import Position
+from occ.driver.dumps.folder import DumpWriter
+from occ.driver.pipelines.pipeline import Position
+from occ.driver.pipelines.steps import Step, check_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
 from occ.driver.source import Loaded
-from occ.driver.steps import Step, check_steps, run_steps
 from occ.errors import UsageError
 
 

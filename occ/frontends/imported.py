@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
+from occ.abi.trees import Trees
 from occ.errors import OccError
 from occ.ir.program import Program
-from occ.signature_trees import Trees
 
 
 @dataclass

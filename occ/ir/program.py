@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from occ.abi.signature import MemoryPlan, Signature
 from occ.ir import mlir
 from occ.ir.graph import Graph
 from occ.ir.weights import Weight
-from occ.signature import MemoryPlan, Signature
 from occ.targets import TargetArch
 
 

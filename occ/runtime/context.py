@@ -8,9 +8,9 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_void
 
 import numpy as np
 
+from occ.abi.element_types import numpy_dtype
+from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.runtime.element_types import numpy_dtype
-from occ.signature import Signature, TensorSpec
 
 Shape = tuple[int, ...]
 

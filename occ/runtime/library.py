@@ -5,9 +5,9 @@ import itertools
 import os
 from pathlib import Path
 
+from occ.abi.metadata import Metadata, read_signature
 from occ.errors import OccError
 from occ.runtime.context import Api
-from occ.runtime.metadata import Metadata, read_signature
 from occ.runtime.model import Model
 from occ.targets.host import host_arch, host_os
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from occ.abi.element_types import numpy_dtype
+from occ.abi.metadata import Metadata
+from occ.abi.trees import Trees
 from occ.errors import OccError, UsageError
 from occ.runtime.context import Api, Context
-from occ.runtime.element_types import numpy_dtype
-from occ.runtime.metadata import Metadata
 from occ.runtime.tensors import as_array, is_tensor
-from occ.signature_trees import Trees
 
 MAX_THREADS = 1024
 

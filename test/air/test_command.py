@@ -9,7 +9,7 @@ import pytest
 import occ
 from occ.backend.toolchain import Toolchain
 from occ.frontends.air import frontend
-from occ.passes import air_to_gpu
+from occ.passes.gpu import air_to_gpu
 
 COPY = """\
 !y = memref<8x4xf32> func.func @copy(%x: memref<4x8xf32>, %y: !y) {

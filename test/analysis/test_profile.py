@@ -11,8 +11,8 @@ from codegen.cases import Case, given, weight
 
 from occ.analysis import profile
 from occ.analysis.roofline import Bandwidth, Roofline
-from occ.codegen.counters import COUNTERS
-from occ.codegen.dot import best_dot
+from occ.codegen.cpu.counters import COUNTERS
+from occ.codegen.cpu.dot import best_dot
 from occ.ir.semantics import I32
 from occ.targets import TargetArch
 

@@ -4,7 +4,7 @@ import math
 
 from occ.analysis import roofline
 from occ.analysis.roofline import Bandwidth, Roofline
-from occ.codegen.counters import ARITHMETIC
+from occ.codegen.cpu.counters import ARITHMETIC
 from occ.targets import TargetArch
 
 

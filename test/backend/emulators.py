@@ -12,8 +12,9 @@ import unicorn
 from backend.handmade import run
 from tools import OVERSUBSCRIBED, tool
 
-from occ.runtime import binary, read_signature
-from occ.runtime.element_types import numpy_dtype
+from occ.abi import binary
+from occ.abi.element_types import numpy_dtype
+from occ.abi.metadata import read_signature
 
 ARM_LIBC = "/usr/aarch64-linux-gnu"
 # Where qemu models the very CPU, an instruction that it lacks faults.

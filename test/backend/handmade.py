@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from tools import tool
 
+from occ.abi.signature import MemoryPlan, Signature, TensorSpec
 from occ.backend import Artifact, c_header, write_output
 from occ.ir.weights import Weight
-from occ.signature import MemoryPlan, Signature, TensorSpec
 from occ.targets import TargetArch
 
 WIDTH = 16

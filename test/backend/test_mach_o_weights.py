@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from backend.handmade import artifact, build
 
+from occ.abi import binary
 from occ.backend import mach_o_weights, output
 from occ.errors import OccError
 from occ.ir.weights import Weight
-from occ.runtime import binary
 
 LC_UUID, LC_CODE_SIGNATURE = 0x1B, 0x1D
 

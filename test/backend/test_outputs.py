@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from backend.handmade import IR, SCALE, artifact, build, check, run
 
+from occ.abi.metadata import read_signature
+from occ.abi.signature import TensorSpec
 from occ.backend import c_header, c_identifier, kernels, toolchain, write_output
 from occ.errors import OccError, UsageError
 from occ.ir.weights import Weight
-from occ.runtime import CPURuntimeExecutor, read_signature
-from occ.signature import TensorSpec
+from occ.runtime.library import CPURuntimeExecutor
 from occ.targets.host import host_arch
 
 

@@ -9,7 +9,7 @@ import pytest
 from driver.layer_model import OCC, assert_right, contents, layer, save_layer
 
 import occ
-from occ.runtime import read_signature
+from occ.abi.metadata import read_signature
 from occ.targets import TargetArch
 
 

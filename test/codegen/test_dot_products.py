@@ -12,8 +12,8 @@ from codegen.cases import Case, check, given, weight
 from codegen.machines import HOST, machine_for
 
 import occ
-from occ.codegen import dot
-from occ.driver import emit
+from occ.codegen.cpu import dot
+from occ.driver.build import emit
 
 TYPES = "uint8", "int8"
 INTEGER = {

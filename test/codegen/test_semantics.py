@@ -5,8 +5,8 @@ import pytest
 from codegen.machines import HOST
 from ir.sample_graphs import make
 
-from occ.driver.emit import jit
-from occ.driver.pipeline import load_pipeline
+from occ.driver.build.emit import jit
+from occ.driver.pipelines.pipeline import load_pipeline
 from occ.driver.source import Loaded
 from occ.driver.stages import run_stages
 from occ.ir.arith import SPELLINGS, column

@@ -6,7 +6,7 @@ from codegen.cases import Case, check, given, weight
 from codegen.machines import HOST, on_each_machine
 from numpy.lib.stride_tricks import sliding_window_view
 
-from occ.passes import winograd
+from occ.passes.cpu import winograd
 
 SAME = "pads=[1,1,1,1]"
 CHANNELS, SIDE = 32, 22

@@ -7,7 +7,7 @@ import pytest
 from driver.layer_model import X, assert_right, contents, layer, save_layer
 
 import occ
-from occ.driver.weights_file import read_weights, write_weights
+from occ.driver.dumps.weights_file import read_weights, write_weights
 from occ.ir import mlir
 from occ.ir.weights import Weight
 

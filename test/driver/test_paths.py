@@ -10,7 +10,7 @@ from driver.layer_model import ENVIRONMENT, OCC, assert_right, save_layer
 from tools import FULL_SUITE, tool
 
 import occ
-from occ.driver.depfile import make_rule
+from occ.driver.build.depfile import make_rule
 
 AWKWARD = "%d é'\"$x#:\\@{}[*];=,\n"
 NAMES = [f"-{AWKWARD}", f"@{AWKWARD}"]

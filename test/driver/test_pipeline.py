@@ -5,8 +5,8 @@ import pytest
 from driver.layer_model import assert_right, layer
 
 import occ
-from occ.driver.pipeline import builtin_pipelines, load_pipeline, parse_pipeline
-from occ.driver.steps import check_steps, parse_steps
+from occ.driver.pipelines.pipeline import builtin_pipelines, load_pipeline, parse_pipeline
+from occ.driver.pipelines.steps import check_steps, parse_steps
 
 STAGE = "version = 1\n[[stage]]\nname = 'a'\n"
 

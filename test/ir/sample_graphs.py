@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.ir import index
 from occ.ir.graph import Foreign, Kernel
 from occ.ir.graph_builder import GraphBuilder
 from occ.ir.linalg.types import ONNX_NUMBERS
 from occ.ir.scalar import Tensor, apply, bitcast, cast, equal, less, select, when, within
 from occ.ir.semantics import BOOL, F32, F64, I8, I32, I64, INEXACT, U8, U32
-from occ.signature import Signature, TensorSpec
 
 SAMPLES = {}
 

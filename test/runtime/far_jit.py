@@ -18,9 +18,9 @@ import unicorn
 from backend.emulators import EmulatedProcess, run_model
 
 import occ
+from occ.backend import jit
 from occ.backend.modules import JIT_NAME
 from occ.backend.toolchain import Toolchain
-from occ.runtime import jit
 from occ.targets import TargetArch
 
 PAGE = 4096

@@ -9,8 +9,8 @@ import pytest
 from backend.handmade import run
 from frontends.onnx.harness import floats, text_model
 
+from occ.backend.jit import JITExecutor
 from occ.errors import OccError
-from occ.runtime import JITExecutor
 
 AXPY = """
 declare float @sinf(float)

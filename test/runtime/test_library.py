@@ -4,8 +4,9 @@ import sys
 import pytest
 from backend.handmade import SCALE, build, check
 
+from occ.abi.metadata import read_signature
 from occ.errors import OccError
-from occ.runtime import CPURuntimeExecutor, read_signature
+from occ.runtime.library import CPURuntimeExecutor
 
 
 def test_loading_a_path_again_runs_the_new_code(tmp_path):

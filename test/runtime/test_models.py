@@ -15,11 +15,13 @@ from frontends.onnx.harness import text_model
 from tools import context_on
 
 import occ
+from occ.abi.element_types import ELEMENT_TYPES, numpy_dtype
+from occ.abi.signature import MemoryPlan, Signature, TensorSpec
 from occ.backend import Artifact, jit_ir
+from occ.backend.jit import JITExecutor
 from occ.errors import OccError
-from occ.runtime import CPURuntimeExecutor, JITExecutor, Model
-from occ.runtime.element_types import ELEMENT_TYPES, numpy_dtype
-from occ.signature import MemoryPlan, Signature, TensorSpec
+from occ.runtime.library import CPURuntimeExecutor
+from occ.runtime.model import Model
 from occ.targets import TargetArch
 
 
@@ -201,7 +203,7 @@ define void @occ_main(ptr %c) {{{copies}
 
 def test_loading_imports_no_compiler(library):
     script = (
-        "import sys; from occ.runtime import CPURuntimeExecutor; CPURuntimeExecutor(sys.argv[1]);"
+        "import sys; from occ import CPURuntimeExecutor; CPURuntimeExecutor(sys.argv[1]);"
         "print({'llvmlite', 'torch_mlir', 'onnx', 'ml_dtypes'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, library], text=True) == "set()\n"

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from occ.abi.signature import Signature
+from occ.codegen.gpu import air, memory
+from occ.codegen.gpu.building import move_operations, refusal, resolve
+from occ.codegen.gpu.entry import Entry
 from occ.errors import OccError
 from occ.frontends.air.parser import Respelt, as_written, respell
 from occ.frontends.mlir import interface, parsing
-from occ.gpu import air, memory
-from occ.gpu.building import move_operations, refusal, resolve
-from occ.gpu.entry import Entry
 from occ.ir import mlir
 from occ.ir.linalg.symbols import referenced_symbols
 from occ.ir.mlir import Module, Operation, PassManager, ir
 from occ.ir.program import Program
-from occ.signature import Signature
 from occ.targets import TargetArch
 
 _DIALECTS = {"air", "amdgpu", "gpu", "llvm", "nvgpu", "nvvm", "rocdl"}
@@ -105,7 +105,7 @@ def _parse(text: str, path: Path) -> Module:
 
 
 def _unwrap(op: Operation) -> None:
-    """Leaves the form that `occ.gpu.air` describes."""
+    """Leaves the form that `occ.codegen.gpu.air` describes."""
     function = op.regions[0].blocks[0].operations[0].operation
     if len(function.regions[0].blocks) > 1:
         raise refusal(op, f"the body of an {op.name} must be one block", "use scf for control flow")

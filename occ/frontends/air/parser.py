@@ -18,9 +18,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+from occ.codegen.gpu.air import DMA, HIERARCHY
 from occ.frontends.air.tokens import Cursor, Token
 from occ.frontends.mlir.parsing import MAX_NESTING
-from occ.gpu.air import DMA, HIERARCHY
 
 Item = TypeVar("Item")
 Piece = str | Token

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from occ.abi.signature import Signature
+from occ.abi.trees import Trees
 from occ.frontends.imported import ImportedProgram, require
 from occ.frontends.mlir import interface, parsing
-from occ.signature import Signature
-from occ.signature_trees import Trees
 from occ.targets import TargetArch
 
 

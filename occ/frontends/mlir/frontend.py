@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
 from occ.frontends.imported import ImportedProgram
 from occ.frontends.mlir import buffers, dialects, interface, parsing
@@ -14,7 +15,6 @@ from occ.ir.linalg.entry import read_function
 from occ.ir.mlir import Module, Operation, ir
 from occ.ir.program import Program
 from occ.ir.scalar import as_index, is_op
-from occ.signature import Signature, TensorSpec
 from occ.targets import TargetArch
 
 MAX_ELEMENTS = 2**40  # in one tensor, counting the dimensions known at compile time

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from occ.abi.signature import TensorSpec
 from occ.errors import OccError, UsageError
 from occ.ir import mlir
 from occ.ir.linalg import marks
@@ -11,7 +12,6 @@ from occ.ir.linalg.locations import line_and_column
 from occ.ir.linalg.types import element_of, onnx_number
 from occ.ir.mlir import Operation, Type, ir
 from occ.ir.scalar import Tensor
-from occ.signature import TensorSpec
 
 _NAME_ATTRIBUTES = (marks.NAME, "onnx.name", "ml_program.identifier", "iree.abi.name")
 

@@ -14,13 +14,13 @@ from itertools import accumulate
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.values import AnyValue, Container, Value
 from occ.ir.graph import Graph
 from occ.ir.index import Dim, Shape, flatten
 from occ.ir.scalar import Scalar, Tensor, less, when
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 Pattern = tuple[Dim | None, ...]  # a shape, with None for each dimension that varies
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.containers import Maybe, extended, tensor_of, written
 from occ.frontends.onnx.forms import (
     Form,
@@ -20,6 +19,7 @@ from occ.ir.graph_builder import FailedCheck
 from occ.ir.index import Atom, Dim, Shape, Symbol, flatten, product
 from occ.ir.scalar import Const, Scalar, Tensor, equal, less
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 Values = Sequence[AnyValue]
 

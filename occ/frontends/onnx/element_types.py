@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from occ.errors import OccError
-from occ.frontends.onnx.encodings import (
+from occ.ir.encodings import (
     BFloat16,
     Encoding,
     PowerOfTwo,

@@ -14,7 +14,6 @@ from functools import reduce
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.containers import (
     Listed,
     Maybe,
@@ -28,6 +27,7 @@ from occ.frontends.onnx.values import AnyValue, Value
 from occ.ir.index import Atom, leaves
 from occ.ir.scalar import Tensor, const
 from occ.ir.semantics import BOOL, I64
+from occ.ops.builder import Builder
 
 Part = tuple[np.dtype, Pattern]
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import onnx
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
 from occ.frontends.imported import ImportedProgram
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.importer import Importer, blame
 from occ.frontends.onnx.interface import input_specs
@@ -19,7 +19,7 @@ from occ.frontends.onnx.tensor_reader import check_shape
 from occ.frontends.onnx.values import AnyValue, Value
 from occ.ir.index import symbol
 from occ.ir.program import Program
-from occ.signature import Signature, TensorSpec
+from occ.ops.builder import Builder
 from occ.targets import TargetArch
 
 

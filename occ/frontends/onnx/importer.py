@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import onnx
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.functions import has_body, schema_body, specialised
 from occ.frontends.onnx.limits import MAX_NESTING
@@ -23,6 +22,7 @@ from occ.frontends.onnx.support import function_key, local_functions, operator_n
 from occ.frontends.onnx.tensor_reader import TensorReader, check_shape
 from occ.frontends.onnx.values import AnyValue, Value
 from occ.ir.scalar import Tensor
+from occ.ops.builder import Builder
 
 Inputs = Sequence[AnyValue | None]
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import onnx
 
+from occ.abi.signature import TensorSpec
 from occ.errors import OccError, UsageError
-from occ.signature import TensorSpec
 
 
 def input_infos(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
 from occ.frontends.imported import ImportedProgram
 from occ.frontends.mlir.interface import fix_sizes
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.frontend import add_input
 from occ.frontends.onnx.importer import blame
@@ -19,7 +19,7 @@ from occ.frontends.pytorch.reader import Reader
 from occ.ir.linalg import marks
 from occ.ir.mlir import Block, Module, Operation, ir
 from occ.ir.torch_dialect import TensorType
-from occ.signature import Signature, TensorSpec
+from occ.ops.builder import Builder
 from occ.targets import TargetArch
 
 _SHOWN_ELEMENTS = 16

@@ -8,6 +8,7 @@ import torch
 from torch.export import ExportedProgram, ModuleCallSignature
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
+from occ.abi.trees import Trees
 from occ.errors import OccError
 from occ.frontends.imported import ImportedProgram
 from occ.frontends.onnx.importer import blame
@@ -18,7 +19,6 @@ from occ.frontends.pytorch.guards import guards_of
 from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest
 from occ.frontends.pytorch.small_sizes import any_sizes
 from occ.frontends.pytorch.writer import Function, write_function
-from occ.signature_trees import Trees
 from occ.targets import TargetArch
 
 

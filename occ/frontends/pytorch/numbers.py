@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from occ.frontends.onnx.builder import Builder
 from occ.ir.functions import floor_divide, remainder
 from occ.ir.index import Expr, is_nonnegative
 from occ.ir.scalar import Const, Scalar, apply, as_index, as_scalar, cast, equal
 from occ.ir.semantics import BOOL, F64, I64
+from occ.ops.builder import Builder
 
 NUMBER_TYPES = {"!torch.int": I64, "!torch.float": F64, "!torch.bool": BOOL}
 

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.encodings import is_nan
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import LOWERINGS
 from occ.frontends.stablehlo.values import Complex, Value, flattened, is_complex, parts
 from occ.ir import mlir
+from occ.ir.encodings import is_nan
 from occ.ir.index import Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, const, equal, select
 

@@ -4,8 +4,8 @@ import importlib
 import pkgutil
 from collections.abc import Sequence
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.limits import MAX_NODES
 from occ.frontends.stablehlo import ops
 from occ.frontends.stablehlo.importer import CALLEES, MAX_DEPTH, Importer
@@ -18,7 +18,7 @@ from occ.ir.mlir import Module, Operation, PassManager, Type, ir
 from occ.ir.scalar import bitcast, cast
 from occ.ir.semantics import F32, U32, U64
 from occ.ir.weights import Weight
-from occ.signature import Signature, TensorSpec
+from occ.ops.builder import Builder
 
 _MAX_LISTED = 10
 _UPSTREAM = ("affine", "arith", "linalg", "math", "memref", "scf", "tensor", "vector")

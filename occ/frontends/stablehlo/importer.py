@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.stablehlo.complex_numbers import lower_complex
 from occ.frontends.stablehlo.names import name_of, place_of, shown_name, source_name
 from occ.frontends.stablehlo.op import Op, convert, widened
@@ -18,6 +17,7 @@ from occ.ir.index import Shape
 from occ.ir.linalg.constants import Constants
 from occ.ir.mlir import Block, Module, Operation, Type, ir
 from occ.ir.scalar import Scalar, Tensor
+from occ.ops.builder import Builder
 
 MAX_DEPTH = 64  # of calls and regions within each other
 CALLEES = {"func.call": "callee", "composite": "decomposition"}

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import ElementType
-from occ.frontends.onnx.encodings import SmallInteger
 from occ.frontends.stablehlo.names import name_of
 from occ.frontends.stablehlo.values import element_type
+from occ.ir.encodings import SmallInteger
 from occ.ir.index import Dim, Shape
 from occ.ir.mlir import Block, Operation, ir
 from occ.ir.scalar import Scalar, Tensor, apply, cast
 from occ.ir.semantics import F64
+from occ.ops.builder import Builder
 
 if TYPE_CHECKING:
     from occ.frontends.stablehlo.importer import Importer

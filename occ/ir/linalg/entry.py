@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.ir import index
 from occ.ir.graph import Graph
 from occ.ir.linalg.constants import Constants
@@ -16,7 +17,6 @@ from occ.ir.linalg.writer import ENTRY
 from occ.ir.mlir import Module, Operation, Type, ir
 from occ.ir.scalar import Tensor
 from occ.ir.weights import Weight
-from occ.signature import Signature, TensorSpec
 
 
 def read_graph(module: Module, signature: Signature, weights: Mapping[str, Weight]) -> Graph:

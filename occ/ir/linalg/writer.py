@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import singledispatchmethod
 
+from occ.abi.signature import Signature, TensorSpec
 from occ.ir import mlir
 from occ.ir.graph import (
     Check,
@@ -30,7 +31,6 @@ from occ.ir.mlir import Module, Operation, Type, Value, ir
 from occ.ir.outline import Outline, outline
 from occ.ir.scalar import Const, Tensor
 from occ.ir.weights import Weight
-from occ.signature import Signature, TensorSpec
 
 ENTRY = "main"
 _MAX_NAME = 80

@@ -2,7 +2,7 @@
 #define _GNU_SOURCE
 #include "gpu_driver.h"
 
-enum { ON_HOST, ON_DEVICE, ON_BOTH }; // who touches an argument, as occ/gpu/entry.py numbers it
+enum { ON_HOST, ON_DEVICE, ON_BOTH }; // who touches an argument, as occ/codegen/gpu/entry.py numbers it
 
 typedef struct loaded_module {
     struct loaded_module *next;

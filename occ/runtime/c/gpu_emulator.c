@@ -5,7 +5,7 @@
 
 enum { LANES = 64, MAX_THREADS = 1024, NOT_WRITTEN = 0xFF }; // which makes every float a NaN
 enum { THREAD_ID = 0, BLOCK_ID = 3, GRID_SIZE = 6, BLOCK_SIZE = 9, DYNAMIC_BYTES = 12, IDS };
-enum { FINISHED, WAITS_FOR_WAVEFRONT, WAITS_FOR_WORKGROUP }; // occ/passes/emulate_kernels.py
+enum { FINISHED, WAITS_FOR_WAVEFRONT, WAITS_FOR_WORKGROUP }; // occ/passes/gpu/emulate_kernels.py
 
 typedef struct workgroup workgroup;
 

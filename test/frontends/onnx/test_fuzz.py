@@ -10,8 +10,8 @@ from frontends.onnx.harness import FULL, assert_close, run
 from frontends.onnx.test_node_suite import all_cases
 
 import occ
+from occ.abi.element_types import numpy_dtype
 from occ.frontends.onnx.structure import all_nodes, subgraphs
-from occ.runtime.element_types import numpy_dtype
 
 NUMBERS = [0, 1, 2, 3, -1, -2, 7, 2**31, 2**62, -(2**63)]
 

@@ -12,13 +12,13 @@ import onnx
 import onnx.inliner
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from occ.abi.signature import TensorSpec
 from occ.frontends.onnx.dialect import spelling
 from occ.frontends.onnx.interface import declared_shape, input_infos
 from occ.frontends.onnx.structure import domain_of, opsets_of, running_order, subgraphs
 from occ.ir import mlir
 from occ.ir.linalg import marks
 from occ.ir.mlir import Operation, Type, Value, ir
-from occ.signature import TensorSpec
 
 _MAX_SHOWN_ELEMENTS = 64
 _ENTRY = "main_graph"

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
-from occ.frontends.onnx.encodings import is_nan
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
+from occ.ir.encodings import is_nan
 from occ.ir.functions import integer_power, remainder
 from occ.ir.scalar import Const, Scalar, Tensor, apply, cast, const, equal, less, select
 from occ.ir.semantics import F64

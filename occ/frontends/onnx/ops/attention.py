@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.operands import equal_share, require_shape
@@ -15,6 +14,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import MAX_SIZE, Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, from_index, less, select
 from occ.ir.semantics import BOOL, F32, F64
+from occ.ops.builder import Builder
 
 
 @operator("Attention")

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from occ.frontends.onnx.builder import Builder, from_end, pick
 from occ.ir.index import Dim, Shape, product
 from occ.ir.scalar import Scalar, all_of, equal, from_index, select, within
+from occ.ops.builder import Builder, from_end, pick
 
 
 def resolved_axes(build: Builder, axes: Shape, rank: int) -> list[Scalar]:

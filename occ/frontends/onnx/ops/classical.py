@@ -7,7 +7,6 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import sigmoid
 from occ.frontends.onnx.ops.gather import check_range, take
@@ -17,6 +16,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import BOOL, F64, I64, identity
+from occ.ops.builder import Builder
 
 _DOMAIN = "ai.onnx.ml"
 

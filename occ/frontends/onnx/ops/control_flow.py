@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import reduce
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, replaced
 from occ.frontends.onnx.containers import tensor_of
 from occ.frontends.onnx.control import Values, branch, repeat
 from occ.frontends.onnx.node import Node, Subgraph, normal_axis
@@ -14,6 +13,7 @@ from occ.frontends.onnx.values import AnyValue, Value
 from occ.ir.index import Dim, maximum
 from occ.ir.scalar import Scalar, Tensor, const, less, when
 from occ.ir.semantics import BOOL
+from occ.ops.builder import Builder, replaced
 
 _TRUE = const(True, BOOL)
 

@@ -1,7 +1,6 @@
 """Convolutions."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import sigmoid
 from occ.frontends.onnx.ops.interpolation import LINEAR, Taps, interpolated, or_outside
@@ -11,6 +10,7 @@ from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, flatten, product
 from occ.ir.scalar import Operand, Scalar, Tensor, cast
+from occ.ops.builder import Builder
 
 
 @operator("Conv")

@@ -1,6 +1,5 @@
 """Det, by Gaussian elimination with partial pivoting, in float64."""
 
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.operands import require_rank
 from occ.frontends.onnx.ops.reductions import extreme_position
@@ -8,6 +7,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, maximum, product
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select
 from occ.ir.semantics import F64
+from occ.ops.builder import Builder
 
 
 @operator("Det")

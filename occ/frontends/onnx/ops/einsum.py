@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, broadcast_subscripts
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, product
 from occ.ir.patterns import estimate
 from occ.ir.scalar import Scalar, Tensor
+from occ.ops.builder import Builder, broadcast_subscripts
 
 # A letter, or the place of one of the ellipsis's dimensions counted from its end.
 Label = str | int

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select, when
 from occ.ir.semantics import F64, I64
+from occ.ops.builder import Builder
 
 Complex = tuple[Scalar, Scalar]
 

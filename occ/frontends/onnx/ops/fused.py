@@ -1,6 +1,5 @@
 """The activations, normalisations and products that ONNX Runtime's optimiser fuses."""
 
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import exact_gelu, swish, tanh_gelu
@@ -11,6 +10,7 @@ from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Dim
 from occ.ir.scalar import Tensor, cast, equal, from_index
 from occ.ir.semantics import I32, I64, U64
+from occ.ops.builder import Builder
 
 operator("QuickGelu", domain=MICROSOFT)(swish)
 operator("SimplifiedLayerNormalization")(rms_normalization)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.attention import (
@@ -23,6 +22,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select, when
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 
 @operator("Attention", domain=MICROSOFT)

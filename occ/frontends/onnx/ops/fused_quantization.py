@@ -1,7 +1,6 @@
 """The operators that ONNX Runtime's quantisers add to the standard ones."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import from_end, replaced
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import leaky_relu, sigmoid
@@ -14,6 +13,7 @@ from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Shape, ceildiv, product
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, when, within
 from occ.ir.semantics import F32, I32, I64, U8
+from occ.ops.builder import from_end, replaced
 
 
 def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.attention import attend, merged_heads, split_heads
@@ -29,6 +28,7 @@ from occ.ir.scalar import (
     within,
 )
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 
 @dataclass(frozen=True)

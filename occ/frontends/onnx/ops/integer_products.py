@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, broadcast_load
 from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.convolution import add_channel_bias, convolve
@@ -21,6 +20,7 @@ from occ.ir.index import Dim, Shape, product
 from occ.ir.scalar import Scalar, Tensor, cast
 from occ.ir.semantics import F32, I32
 from occ.ir.weights import Weight
+from occ.ops.builder import Builder, broadcast_load
 
 
 @operator("MatMulInteger", since=10)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.ops.activations import clamp
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, const, select, when, within
 from occ.ir.semantics import F32, F64, I64
+from occ.ops.builder import Builder
 
 OUTSIDE = -1  # the place of a neighbour that counts as zero
 _FAR = 2.0**40  # a coordinate beyond any tensor, whose neighbours' places cannot overflow

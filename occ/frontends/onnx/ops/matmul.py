@@ -1,12 +1,12 @@
 """Matrix products."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, broadcast_subscripts
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape
 from occ.ir.scalar import Scalar, Tensor, cast
 from occ.ir.semantics import F64, I32
+from occ.ops.builder import Builder, broadcast_subscripts
 
 
 def widened_product(a: Scalar, b: Scalar) -> Scalar:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, replaced
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node, normal_axes
 from occ.frontends.onnx.ops.operands import equal_share, require_rank, require_shape
@@ -13,6 +12,7 @@ from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Dim, Shape, minimum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
 from occ.ir.semantics import F32, F64
+from occ.ops.builder import Builder, replaced
 
 
 @operator("LayerNormalization")

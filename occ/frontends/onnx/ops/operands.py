@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.ir.index import Dim
 from occ.ir.scalar import Tensor, cast, equal
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 
 def require_rank(x: Tensor, least: int, what: str = "the input") -> None:

@@ -1,13 +1,13 @@
 """Operators that extend a tensor, or fill a part of it."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.axes import per_axis, resolved_axes
 from occ.frontends.onnx.ops.operands import require_rank
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import MAX_SIZE, Dim, Shape, is_within, maximum, minimum
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, equal, less, select, when, within
+from occ.ops.builder import Builder
 
 
 @operator("Pad", since=2)

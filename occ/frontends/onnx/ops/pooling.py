@@ -1,7 +1,6 @@
 """Pooling."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.ops.reductions import mean_along
@@ -32,6 +31,7 @@ from occ.ir.scalar import (
     within,
 )
 from occ.ir.semantics import identity
+from occ.ops.builder import Builder
 
 
 @operator("MaxPool")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp, elu, relu, sigmoid, softplus
 from occ.frontends.onnx.ops.operands import check_lengths, require_shape
@@ -13,6 +12,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 Activation = Callable[[Scalar], Scalar]
 Tensors = Sequence[Tensor]

@@ -3,7 +3,6 @@
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.ops.interpolation import OUTSIDE, Taps, clamped, weighted
@@ -13,6 +12,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, as_index, cast, equal, less, select, when
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 
 @operator("RoiAlign")

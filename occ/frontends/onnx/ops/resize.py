@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, replaced
 from occ.frontends.onnx.node import Node, normal_axes
 from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.ops.interpolation import LINEAR, Filter, Taps, clamped, cubic, working_type
@@ -28,6 +27,7 @@ from occ.ir.scalar import (
     within,
 )
 from occ.ir.semantics import F32, F64, I64
+from occ.ops.builder import Builder, replaced
 
 _CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
 _CROP = "tf_crop_and_resize"

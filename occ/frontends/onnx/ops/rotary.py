@@ -1,6 +1,5 @@
 """ONNX Runtime's rotary embedding."""
 
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.attention import merged_heads
@@ -10,6 +9,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import I64
+from occ.ops.builder import Builder
 
 
 @operator("RotaryEmbedding", domain=MICROSOFT)

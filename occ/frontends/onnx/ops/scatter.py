@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, replaced
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.gather import (
     Addressing,
@@ -16,6 +15,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, when, within
 from occ.ir.semantics import BOOL, F64, I64, U64
+from occ.ops.builder import Builder, replaced
 
 _REDUCTIONS_SINCE = {"none": 1, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 

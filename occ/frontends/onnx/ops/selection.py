@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from occ.frontends.onnx.builder import Builder, pick
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.axes import around_axis
 from occ.frontends.onnx.ops.cumulative import accumulated
@@ -13,6 +12,7 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum, unflatten
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, from_index, less, when
 from occ.ir.semantics import BOOL, I64
+from occ.ops.builder import Builder, pick
 
 
 def nonzero_positions(build: Builder, x: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ from functools import reduce
 import onnx
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, from_end, replaced
 from occ.frontends.onnx.containers import AnySequence, Listed, Maybe, Packed, tensor_of
 from occ.frontends.onnx.control import Values, repeat
 from occ.frontends.onnx.element_types import element_type, native_type
@@ -19,6 +18,7 @@ from occ.frontends.onnx.values import AnyValue, Value
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, minimum
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, const, equal, less
 from occ.ir.semantics import BOOL, F32, I64
+from occ.ops.builder import Builder, from_end, replaced
 
 _MAX_UNROLLED = 64  # more parts of a split than this are made by a loop
 _TRUE = const(True, BOOL)

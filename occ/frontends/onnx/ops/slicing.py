@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder, from_end, replaced
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.axes import resolved_axes
 from occ.frontends.onnx.registry import operator
@@ -20,6 +19,7 @@ from occ.ir.index import (
     total,
 )
 from occ.ir.scalar import Tensor, equal, from_index, less, select
+from occ.ops.builder import Builder, from_end, replaced
 
 
 @operator("Concat", since=4)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from occ.frontends.onnx.builder import Builder, pick
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.ops.operands import require_shape
@@ -13,6 +12,7 @@ from occ.ir.graph_builder import Tensors
 from occ.ir.index import Dim, Shape, Symbol
 from occ.ir.scalar import Load, Scalar, Tensor, apply, as_index, cast, const, equal, less, select
 from occ.ir.semantics import BOOL, F32, I32, I64
+from occ.ops.builder import Builder, pick
 
 # A box that has been kept is marked with its rank instead.
 _WAITING, _DROPPED = -1, -2

@@ -9,7 +9,6 @@ from typing import cast
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.convolution import add_channel_bias, correlate, read_kernel
 from occ.frontends.onnx.ops.operands import equal_share, require_shape
@@ -18,6 +17,7 @@ from occ.frontends.onnx.registry import operator
 from occ.frontends.onnx.tensor_reader import check_shape
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
 from occ.ir.scalar import Scalar, Tensor, all_of, equal, less, select, when, within
+from occ.ops.builder import Builder
 
 
 @dataclass(frozen=True)

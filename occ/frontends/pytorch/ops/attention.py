@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import broadcast_load
 from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.frontends.onnx.ops.operands import equal_share
 from occ.frontends.onnx.ops.softmax import softmax_along
@@ -14,6 +13,7 @@ from occ.frontends.pytorch.registry import aten
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
 from occ.ir.semantics import BOOL
+from occ.ops.builder import broadcast_load
 
 
 @aten("scaled_dot_product_attention")

@@ -5,7 +5,6 @@ from functools import reduce
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import from_end, replaced
 from occ.frontends.onnx.node import normal_axes, normal_axis
 from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.reshaping import _quotient
@@ -24,6 +23,7 @@ from occ.ir.index import (
     total,
 )
 from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
+from occ.ops.builder import from_end, replaced
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.builder import Builder
 from occ.frontends.stablehlo.op import Op, convert
 from occ.frontends.stablehlo.registry import lowering
 from occ.frontends.stablehlo.values import Complex, Value, element_type, is_complex
@@ -12,6 +11,7 @@ from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Type, ir
 from occ.ir.scalar import Tensor, const, from_index, within
 from occ.ir.weights import Weight
+from occ.ops.builder import Builder
 
 
 def add_weight(build: Builder, weight: Weight, type_: Type) -> Value:

@@ -8,10 +8,10 @@ from functools import partial, reduce
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.encodings import SmallInteger
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
+from occ.ir.encodings import SmallInteger
 from occ.ir.functions import integer_power
 from occ.ir.index import Shape
 from occ.ir.linalg.dialects.scalars import OPERATIONS, is_nan

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from occ.frontends.onnx.builder import pick, replaced
 from occ.frontends.onnx.ops.fourier import transform
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import lowering
@@ -10,6 +9,7 @@ from occ.frontends.stablehlo.values import Complex, Value, parts
 from occ.ir.index import Dim, Shape, flatten, minimum, product, unflatten
 from occ.ir.scalar import Scalar, cast, less, select
 from occ.ir.semantics import F64
+from occ.ops.builder import pick, replaced
 
 
 @lowering("fft", on_complex="whole")

@@ -2,11 +2,11 @@
 
 import math
 
-from occ.frontends.onnx.builder import replaced
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import lowering
 from occ.ir.index import Shape
 from occ.ir.scalar import Tensor, apply, equal, less, select
+from occ.ops.builder import replaced
 
 
 @lowering("cholesky")

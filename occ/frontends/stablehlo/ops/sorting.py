@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from occ.frontends.onnx.builder import replaced
 from occ.frontends.onnx.ops.sorting import sort_key, sorted_positions
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.ops.elementwise import total_order_key
@@ -11,6 +10,7 @@ from occ.frontends.stablehlo.registry import lowering
 from occ.ir.index import Dim, Shape, flatten, product, unflatten
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, from_index, select, when
 from occ.ir.semantics import I32, I64
+from occ.ops.builder import replaced
 
 # Whether the element at one position of a row must come before that at another.
 Precedes = Callable[[Dim, Scalar, Scalar], Scalar]

@@ -1,0 +1,1 @@
+"""Emits the loops that a CPU kernel's schedule describes."""

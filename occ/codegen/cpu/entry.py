@@ -1,0 +1,289 @@
+"""Lowers a graph to a module on buffers: a function for each kernel, and `occ_main` to call them.
+
+Whatever one step of the main function leaves for another lies in the runtime's context: tensors
+in the arena or in slots, and integers in its table of sizes. So a long run of steps can be cut
+into functions anywhere, which keeps LLVM's time in proportion to the size of the graph.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from occ.abi.signature import MemoryPlan
+from occ.codegen.common import payload, runtime_calls
+from occ.codegen.common.code import Code, buffer_type
+from occ.codegen.common.memory import Layout, plan_memory
+from occ.codegen.common.runtime_calls import call_runtime, pointer_type
+from occ.codegen.cpu.counters import add_counters, counted, shape_of
+from occ.codegen.cpu.functions import KernelFunctions
+from occ.ir import arith, index, mlir
+from occ.ir.graph import (
+    Check,
+    Compute,
+    Constant,
+    Draw,
+    Foreign,
+    Graph,
+    If,
+    Kernel,
+    Loop,
+    Node,
+    Region,
+    Size,
+    Update,
+)
+from occ.ir.index import Dim, Expr, Symbol
+from occ.ir.messages import template
+from occ.ir.mlir import Module, Value, ir
+from occ.ir.names import UniqueNames
+from occ.ir.patterns import is_reshape
+from occ.ir.program import Program
+from occ.ir.scalar import Scalar, Tensor, less
+from occ.ir.semantics import I64
+
+_STEPS_PER_FUNCTION = 48
+
+
+def lower_program(program: Program, vectorize: bool) -> None:
+    graph = program.graph
+    counters = None if program.sites is None else add_counters(program, graph)
+    layout = plan_memory(graph)
+    with mlir.new_context(), ir.Location.unknown():
+        module = Module.create()
+        runtime_calls.declare_runtime(module)
+        entry = Entry(program, module, layout, vectorize)
+        entry.counters = counters
+        with entry.function("occ_main", public=True):
+            entry.emit_once(graph.nodes[: layout.prologue])
+            entry.emit_nodes(graph.nodes[layout.prologue :])
+    program.code, program.kernels = module, entry.kernels.count
+    program.weights = {
+        name: replace(w, name=name) for name, w in zip(entry.weight_names, layout.weights)
+    }
+    program.plan = MemoryPlan(
+        layout.arena_bytes,
+        layout.slots,
+        len(entry.sizes),
+        tuple(program.weights),
+        tuple(entry.messages),
+    )
+
+
+class Entry:
+    """Emits the steps of the main function."""
+
+    code: Code
+    context: Value
+    counters: Tensor | None = None
+
+    def __init__(self, program: Program, module: Module, layout: Layout, vectorize: bool) -> None:
+        self.module, self.target, self.places = module, program.target, layout.places
+        self.names, self._sites = UniqueNames(), program.sites
+        self.kernels = KernelFunctions(module, self.names, program.target, vectorize)
+        self.messages: dict[str, int] = {}
+        self.sizes = {index.symbol(name): i for i, name in enumerate(program.signature.symbols)}
+        self.weight_names = [self.names.take("w_" + weight.name) for weight in layout.weights]
+        with ir.InsertionPoint(module.body):
+            for name, weight in zip(self.weight_names, layout.weights):
+                mlir.memref_global(name, buffer_type(Tensor(weight.dtype, weight.shape)))
+
+    @contextmanager
+    def function(self, name: str, public: bool = False) -> Iterator[None]:
+        outer = dict(self.__dict__)
+        with ir.InsertionPoint(self.module.body):
+            op = mlir.function(name, [pointer_type()], public=public)
+        op.attributes["no_inline"] = ir.UnitAttr.get()
+        with ir.InsertionPoint(block := mlir.add_block(op, [pointer_type()])):
+            self.code, self.context = Code(self.target, payload.emit), block.arguments[0]
+            self._arena = self._memory("occ_arena")
+            table = buffer_type(Tensor(I64, (index.symbol("%unknown"),)))
+            zero = self.code.index(0)
+            self._table = runtime_calls.view(self._memory("occ_sizes"), zero, table, [zero])
+            yield
+            mlir.create("func.return")
+        self.__dict__.update(outer)
+
+    def emit_nodes(self, nodes: Sequence[Node]) -> None:
+        steps = [node for node in nodes if not self._is_free(node)]
+        if len(steps) <= _STEPS_PER_FUNCTION:
+            for node in steps:
+                with self.code.scope():
+                    self._emit_node(node)
+            return
+        for start in range(0, len(steps), _STEPS_PER_FUNCTION):
+            with self.function(name := self.names.take("steps")):
+                self.emit_nodes(steps[start : start + _STEPS_PER_FUNCTION])
+            mlir.call(name, [self.context])
+
+    def emit_once(self, nodes: Sequence[Node]) -> None:
+        """Only a context's first run takes these steps. Its table of sizes starts as zeros."""
+        if all(map(self._is_free, nodes)):
+            return
+        done = index.symbol("%prologue_done", signed=True)  # unlike any dimension of that name
+        self.sizes[done] = len(self.sizes)
+
+        def emit_prologue() -> None:
+            sites, self._sites = self._sites, None  # a profile is of warmed-up runs
+            self.emit_nodes(nodes)
+            self._sites = sites
+            self.set_size(done, self.code.index(1))
+
+        with self.code.scope():
+            self.code.branch(self._evaluate(less(done, 1)), emit_prologue)
+
+    def size(self, x: Dim) -> Value:
+        """The present value of an expression in symbols."""
+        self._bind_symbols(index.leaves(x))
+        return self.code.index(x)
+
+    def set_size(self, symbol: Symbol, value: Value) -> None:
+        entry = self.code.index(self.sizes.setdefault(symbol, len(self.sizes)))
+        mlir.create("memref.store", [runtime_calls.as_int64(value), self._table, entry])
+
+    def buffer(self, tensor: Tensor) -> Value:
+        """The flat buffer of a tensor that has been computed or reserved."""
+        place, code = self.places[tensor], self.code
+        if place.kind == "weight":
+            name = ir.FlatSymbolRefAttr.get(self.weight_names[place.number])
+            return mlir.value("memref.get_global", [], buffer_type(tensor), name=name)
+        if place.kind == "arena":
+            return self._view(tensor, self._arena, place.number)
+        return self._view(tensor, self._memory(f"occ_{place.kind}", code.index(place.number)))
+
+    def reserve(self, tensor: Tensor) -> Value:
+        """The flat buffer for a tensor about to be computed, grown to its size if need be."""
+        place, code = self.places[tensor], self.code
+        if place.kind == "arena":
+            return self.buffer(tensor)
+        extents = (place.returned or tensor).shape
+        dims = Tensor(I64, (max(len(extents), 1),))
+        code.values[dims] = code.stack_buffer(dims)
+        for axis, extent in enumerate(extents):
+            payload.store(code, dims[axis], runtime_calls.as_int64(self.size(extent)))
+        name, numbers = "occ_reserve_output", [place.number]
+        if place.kind == "slot":
+            name, numbers = "occ_reserve", [place.number, tensor.dtype.itemsize, tensor.rank]
+        shape = runtime_calls.address_of(code.values[dims])
+        return self._view(tensor, self._memory(name, *map(code.index, numbers), shape))
+
+    def fail(self, message: str, values: Sequence[Value] = ()) -> None:
+        number = self.messages.setdefault(message, len(self.messages))
+        shown = [*values, self.code.index(0), self.code.index(0)][:2]
+        call_runtime("occ_fail", self.context, self.code.index(number), *shown)
+
+    def _memory(self, function: str, *arguments: Value) -> Value:
+        return runtime_calls.as_bytes(call_runtime(function, self.context, *arguments)[0])
+
+    def _view(self, tensor: Tensor, memory: Value, offset: int = 0) -> Value:
+        sizes = [self.size(tensor.size)] if isinstance(tensor.size, Expr) else []
+        return runtime_calls.view(memory, self.code.index(offset), buffer_type(tensor), sizes)
+
+    def _bind_symbols(self, leaves: frozenset[index.Atom] | Sequence[Symbol]) -> None:
+        for symbol in sorted((x for x in leaves if isinstance(x, Symbol)), key=lambda x: x.name):
+            if symbol not in self.code.values:
+                entry = self.code.index(self.sizes[symbol])
+                value = mlir.value("memref.load", [self._table, entry], arith.type_of(I64))
+                self.code.values[symbol] = mlir.value(
+                    "arith.index_cast", [value], ir.IndexType.get()
+                )
+
+    def _evaluate(self, x: Scalar) -> Value:
+        self._bind_symbols(x.leaves)
+        for load in x.loads:
+            self._bind_symbols(frozenset().union(*map(index.leaves, load.tensor.shape)))
+            self.code.values[load.tensor] = self.buffer(load.tensor)
+        return payload.emit(self.code, x)
+
+    def _is_free(self, node: Node) -> bool:
+        return isinstance(node, Constant) or (
+            is_reshape(node) and self._shares(node, node.reads()[0])
+        )
+
+    def _shares(self, node: Node, tensor: Tensor) -> bool:
+        return self.places[node.results[0]] is self.places[tensor]
+
+    def _emit_node(self, node: Node) -> None:
+        if isinstance(node, Kernel | Compute | Update):
+            self._emit_call(node)
+        elif isinstance(node, Size):
+            self.set_size(
+                node.symbol,
+                mlir.value("arith.index_cast", [self._evaluate(node.value)], ir.IndexType.get()),
+            )
+        elif isinstance(node, Draw):
+            self.set_size(node.symbol, runtime_calls.draw(self.context, node.is_seeded))
+        elif isinstance(node, Check):
+            message = template(next(iter(node.sources), None), node.message, len(node.values))
+            self.code.branch(
+                self._evaluate(~node.condition),
+                lambda: self.fail(message, [self._evaluate(x) for x in node.values]),
+            )
+        elif isinstance(node, If):
+            self.code.branch(
+                self._evaluate(node.condition),
+                lambda: self._emit_body(node, node.then),
+                lambda: self._emit_body(node, node.otherwise),
+            )
+        elif isinstance(node, Loop):
+            self._emit_loop(node)
+        else:
+            assert isinstance(node, Foreign)
+            from occ.codegen.cpu.foreign import emit_foreign
+
+            emit_foreign(self, node)
+
+    def _emit_call(self, node: Kernel | Compute | Update) -> None:
+        (result,) = node.results
+        is_in_place = any(self._shares(node, tensor) for tensor in node.reads())
+        destination = self.buffer(result) if is_in_place else self.reserve(result)
+        if result.size == 0:
+            return
+        if isinstance(node, Update) and not is_in_place:
+            mlir.create("memref.copy", [self.buffer(node.base), destination])
+        name, outlined = self.kernels.function_for(node)
+        operands = [self.buffer(tensor) for tensor in outlined.operands]
+        arguments = [self.context, *operands, destination, *map(self.size, outlined.symbols)]
+        if self._sites is None or result is self.counters:
+            call = mlir.call(name, arguments)
+        else:
+            with counted(self, len(self._sites), node):
+                call = mlir.call(name, arguments)
+            self._sites.append((name, node.sources, shape_of(node)))
+        if node.sources:
+            call.attributes["occ.sources"] = ir.ArrayAttr.get(
+                [*map(ir.StringAttr.get, node.sources)]
+            )
+
+    def _emit_body(self, node: Region, graph: Graph) -> None:
+        self.emit_nodes(graph.nodes)
+        self._assign(node, graph.outputs)
+
+    def _assign(self, node: Region, tensors: Sequence[Tensor]) -> None:
+        """Makes `tensors` the region's results. All are read before any size changes."""
+        pairs = [
+            (new, old)
+            for new, old in zip(tensors, node.outputs)
+            if self.places[new] is not self.places[old]
+        ]
+        with self.code.scope():
+            buffers = [self.buffer(new) for new, _ in pairs]
+            dims = {
+                size: extent for new, old in pairs for size, extent in zip(old.shape, new.shape)
+            }
+            sizes = {size: self.size(dims[size]) for size in node.sizes if size in dims}
+        for symbol, value in sizes.items():
+            self.set_size(symbol, value)
+        with self.code.scope():
+            for (_, old), buffer in zip(pairs, buffers):
+                mlir.create("memref.copy", [buffer, self.reserve(old)])
+
+    def _emit_loop(self, node: Loop) -> None:
+        self._assign(node, node.initial)
+        self.set_size(node.counter, self.code.index(0))
+        op = mlir.create("scf.while", regions=2)
+        with self.code.scope(mlir.add_block(op)):
+            mlir.create("scf.condition", [self._evaluate(node.condition)])
+        with self.code.scope(mlir.add_block(op, region=1)):
+            self._emit_body(node, node.body)
+            self.set_size(node.counter, self.size(node.counter + 1))
+            mlir.create("scf.yield")

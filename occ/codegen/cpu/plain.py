@@ -1,0 +1,79 @@
+"""Plain loops, an element at a time: all of `-O0`, and whatever has no better shape."""
+
+from occ.codegen.common import payload
+from occ.codegen.common.code import Code
+from occ.codegen.common.payload import Lanes
+from occ.codegen.cpu import tile
+from occ.codegen.cpu.sums import sweep
+from occ.ir.graph import Update
+from occ.ir.index import Dim, Var, coefficient, loop_vars, product
+from occ.ir.mlir import Value
+from occ.ir.patterns import estimate, extents, varying
+from occ.ir.rewrite import Rewriter
+from occ.ir.scalar import Const, Load
+from occ.schedule.nest import Nest
+
+_MIN_RUN = 8
+
+
+def emit_plain(code: Code, nest: Nest) -> None:
+    with code.loops(extents(nest.axes)) as position:
+        _emit_element(code, nest, tile.Point(tuple(zip(nest.axes, position)), None))
+
+
+def emit_elements(code: Code, nest: Nest) -> None:
+    """As `emit_plain`, but with the elements shared among the threads."""
+    shape = extents(nest.axes)
+    with code.tasks(product(shape), nest.depth + 4) as task:
+        bindings = tuple(zip(nest.axes, code.unflatten(task, shape)))
+        _emit_element(code, nest, tile.Point(bindings, None))
+
+
+def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
+    if (reduction := nest.reduction) is None:
+        tile.store_point(code, nest, point)
+        return
+
+    def add_term(step: tile.Bindings, sums: list[Value]) -> list[Value]:
+        term = Rewriter((*point.bindings, *step))(reduction.term)
+        return [tile.fold(code, reduction.combiner, sums[0], term, None)]
+
+    start = tile.starting_sums(code, reduction, [point])
+    tile.finish(code, nest, [point], sweep(code, reduction, reduction.axes, start, add_term))
+
+
+def emit_update(code: Code, node: Update, vectorize: bool) -> None:
+    axes = loop_vars(node.extents)
+    inner = _independent_loop(node) if vectorize else None
+    outer = [axis for axis in varying(axes) if axis is not inner]
+    with code.loops(extents(outer)) as position:
+        condition, target, value = map(Rewriter(zip(outer, position)), node.scalars)
+        assert isinstance(target, Load)
+        nest, lanes = Nest((), target, value), Lanes(code.lanes(target.dtype))
+
+        def store_vector(start: Dim, size: Dim) -> None:
+            assert inner is not None
+            point = tile.Point(((inner, start + lanes.lane),), lanes.first(size))
+            tile.store_point(code, nest, point)
+
+        def store() -> None:
+            if inner is None:
+                tile.store_point(code, nest, tile.Point((), None))
+            else:
+                tile.for_strips(code, inner.extent, lanes.count, store_vector)
+
+        if not isinstance(condition, Const):
+            code.branch(payload.emit(code, condition), store)
+        elif condition.value:
+            store()
+
+
+def _independent_loop(node: Update) -> Var | None:
+    """The innermost loop, if it stores a contiguous run and no step reads what another stores."""
+    axes = varying(loop_vars(node.extents))
+    if not axes or axes[-1] in node.condition.leaves or estimate(axes[-1].extent) < _MIN_RUN:
+        return None
+    own = {x for x in node.loads if x.tensor is node.result}
+    is_alone = own == {node.target} and coefficient(node.target.offset, axes[-1]) == 1
+    # A condition may read memory only because the loop has a step.
+    return axes[-1] if is_alone and not node.condition.loads else None

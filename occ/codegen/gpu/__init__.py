@@ -1,0 +1,1 @@
+"""Builds and analyses code in the gpu dialect."""

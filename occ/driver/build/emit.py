@@ -1,0 +1,76 @@
+"""Hands a fully lowered program to the back end."""
+
+import errno
+import logging
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from occ.backend import Artifact, c_header, c_identifier, jit_ir, write_output
+from occ.backend.jit import JITModel
+from occ.driver.air import is_gpu_program
+from occ.driver.pipelines.steps import PassFailure
+from occ.driver.seal import sealed
+from occ.errors import OccError, UsageError
+from occ.ir.program import Program
+from occ.ir.translate import to_llvm_ir
+from occ.targets import TargetArch
+
+_DISK_FULL = re.compile("No space left|NoSpaceLeft|quota exceeded|DiskQuota")  # in a tool's words
+
+
+def jit(program: Program, threads: int | None) -> JITModel:
+    if program.target.gpu:
+        raise UsageError("code for a GPU is not compiled just in time", "compile it, then occ.load")
+    artifact = _artifact(program, "model")
+    return JITModel(jit_ir(artifact), artifact.weights, threads)
+
+
+def check_output(path: Path, targets: Sequence[TargetArch], name: str | None) -> None:
+    """Refuses, before the passes run, what the back end could not write."""
+    first = targets[0]
+    if name is not None and not (name.isascii() and name.isidentifier()):
+        raise UsageError(f"--name '{name}' is not a C identifier", f"--name {c_identifier(name)}")
+    if path.suffix.lower() == ".dylib" and first.os != "macos":
+        raise UsageError(
+            f"{path}: a .dylib is for macOS, but the target is {first.name} on {first.os}",
+            f"-o {path.with_suffix('.so')}, or --target {first.name}:macos",
+        )
+    for other in targets[1:]:
+        if (other.arch, other.os) != (first.arch, first.os):
+            raise UsageError(
+                f"one library cannot serve both {first.name} ({first.arch} {first.os})"
+                f" and {other.name} ({other.arch} {other.os})"
+            )
+
+
+def write_code(
+    programs: Sequence[Program], path: Path, name: str | None, external_weights: bool
+) -> None:
+    """Writes one model, compiled for each of several CPUs, and its header."""
+    first, *others = (_artifact(program, name or c_identifier(path.stem)) for program in programs)
+    artifact = replace(first, alternatives=others, external_weights=external_weights)
+    try:
+        write_output(artifact, path, logging.getLogger("occ").debug)
+    except OccError as error:
+        if _DISK_FULL.search(error.message):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+        if error.hint or isinstance(error, UsageError):
+            raise
+        raise PassFailure(error.message) from None  # LLVM's doing, so the last dump reproduces it
+    path.with_suffix(".h").write_bytes(sealed(c_header(artifact), "/* {} */"))
+
+
+def _artifact(program: Program, name: str) -> Artifact:
+    if program.plan is None:
+        raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
+    if is_gpu_program(program):
+        from occ.backend.gpu_program import link_program
+
+        parts = link_program(program), program.target, program.signature, program.plan
+        return Artifact(*parts, weights=(), name=name, calls_outside=True)
+    llvm_ir = to_llvm_ir(program.module)
+    weights = [program.weights[weight] for weight in program.plan.weights]
+    return Artifact(llvm_ir, program.target, program.signature, program.plan, weights, name)

@@ -1,0 +1,25 @@
+"""The files that a compile reads: those that it must not write, and that make must watch."""
+
+from pathlib import Path
+
+from occ.driver.dumps.text import contents_of, find_weights, is_dump, weights_named
+from occ.driver.pipelines.pipeline import Pipeline
+from occ.driver.source import ONNX_SUFFIXES
+
+
+def files_read(model: Path | None, pipeline: Pipeline | None) -> list[Path]:
+    """The model's file, those that hold its weights, and the pipeline's. The model has loaded."""
+    weights = _weights_files(model) if model else []
+    return list(filter(None, [model, *weights, pipeline.path if pipeline else None]))
+
+
+def _weights_files(model: Path) -> list[Path]:
+    if model.suffix.lower() == ".mlir":
+        text = contents_of(model).decode("latin-1")
+        return [find_weights(path, text) for path in weights_named(model)] if is_dump(text) else []
+    if model.suffix.lower() not in ONNX_SUFFIXES:
+        return []
+    from occ.frontends.onnx.external_data import external_locations
+    from occ.frontends.onnx.model_file import read_model
+
+    return [model.parent / location for location in external_locations(read_model(model).model)]

@@ -1,0 +1,1 @@
+"""Writes dumps, and reads them back."""

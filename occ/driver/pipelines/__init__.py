@@ -1,0 +1,1 @@
+"""Pipeline files, and the passes that they name."""

@@ -1,0 +1,1 @@
+"""What each operator means, as typed functions on the graph builder."""

@@ -1,0 +1,1 @@
+"""Passes that lay out, schedule and lower a graph for a CPU."""

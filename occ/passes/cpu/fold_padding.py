@@ -1,0 +1,66 @@
+"""Folds a padding into the convolution or pooling that reads it, if no inner loop must test it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from occ.ir import index
+from occ.ir.graph import Compute, Graph, Node
+from occ.ir.patterns import contraction_of, estimate, factors_of, padding_of, varying
+from occ.ir.program import Program
+from occ.ir.scalar import Load, Tensor
+from occ.ir.semantics import identity
+from occ.ir.weights import Weight
+from occ.passes.graph._rewrites import constants, drop_unread, inlined
+
+_MIN_DEPTH = 16  # with fewer channels, a convolution would spend its time choosing addresses
+
+
+def _can_fold(node: Compute, weights: Mapping[Tensor, Weight]) -> bool:
+    factors = factors_of(node.body, node.combiner) or (node.body,)
+    padded = [found for factor in factors if (found := padding_of(factor))]
+    if len(padded) != 1 or not node.combiner or not varying(node.axes):
+        return False
+    ((inside, read, fill),) = padded
+    if fill.value != identity(node.combiner, fill.dtype):
+        return False
+
+    def is_contiguous(axis: index.Var) -> bool:
+        return axis not in inside.leaves and index.coefficient(read.offset, axis) == 1
+
+    if contraction := contraction_of(node):
+        depths = [axis.extent for axis in varying(node.reduction_axes) if is_contiguous(axis)]
+        is_deep = any(isinstance(d, int) and estimate(d) >= _MIN_DEPTH for d in depths)
+        return is_deep and padding_of(contraction.left) is not None
+    # A window skips the padding, whereas an infinite weight times zero is not nothing.
+    filters = [x.tensor for x in factors if isinstance(x, Load)]
+    return (
+        is_contiguous(varying(node.axes)[-1])
+        and len(filters) == len(factors) - 1
+        and all(t in weights and np.isfinite(weights[t].load()).all() for t in filters)
+    )
+
+
+def _fold(graph: Graph, weights: Mapping[Tensor, Weight]) -> None:
+    paddings = {
+        node.result: node
+        for node in graph.nodes
+        if isinstance(node, Compute) and not node.reduction and padding_of(node.body)
+    }
+
+    def folded(node: Node) -> Node:
+        new = inlined(node, paddings) if isinstance(node, Compute) and node.reduction else node
+        return (
+            new
+            if new is not node and isinstance(new, Compute) and _can_fold(new, weights)
+            else node
+        )
+
+    graph.nodes = [folded(node) for node in graph.nodes]
+    drop_unread(graph)
+
+
+def run(program: Program) -> None:
+    weights = constants(program.graph)
+    for graph in program.graph.scopes():
+        _fold(graph, weights)

@@ -1,0 +1,1 @@
+"""Passes on programs in the air and gpu dialects."""

@@ -1,0 +1,1 @@
+"""Passes on the graph that hold for any device."""

@@ -1,0 +1,120 @@
+"""Divides by a softmax's sum after the contraction that reads it, where there are fewer elements.
+
+sum((e / s) * v) becomes sum(e * (v * r)) / (s * r), where s is the sum of e itself. The largest e
+is 1, and r is a power of two no larger than 1 over the number of terms, so the new sum cannot
+overflow where the old did not. The subnormal e are lost in both sums, so they come from a cheaper
+exponential that has none.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occ.codegen.common.vector_math import exp_of_nonpositive
+from occ.ir.graph import Compute, Graph, Node, merged_sources
+from occ.ir.index import Dim, loop_vars, maximum, product
+from occ.ir.patterns import estimate, extents, factors_of, memory_order, varying
+from occ.ir.program import Program
+from occ.ir.rewrite import Rewriter, substitute
+from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, from_index, is_op, less, select
+from occ.ir.semantics import F32, U32
+from occ.passes.graph._rewrites import drop_unread
+
+_EXPONENT_BITS = 0x7F800000
+_MIN_REUSE = 8  # rows of weights for each value, to repay scaling it
+
+Users = dict[Tensor, list[Node | None]]
+
+
+def _is_softmax(node: Compute, producers: dict[Tensor, Compute]) -> bool:
+    if node.reduction or not is_op(node.body, "div"):
+        return False
+    terms, total = (
+        producers.get(x.tensor) if isinstance(x, Load) else None for x in node.body.args
+    )
+    if not (terms and total and is_op(terms.body, "exp") and total.combiner == "add"):
+        return False
+    if not isinstance(total.body, Load) or total.body.tensor is not terms.result:
+        return False
+    return _subtracts_maximum(terms, total, producers)
+
+
+def _subtracts_maximum(terms: Compute, total: Compute, producers: dict[Tensor, Compute]) -> bool:
+    """Whether each power is taken of a value less the largest of those that `total` sums over."""
+    if not is_op(exponent := terms.body.args[0], "sub"):
+        return False
+    value, offset = exponent.args
+    largest = producers.get(offset.tensor) if isinstance(offset, Load) else None
+    if not largest or largest.combiner != "max" or largest.reduction != total.reduction:
+        return False
+    row = Rewriter(zip(terms.axes, total.body.indices))
+    return row(offset).indices == total.axes and row(value) is largest.body
+
+
+def _flushed(softmax: Compute, producers: dict[Tensor, Compute], users: Users) -> Compute:
+    terms, total = (producers[x.tensor] for x in softmax.body.args if isinstance(x, Load))
+    is_private = len(users[terms.result]) == 2 and len(users[total.result]) == 1
+    if terms.result.dtype == F32 and is_private:
+        return replace(terms, body=exp_of_nonpositive(terms.body.args[0]))
+    return terms
+
+
+def _headroom(count: Dim, dtype: np.dtype) -> Scalar:
+    """The largest power of two that is at most 1 / `count`."""
+    doubled = bitcast(cast(from_index(maximum(2 * count - 1, 1)), F32), U32)
+    return cast(1 / bitcast(doubled & _EXPONENT_BITS, F32), dtype)
+
+
+def _scaled(values: Scalar, scale: Scalar, user: Compute) -> tuple[Compute, Load]:
+    """A copy of what the contraction reads, which later joins the tail or the copy next to it."""
+    loops = memory_order(
+        [x for x in varying([*user.axes, *user.reduction_axes]) if x in values.leaves], values
+    )
+    copy = Tensor(values.dtype, extents(loops))
+    body = substitute(values * scale, loops, loop_vars(copy.shape))
+    return Compute(copy, body, sources=user.sources), copy[loops]
+
+
+def _deferred(node: Node, softmaxes: dict[Tensor, Compute]) -> list[Node]:
+    if not isinstance(node, Compute) or 0 in node.reduction:
+        return [node]
+    factors, count = factors_of(node.body, node.combiner), product(node.reduction)
+    for weights, values in zip(factors, factors[::-1]):
+        if not isinstance(weights, Load) or weights.tensor not in softmaxes:
+            continue
+        softmax = softmaxes[weights.tensor]
+        term, total = softmax.at(weights.indices).args
+        reuse = product(extents([axis for axis in node.axes if axis not in values.leaves]))
+        if (
+            not total.leaves.isdisjoint(varying(node.reduction_axes))
+            or estimate(reuse) < _MIN_REUSE
+        ):
+            continue
+        scale = _headroom(count, values.dtype)
+        copy, scaled = _scaled(values, scale, node)
+        sums = replace(node, result=replace(node.result), body=term * scaled)
+        # A sum of nothing is 0, not 0 / 0.
+        quotient = select(less(0, count), sums.result[node.axes] / (total * scale), 0)
+        return [copy, sums, Compute(node.result, quotient, sources=merged_sources(softmax, node))]
+    return [node]
+
+
+def _defer(graph: Graph) -> None:
+    producers = {node.result: node for node in graph.nodes if isinstance(node, Compute)}
+    users = graph.users()
+    softmaxes = {
+        result: node
+        for result, node in producers.items()
+        if len(users.get(result, ())) == 1 and _is_softmax(node, producers)
+    }
+    graph.nodes = [new for node in graph.nodes for new in _deferred(node, softmaxes)]
+    drop_unread(graph)
+    left = {tensor for node in graph.nodes for tensor in node.results}
+    gone = [node for result, node in softmaxes.items() if result not in left]
+    flushed = {new.result: new for new in (_flushed(node, producers, users) for node in gone)}
+    graph.nodes = [flushed.get(n.result, n) if isinstance(n, Compute) else n for n in graph.nodes]
+
+
+def run(program: Program) -> None:
+    for graph in program.graph.scopes():
+        _defer(graph)

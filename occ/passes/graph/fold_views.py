@@ -1,0 +1,35 @@
+"""Folds transposes, reshapes, slices and broadcasts into the subscripts of their users."""
+
+from occ.ir.graph import Compute, Graph
+from occ.ir.patterns import cost
+from occ.ir.program import Program
+from occ.ir.scalar import Load, Tensor
+from occ.passes.graph._rewrites import MAX_PAYLOAD, drop_unread, inlined, payload_size
+
+_MAX_VIEW = 40  # subscripts that have grown past this are better worked out once, in a copy
+_MAX_GENERATED_COST = 3
+
+
+def is_view(node: Compute) -> bool:
+    """Whether the node only renames elements, or makes them from their positions for little."""
+    if node.reduction or payload_size(node) > _MAX_VIEW:
+        return False
+    if isinstance(node.body, Load):
+        return len(node.loads) == 1
+    return not node.loads and cost(node.body) <= _MAX_GENERATED_COST
+
+
+def fold_views(graph: Graph) -> None:
+    views: dict[Tensor, Compute] = {}
+    for number, node in enumerate(graph.nodes):
+        folded = inlined(node, views)
+        if folded is not node and payload_size(folded) <= max(MAX_PAYLOAD, payload_size(node)):
+            graph.nodes[number] = node = folded
+        if isinstance(node, Compute) and is_view(node):
+            views[node.result] = node
+    drop_unread(graph)
+
+
+def run(program: Program) -> None:
+    for graph in program.graph.scopes():
+        fold_views(graph)

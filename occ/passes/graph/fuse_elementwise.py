@@ -1,0 +1,105 @@
+"""Computes a map inside its users, where that saves a pass over memory and repeats no work."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+
+from occ.codegen.cpu.unrolled import block_periods
+from occ.ir import index
+from occ.ir.graph import Compute, Graph, Node
+from occ.ir.patterns import can_be_tail, cost, estimate, has_branch, invariants, is_map
+from occ.ir.program import Program
+from occ.ir.scalar import Tensor
+from occ.passes.graph._rewrites import MAX_PAYLOAD, crediting, inlined, payload_size
+from occ.schedule.nest import Nest
+
+_MAX_REPEATED_COST = 1
+
+
+def _after_reductions(graph: Graph, can_pass: Callable[[Tensor], bool]) -> set[Tensor]:
+    """The totals, and the maps that follow them through operands which `can_pass`."""
+    found: set[Tensor] = set()
+    for node in graph.nodes:
+        if isinstance(node, Compute):
+            follows = any(t in found and can_pass(t) for t in _large_operands(node))
+            if node.reduction or (follows and not has_branch(node.body)):
+                found.add(node.result)
+    return found
+
+
+def _reads_once(user: Node | None, tensor: Tensor) -> bool:
+    """Whether the user reads no more elements than the tensor has."""
+    if not isinstance(user, Compute):
+        return False
+    steps = index.product([*user.result.shape, *user.reduction])
+    reads = sum(load.tensor is tensor for load in user.loads)
+    # The parts of a concatenation or the inside of a padding are smaller than the whole.
+    return reads == 1 and (
+        (is_map(user) and has_branch(user.body) and _is_copied(user, tensor))
+        or estimate(steps) <= estimate(tensor.size)
+    )
+
+
+def _is_copied(user: Compute, tensor: Tensor) -> bool:
+    (load,) = (load for load in user.loads if load.tensor is tensor)
+    return all(
+        index.coefficient(load.offset, axis) not in (None, 0) for axis in user.axes if axis != 0
+    )
+
+
+def _large_operands(node: Compute) -> list[Tensor]:
+    return [tensor for tensor in node.reads() if tensor.size == node.result.size]
+
+
+def _should_fuse(
+    node: Compute, users: list[Node | None], following: set[Tensor], tails: set[Tensor]
+) -> bool:
+    """`following` may join a reduction's kernel, and `tails` are nearly free in its registers."""
+    if not all(_reads_once(user, node.result) for user in users):
+        return False
+    if block_periods(Nest.of(node)):
+        # Its choices are settled only by unrolling its own loops.
+        return len(users) == 1 and isinstance(users[0], Compute) and can_be_tail(node, users[0])
+    if len(users) > 1:
+        is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(_large_operands(node)) <= 1
+        return is_cheap and node.result not in tails and not has_branch(node.body)
+    (user,) = users
+    assert isinstance(user, Compute)
+    if node.result not in following:
+        return not has_branch(node.body) or user.result not in following
+    if user.reduction:
+        return node.result not in tails
+    return user.result in following and user.result.size == node.result.size
+
+
+def _fuse(graph: Graph, weights: Container[Tensor]) -> None:
+    """Goes backwards, so that the branches of a diamond have met before its top is looked at."""
+    nodes: list[Node | None] = list(graph.nodes)
+    uses = Counter(tensor for node in graph.nodes for tensor in node.reads())
+    following = _after_reductions(graph, lambda _: True)
+    # A diamond of maps, such as x * sigmoid(x), is one tail. Any other second user needs a store.
+    stored = {t for node in graph.nodes if not is_map(node) for t in node.reads() if uses[t] > 1}
+    tails = _after_reductions(graph, lambda tensor: tensor not in stored)
+    readers: dict[Tensor, set[int]] = {tensor: {-1} for tensor in graph.outputs}
+    for number, node in reversed(list(enumerate(graph.nodes))):
+        homes = [number]
+        if isinstance(node, Compute) and not node.reduction and node.result in readers:
+            places = sorted(readers[node.result])
+            users = [nodes[place] if place >= 0 else None for place in places]
+            # What is the same in every run is computed in the first alone.
+            is_once = node.result in weights and cost(node.body) > 0
+            repeats = any(t not in weights for user in users if user for t in user.results)
+            if not (is_once and repeats) and _should_fuse(node, users, following, tails):
+                fused = [crediting(inlined(u, {node.result: node}), node) for u in users if u]
+                if all(payload_size(user) <= MAX_PAYLOAD for user in fused):
+                    nodes[number], homes = None, places
+                    for place, user in zip(places, fused):
+                        nodes[place] = user
+        for tensor in node.reads():
+            readers.setdefault(tensor, set()).update(homes)
+    graph.nodes = [node for node in nodes if node]
+
+
+def run(program: Program) -> None:
+    weights = invariants(program.graph)
+    for graph in program.graph.scopes():
+        _fuse(graph, weights)

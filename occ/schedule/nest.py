@@ -1,0 +1,148 @@
+"""A loop nest on flat buffers: what each kernel shape is given to emit."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from occ.codegen.common.code import Code
+from occ.ir import index
+from occ.ir.graph import Compute
+from occ.ir.index import Dim, Var
+from occ.ir.patterns import cost, divided_loop, extents, memory_order, varying
+from occ.ir.rewrite import Rewriter
+from occ.ir.scalar import Load, Scalar, Tensor, less, walk, when
+
+
+@dataclass(frozen=True)
+class Reduction:
+    axes: tuple[Var, ...]
+    term: Scalar
+    combiner: str
+    total: Scalar  # stands for the combined terms in the nest's value
+
+
+@dataclass(frozen=True)
+class Nest:
+    """`target = value` at every point of `axes`."""
+
+    axes: tuple[Var, ...]
+    target: Load
+    value: Scalar
+    reduction: Reduction | None = None
+
+    @staticmethod
+    def of(stage: Compute, tail: Compute | None = None) -> "Nest":
+        axes, element = tuple(varying(stage.axes)), stage.result[stage.axes]
+        if stage.combiner is None:
+            return Nest(axes, element, stage.body)
+        summed = tuple(varying(stage.reduction_axes))
+        # With a tail there is no buffer for the totals; without one they are just what is stored.
+        total = Tensor(element.dtype, stage.result.shape)[stage.axes]
+        give = Rewriter(on_load=lambda load: total if load is element else load)
+        target, value = (tail.result[stage.axes], give(tail.body)) if tail else (element, total)
+        return Nest(axes, target, value, Reduction(summed, stage.body, stage.combiner, total))
+
+    @property
+    def scalars(self) -> tuple[Scalar, ...]:
+        return (self.target, self.value, *([self.reduction.term] if self.reduction else []))
+
+    @property
+    def depth(self) -> Dim:
+        return index.product(extents(self.reduction.axes)) if self.reduction else 1
+
+    def work(self, code: Code, points: Dim) -> Dim:
+        """The vector instructions that so many points take."""
+        per_point: Dim = cost(self.value) + 2 * len(self.value.loads) + 2
+        if self.reduction:
+            per_point += self.depth * max(cost(self.reduction.term), 1)
+        return index.ceildiv(points * per_point, code.lanes(self.target.dtype))
+
+    def rewritten(self, rewrite: Rewriter) -> "Nest":
+        """The nest with new payloads, and with any loop that `rewrite` binds replaced or gone."""
+
+        def loops(axes: Sequence[Var]) -> tuple[Var, ...]:
+            return tuple(axis for axis in axes if rewrite.dim(axis) is axis)
+
+        target, reduction = rewrite(self.target), self.reduction
+        assert isinstance(target, Load)
+        if reduction:
+            term, total = rewrite(reduction.term), rewrite(reduction.total)
+            reduction = Reduction(loops(reduction.axes), term, reduction.combiner, total)
+        return Nest(loops(self.axes), target, rewrite(self.value), reduction)
+
+    def sliced(self, code: Code, number: Dim, length: int) -> "Nest":
+        """The nest that sums one slice of the outermost reduction loop onto those before it."""
+        assert self.reduction
+        axis, total = self.reduction.axes[0], self.reduction.total
+        size = index.minimum(length, axis.extent - number * length)
+        step = code.new_var(code.let(size, length + 1))
+        so_far = total + when(less(0, number), self.target, 0)
+        tail = Rewriter(on_load=lambda load: so_far if load is total else load)(self.value)
+        value = when(less((number + 1) * length, axis.extent), so_far, tail)
+        return replace(self, value=value).respanned([axis], [step], [number * length + step])
+
+    def respanned(self, old: Sequence[Var], new: Sequence[Dim], values: Iterable[Dim]) -> "Nest":
+        """The nest with the adjacent loops `old` taking `values` in terms of the loops `new`."""
+        nest = self.rewritten(Rewriter(zip(old, values)))
+
+        def spliced(axes: tuple[Var, ...]) -> tuple[Var, ...]:
+            if old[0] not in axes:
+                return axes
+            start = axes.index(old[0])
+            return (*axes[:start], *varying(new), *axes[start + len(old) :])
+
+        if self.reduction and nest.reduction:
+            nest = replace(
+                nest, reduction=replace(nest.reduction, axes=spliced(self.reduction.axes))
+            )
+        return replace(nest, axes=spliced(self.axes))
+
+
+def normalised(code: Code, nest: Nest) -> Nest:
+    """The same nest on flat offsets, with as few loops as leave its offsets linear."""
+    flat: dict[Tensor, Tensor] = {}
+
+    def flatten(load: Load) -> Scalar:
+        if load.tensor not in flat:
+            flat[load.tensor] = Tensor(load.dtype, (load.tensor.size,))
+            if load.tensor in code.values:
+                code.values[flat[load.tensor]] = code.values[load.tensor]
+        return flat[load.tensor][load.offset]
+
+    nest = _split(code, nest.rewritten(Rewriter(on_load=flatten)))
+    if nest.reduction:
+        nest = replace(
+            nest,
+            reduction=replace(
+                nest.reduction, axes=memory_order(nest.reduction.axes, nest.reduction.term)
+            ),
+        )
+    return _coalesced(code, nest)
+
+
+def _subscripts(nest: Nest) -> list[Dim]:
+    return [i for x in walk(*nest.scalars) for i in x.indices]
+
+
+def _split(code: Code, nest: Nest) -> Nest:
+    """Splits a loop that a subscript divides by a factor of its extent, as after a reshape."""
+    # A reduction's parallel loops stay whole: there a division picks the panel of packed weights.
+    loops = nest.reduction.axes if nest.reduction else nest.axes
+    if not (found := divided_loop(loops, _subscripts(nest))):
+        return nest
+    loop, factor = found
+    outer, inner = code.new_var(loop.extent // factor), code.new_var(factor)
+    return _split(code, nest.respanned([loop], [outer, inner], [outer * factor + inner]))
+
+
+def _coalesced(code: Code, nest: Nest) -> Nest:
+    subscripts = _subscripts(nest)
+    for outer, inner in (
+        *pairwise(nest.axes),
+        *pairwise(nest.reduction.axes if nest.reduction else ()),
+    ):
+        strides = [(index.coefficient(x, outer), index.coefficient(x, inner)) for x in subscripts]
+        if all(b is not None and a == b * inner.extent for a, b in strides):
+            merged = code.new_var(outer.extent * inner.extent)
+            return _coalesced(code, nest.respanned([outer, inner], [merged], [0, merged]))
+    return nest

@@ -10,7 +10,7 @@ from frontends.pytorch.batches import assert_matches, randn
 from torch import nn
 
 import occ
-from occ.frontends.pytorch.dynamo_runner import Runner
+from occ.torch_backend.runner import Runner
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from occ.errors import OccError
-from occ.frontends.pytorch.dynamo_runner import ORIGIN
 from occ.frontends.pytorch.operations import memory_order
+from occ.torch_backend.runner import ORIGIN
 
 
 def sharing_of(arguments: Sequence[Any], written: Collection[int]) -> tuple:

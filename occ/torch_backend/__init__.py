@@ -14,9 +14,9 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from occ.errors import UsageError
 from occ.frontends.pytorch.decompose import all_decompositions
-from occ.frontends.pytorch.dynamo_gradients import Gradients
-from occ.frontends.pytorch.dynamo_runner import ORIGIN, Runner
-from occ.frontends.pytorch.dynamo_sharing import DECOMPOSITIONS, sharing_of
+from occ.torch_backend.gradients import Gradients
+from occ.torch_backend.runner import ORIGIN, Runner
+from occ.torch_backend.sharing import DECOMPOSITIONS, sharing_of
 
 _OPTIONS = ("freezing", "pipeline")
 

@@ -7,7 +7,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from occ.errors import OccError
-from occ.frontends.pytorch.dynamo_runner import ORIGIN
+from occ.torch_backend.runner import ORIGIN
 
 
 class _NoGradient(torch.autograd.Function):

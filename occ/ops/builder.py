@@ -1,16 +1,15 @@
-"""The graph builder, with the steps that many ONNX operators share."""
+"""The graph builder, with the steps that many operators share."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType, native_type
-from occ.frontends.onnx.limits import MAX_RANK
-from occ.frontends.onnx.values import Value
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.graph_builder import GraphBuilder
@@ -32,6 +31,15 @@ from occ.ir.scalar import (
     when,
 )
 from occ.ir.semantics import F64, I64, U64
+from occ.ops.limits import MAX_RANK
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor of `type.held`, every element of which is a value of `type`."""
+
+    tensor: Tensor
+    type: ElementType
 
 
 class Builder(GraphBuilder):

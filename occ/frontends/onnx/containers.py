@@ -15,12 +15,12 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType
-from occ.frontends.onnx.values import AnyValue, Container, Value
+from occ.frontends.onnx.values import AnyValue, Container, schema_type
 from occ.ir.graph import Graph
 from occ.ir.index import Dim, Shape, flatten
 from occ.ir.scalar import Scalar, Tensor, less, when
 from occ.ir.semantics import I64
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
 
 Pattern = tuple[Dim | None, ...]  # a shape, with None for each dimension that varies
 
@@ -185,5 +185,6 @@ AnySequence = Listed | Packed
 
 def tensor_of(value: AnyValue | None, what: str) -> Tensor:
     if not isinstance(value, Value):
-        raise OccError(f"{what} must be a tensor, not {value.type_name if value else 'left out'}")
+        given = schema_type(value) if value else "left out"
+        raise OccError(f"{what} must be a tensor, not {given}")
     return value.tensor

@@ -12,14 +12,14 @@ from occ.frontends.onnx.forms import (
     form_of,
     pattern_without,
 )
-from occ.frontends.onnx.limits import MAX_LOOP_NESTING
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue
 from occ.ir.graph import Graph, If, Loop
 from occ.ir.graph_builder import FailedCheck
 from occ.ir.index import Atom, Dim, Shape, Symbol, flatten, product
 from occ.ir.scalar import Const, Scalar, Tensor, equal, less
 from occ.ir.semantics import I64
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
+from occ.ops.limits import MAX_LOOP_NESTING
 
 Values = Sequence[AnyValue]
 

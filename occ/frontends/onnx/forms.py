@@ -23,11 +23,11 @@ from occ.frontends.onnx.containers import (
     item_pattern,
 )
 from occ.frontends.onnx.element_types import ElementType
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue, schema_type
 from occ.ir.index import Atom, leaves
 from occ.ir.scalar import Tensor, const
 from occ.ir.semantics import BOOL, I64
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
 
 Part = tuple[np.dtype, Pattern]
 
@@ -144,7 +144,7 @@ class MaybeForm(Form):
 
 
 def present(value: AnyValue) -> Maybe:
-    return Maybe(value.type_name, const(True, BOOL), value)
+    return Maybe(schema_type(value), const(True, BOOL), value)
 
 
 def pattern_without(pattern: Pattern, symbols: Set[Atom]) -> Pattern:
@@ -164,9 +164,9 @@ def form_of(value: AnyValue) -> Form:
 
 def check_same_type(a: AnyValue, b: AnyValue, what: str) -> None:
     """A value may stand for an optional that holds it."""
-    names = [x.element_name if isinstance(x, Maybe) else x.type_name for x in (a, b)]
+    names = [x.element_name if isinstance(x, Maybe) else schema_type(x) for x in (a, b)]
     if names[0] != names[1]:
-        raise OccError(f"{what} is {a.type_name} on one path and {b.type_name} on another")
+        raise OccError(f"{what} is {schema_type(a)} on one path and {schema_type(b)} on another")
 
 
 def common_form(a: Form, b: Form, what: str) -> Form:

@@ -11,15 +11,14 @@ from occ.frontends.imported import ImportedProgram
 from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.importer import Importer, blame
 from occ.frontends.onnx.interface import input_specs
-from occ.frontends.onnx.limits import MAX_NODES
 from occ.frontends.onnx.model_file import ModelFile, read_model
 from occ.frontends.onnx.structure import opsets_of
 from occ.frontends.onnx.support import NEWEST_OPSET, expanded_size, unsupported_operators
-from occ.frontends.onnx.tensor_reader import check_shape
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue, schema_type
 from occ.ir.index import symbol
 from occ.ir.program import Program
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
+from occ.ops.limits import MAX_NODES, check_shape
 from occ.targets import TargetArch
 
 
@@ -91,7 +90,7 @@ def add_input(builder: Builder, spec: TensorSpec) -> Value:
 def _add_output(builder: Builder, info: onnx.ValueInfoProto, value: AnyValue) -> TensorSpec:
     name = str(info.name)
     if not isinstance(value, Value):
-        kind = value.type_name
+        kind = schema_type(value)
         raise OccError(f"output {name!r} is {kind}, and a compiled model returns only tensors")
     tensor, type = value.tensor, value.type
     if (declared := info.type.tensor_type.elem_type) and declared != type.code:

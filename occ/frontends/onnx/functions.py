@@ -8,7 +8,8 @@ import onnx
 from occ.errors import OccError
 from occ.frontends.onnx.schemas import Schema
 from occ.frontends.onnx.structure import all_nodes
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue
+from occ.ops.builder import Value
 
 FunctionKey = tuple[str, str, str]  # domain, name and overload
 

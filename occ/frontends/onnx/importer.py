@@ -12,17 +12,17 @@ import onnx
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.functions import has_body, schema_body, specialised
-from occ.frontends.onnx.limits import MAX_NESTING
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import Lowering, Result, find_lowering
 from occ.frontends.onnx.schemas import Schema, find_schema
 from occ.frontends.onnx.structure import domain_of, node_label, opsets_of, running_order
 from occ.frontends.onnx.support import function_key, local_functions, operator_name
-from occ.frontends.onnx.tensor_reader import TensorReader, check_shape
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.tensor_reader import TensorReader
+from occ.frontends.onnx.values import AnyValue
 from occ.ir.scalar import Tensor
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
+from occ.ops.limits import MAX_NESTING, check_shape
 
 Inputs = Sequence[AnyValue | None]
 

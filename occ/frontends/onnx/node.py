@@ -12,9 +12,11 @@ import onnx
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType, element_type
 from occ.frontends.onnx.schemas import Schema
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue
 from occ.ir.index import Shape
 from occ.ir.scalar import Tensor
+from occ.ops.axes import normal_axis
+from occ.ops.builder import Value
 
 if TYPE_CHECKING:
     from occ.frontends.onnx.importer import Scope
@@ -149,22 +151,6 @@ class Node:
         if declared is None or not declared.default_value.type:
             return None
         return onnx.helper.get_attribute_value(declared.default_value)
-
-
-def normal_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise OccError(f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
-
-
-def normal_axes(axes: Shape, rank: int) -> tuple[int, ...]:
-    """Distinct axes, counted from the front."""
-    normal = tuple(normal_axis(axis, rank) for axis in axes if isinstance(axis, int))
-    if len(normal) < len(axes):
-        raise OccError("its axes must be known at compile time")
-    if len(set(normal)) < len(normal):
-        raise OccError(f"the axes {list(axes)} repeat")
-    return normal
 
 
 def _text(value: object) -> str:

@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 
 from occ.errors import OccError
 from occ.frontends.onnx.extensions import extension_schema
-from occ.frontends.onnx.values import AnyValue
+from occ.frontends.onnx.values import AnyValue, schema_type
 
 _Option = OpSchema.FormalParameterOption
 
@@ -59,12 +59,12 @@ class Schema:
             if value is None:
                 if not formal.optional:
                     raise OccError(f"its input {formal.name} is missing")
-            elif value.type_name not in formal.types:
-                raise OccError(f"its input {formal.name} cannot be {value.type_name}")
+            elif schema_type(value) not in formal.types:
+                raise OccError(f"its input {formal.name} cannot be {schema_type(value)}")
             elif formal.type_variable:
-                first = bound.setdefault(formal.type_variable, value).type_name
-                if first != value.type_name:
-                    raise OccError(f"its inputs differ in type: {first} and {value.type_name}")
+                first = schema_type(bound.setdefault(formal.type_variable, value))
+                if first != schema_type(value):
+                    raise OccError(f"its inputs differ in type: {first} and {schema_type(value)}")
         return bound
 
 

@@ -8,10 +8,10 @@ import onnx
 
 from occ.errors import OccError
 from occ.frontends.onnx.functions import FunctionKey, has_body
-from occ.frontends.onnx.limits import MAX_NESTING
 from occ.frontends.onnx.registry import find_lowering
 from occ.frontends.onnx.schemas import find_schema
 from occ.frontends.onnx.structure import all_nodes, domain_of, opsets_of
+from occ.ops.limits import MAX_NESTING
 
 NEWEST_OPSET = 29  # a later one may give an operator a meaning that no lowering here knows
 

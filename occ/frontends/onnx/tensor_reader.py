@@ -1,7 +1,7 @@
 """Turns a model's stored tensors into weights that are read only when they are needed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +10,9 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType, element_type
 from occ.frontends.onnx.external_data import locate
-from occ.frontends.onnx.limits import MAX_DENSE_BYTES, MAX_ELEMENTS, MAX_RANK
 from occ.frontends.onnx.model_file import map_file
-from occ.ir.index import Dim
 from occ.ir.weights import Weight
-
-
-def check_shape(shape: Sequence[Dim]) -> None:
-    if len(shape) > MAX_RANK:
-        raise OccError(f"a tensor has rank {len(shape)}, and the limit is {MAX_RANK}")
-    sizes = [dim for dim in shape if isinstance(dim, int)]
-    if any(size < 0 for size in sizes):
-        raise OccError(f"the shape {list(shape)} has a negative dimension")
-    if math.prod(max(size, 1) for size in sizes) > MAX_ELEMENTS:
-        raise OccError(f"the shape {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements")
+from occ.ops.limits import MAX_DENSE_BYTES, check_shape
 
 
 class TensorReader:

@@ -1,22 +1,8 @@
 """What a name in an ONNX graph stands for."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
-from occ.frontends.onnx.element_types import ElementType
-from occ.ir.scalar import Tensor
-
-
-@dataclass(frozen=True)
-class Value:
-    """A tensor of `type.held`, every element of which is a value of `type`."""
-
-    tensor: Tensor
-    type: ElementType
-
-    @property
-    def type_name(self) -> str:
-        return f"tensor({self.type.name})"
+from occ.ops.builder import Value
 
 
 class Container(ABC):
@@ -24,8 +10,12 @@ class Container(ABC):
 
     @property
     @abstractmethod
-    def type_name(self) -> str:
-        """As operator schemas spell it, such as `seq(tensor(float))`."""
+    def type_name(self) -> str: ...
 
 
 AnyValue = Value | Container
+
+
+def schema_type(value: AnyValue) -> str:
+    """The value's type as operator schemas spell it, such as `seq(tensor(float))`."""
+    return f"tensor({value.type.name})" if isinstance(value, Value) else value.type_name

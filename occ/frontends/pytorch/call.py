@@ -10,10 +10,9 @@ from onnx import helper
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType, native_type
 from occ.frontends.onnx.importer import Scope
-from occ.frontends.onnx.node import normal_axis
-from occ.frontends.onnx.values import Value
 from occ.ir.scalar import Const, Scalar, Tensor, cast
-from occ.ops.builder import Builder
+from occ.ops.axes import normal_axis
+from occ.ops.builder import Builder, Value
 
 TRAINING_HINT = "call .eval() on the module first"
 

@@ -12,14 +12,13 @@ from occ.frontends.mlir.interface import fix_sizes
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.frontend import add_input
 from occ.frontends.onnx.importer import blame
-from occ.frontends.onnx.values import Value
 from occ.frontends.pytorch.element_types import spelt_type
 from occ.frontends.pytorch.numbers import NUMBER_TYPES
 from occ.frontends.pytorch.reader import Reader
 from occ.ir.linalg import marks
 from occ.ir.mlir import Block, Module, Operation, ir
 from occ.ir.torch_dialect import TensorType
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
 from occ.targets import TargetArch
 
 _SHOWN_ELEMENTS = 16

@@ -6,14 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.values import Value
 from occ.frontends.pytorch.element_types import spelt_type
 from occ.ir.linalg.constants import Constants
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Operation, ir
 from occ.ir.torch_dialect import TensorType
 from occ.ir.weights import Weight
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
 
 _RESOURCE = re.compile(r"dense_resource<(\w+)>")
 

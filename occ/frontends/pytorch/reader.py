@@ -12,7 +12,6 @@ import onnx
 from occ.errors import OccError
 from occ.frontends.onnx.importer import Importer, Scope
 from occ.frontends.onnx.model_file import ModelFile
-from occ.frontends.onnx.values import Value
 from occ.frontends.pytorch import numbers
 from occ.frontends.pytorch.call import Call
 from occ.frontends.pytorch.element_types import spelt_type
@@ -26,6 +25,7 @@ from occ.ir.mlir import Block, Module, Operation, Type
 from occ.ir.scalar import Scalar, Tensor, cast, less
 from occ.ir.semantics import BOOL
 from occ.ir.torch_dialect import TensorType
+from occ.ops.builder import Value
 
 _OPSET = 23
 _SOURCE_LINE = re.compile(r'"([^"]+)":(\d+):\d+')

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.values import Value
 from occ.frontends.pytorch.element_types import spelt_type
 from occ.ir import mlir, torch_dialect
 from occ.ir.graph import Node
@@ -19,7 +18,7 @@ from occ.ir.mlir import Module, Operation, Type, ir
 from occ.ir.scalar import Tensor, cast
 from occ.ir.semantics import F32, I64
 from occ.ir.torch_dialect import TensorType
-from occ.ops.builder import Builder
+from occ.ops.builder import Builder, Value
 
 _NOT_SUPPORTED = "the operation is not supported"
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.frontends.onnx.limits import MAX_NODES
 from occ.frontends.stablehlo import ops
 from occ.frontends.stablehlo.importer import CALLEES, MAX_DEPTH, Importer
 from occ.frontends.stablehlo.names import is_known, name_of, place_of, shown_name
@@ -19,6 +18,7 @@ from occ.ir.scalar import bitcast, cast
 from occ.ir.semantics import F32, U32, U64
 from occ.ir.weights import Weight
 from occ.ops.builder import Builder
+from occ.ops.limits import MAX_NODES
 
 _MAX_LISTED = 10
 _UPSTREAM = ("affine", "arith", "linalg", "math", "memref", "scf", "tensor", "vector")

@@ -5,7 +5,6 @@ JAX works out symbolic shapes in int32, and spells a floor division as nine othe
 
 from collections.abc import Sequence
 
-from occ.frontends.onnx.limits import MAX_RANK
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.ops.elementwise import divide, remainder, sign
 from occ.frontends.stablehlo.registry import PAYLOADS
@@ -25,6 +24,7 @@ from occ.ir.scalar import (
 )
 from occ.ir.semantics import BOOL, I32, I64
 from occ.ops.builder import pick
+from occ.ops.limits import MAX_RANK
 
 _MAX_FACTOR = 2**22  # a size times more than this may be a hash, which is meant to wrap
 _MAX_CHECKED_FACTOR = 2**10  # past this, ordinary sizes overflow, so int32 is worth computing in

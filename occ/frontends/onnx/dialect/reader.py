@@ -16,7 +16,6 @@ from occ.frontends.onnx.dialect import spelling
 from occ.frontends.onnx.element_types import element_type
 from occ.frontends.onnx.frontend import translate
 from occ.frontends.onnx.importer import blame
-from occ.frontends.onnx.limits import MAX_DENSE_BYTES
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.schemas import find_schema
 from occ.frontends.onnx.support import NEWEST_OPSET
@@ -26,6 +25,7 @@ from occ.ir.linalg.locations import line_and_column
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Block, Operation, Type, Value, ir
 from occ.ir.program import Program
+from occ.ops.limits import MAX_DENSE_BYTES
 from occ.targets import TargetArch
 
 _CODES = {name: code for code, name in spelling.ELEMENTS.items()}

@@ -7,7 +7,6 @@ import numpy as np
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.ops.windows import shifted
 from occ.frontends.onnx.registry import operator
@@ -15,6 +14,7 @@ from occ.ir.index import MAX_SIZE, Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, from_index, less, select
 from occ.ir.semantics import BOOL, F32, F64
 from occ.ops.builder import Builder
+from occ.ops.checks import equal_share, require_shape
 
 
 @operator("Attention")

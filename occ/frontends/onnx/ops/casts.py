@@ -4,9 +4,9 @@ from occ.errors import OccError
 from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
-from occ.frontends.onnx.values import Value
 from occ.ir.encodings import Rounding
 from occ.ir.scalar import Tensor, bitcast
+from occ.ops.builder import Value
 
 
 @operator("Cast", since=6)

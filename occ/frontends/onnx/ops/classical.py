@@ -10,13 +10,13 @@ from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import sigmoid
 from occ.frontends.onnx.ops.gather import check_range, take
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import BOOL, F64, I64, identity
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank, require_shape
 
 _DOMAIN = "ai.onnx.ml"
 

@@ -6,14 +6,15 @@ from functools import reduce
 from occ.errors import OccError
 from occ.frontends.onnx.containers import tensor_of
 from occ.frontends.onnx.control import Values, branch, repeat
-from occ.frontends.onnx.node import Node, Subgraph, normal_axis
-from occ.frontends.onnx.ops.operands import check_lengths, require_rank
+from occ.frontends.onnx.node import Node, Subgraph
 from occ.frontends.onnx.registry import operator
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue, schema_type
 from occ.ir.index import Dim, maximum
 from occ.ir.scalar import Scalar, Tensor, const, less, when
 from occ.ir.semantics import BOOL
-from occ.ops.builder import Builder, replaced
+from occ.ops.axes import normal_axis
+from occ.ops.builder import Builder, Value, replaced
+from occ.ops.checks import check_lengths, require_rank
 
 _TRUE = const(True, BOOL)
 
@@ -44,7 +45,7 @@ def loop(
         )
         goes_on, *results = body(*map(build.native, given), *carried)
         if (flag := tensor_of(goes_on, "the body's condition")).dtype != BOOL:
-            raise OccError(f"the body's condition must be a bool, not {goes_on.type_name}")
+            raise OccError(f"the body's condition must be a bool, not {schema_type(goes_on)}")
         return build.item(flag, "the body's condition"), results
 
     return repeat(build, _given(node, 2), step, limit, starts)

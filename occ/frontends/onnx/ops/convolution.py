@@ -5,12 +5,12 @@ from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import sigmoid
 from occ.frontends.onnx.ops.interpolation import LINEAR, Taps, interpolated, or_outside
 from occ.frontends.onnx.ops.matmul import widened_product
-from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, flatten, product
 from occ.ir.scalar import Operand, Scalar, Tensor, cast
 from occ.ops.builder import Builder
+from occ.ops.checks import equal_share, require_shape
 
 
 @operator("Conv")

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import around_axis, resolved_axes
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select, when, within
 from occ.ir.semantics import F32, F64, identity
+from occ.ops.axes import around_axis, resolved_axes
 from occ.ops.builder import Builder, replaced
 
 

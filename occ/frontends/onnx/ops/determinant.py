@@ -1,13 +1,13 @@
 """Det, by Gaussian elimination with partial pivoting, in float64."""
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.operands import require_rank
 from occ.frontends.onnx.ops.reductions import extreme_position
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, maximum, product
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select
 from occ.ir.semantics import F64
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank
 
 
 @operator("Det")

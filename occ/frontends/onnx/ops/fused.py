@@ -5,12 +5,12 @@ from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import exact_gelu, swish, tanh_gelu
 from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.frontends.onnx.ops.normalization import layer_normalization, rms_normalization
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Dim
 from occ.ir.scalar import Tensor, cast, equal, from_index
 from occ.ir.semantics import I32, I64, U64
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank, require_shape
 
 operator("QuickGelu", domain=MICROSOFT)(swish)
 operator("SimplifiedLayerNormalization")(rms_normalization)

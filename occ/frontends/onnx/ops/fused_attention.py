@@ -15,7 +15,6 @@ from occ.frontends.onnx.ops.attention import (
 )
 from occ.frontends.onnx.ops.fused import plus
 from occ.frontends.onnx.ops.matmul import matrix_product
-from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.ops.slicing import split_along
 from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.registry import operator
@@ -23,6 +22,7 @@ from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select, when
 from occ.ir.semantics import I64
 from occ.ops.builder import Builder
+from occ.ops.checks import equal_share, require_shape
 
 
 @operator("Attention", domain=MICROSOFT)

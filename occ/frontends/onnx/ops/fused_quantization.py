@@ -7,13 +7,13 @@ from occ.frontends.onnx.ops.activations import leaky_relu, sigmoid
 from occ.frontends.onnx.ops.fused import plus
 from occ.frontends.onnx.ops.integer_products import Matrices, requantized
 from occ.frontends.onnx.ops.matmul import matrix_product
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.ops.quantization import quantize_dynamically, quantized
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Shape, ceildiv, product
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, when, within
 from occ.ir.semantics import F32, I32, I64, U8
 from occ.ops.builder import from_end, replaced
+from occ.ops.checks import require_rank, require_shape
 
 
 def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, less, select
 from occ.ir.semantics import I64, U64
 from occ.ops.builder import Builder, from_end, replaced
+from occ.ops.checks import require_rank, require_shape
 
 Addressing = Callable[[Shape], Shape]
 

@@ -9,7 +9,6 @@ from occ.errors import OccError
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.attention import attend, merged_heads, split_heads
-from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.ops.rotary import rotated_pairs
 from occ.frontends.onnx.ops.slicing import split_along
 from occ.frontends.onnx.registry import operator
@@ -29,6 +28,7 @@ from occ.ir.scalar import (
 )
 from occ.ir.semantics import I64
 from occ.ops.builder import Builder
+from occ.ops.checks import equal_share, require_shape
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from occ.frontends.onnx.ops.convolution import add_channel_bias, convolve
 from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.frontends.onnx.ops.quantization import quantized
 from occ.frontends.onnx.registry import operator
-from occ.frontends.onnx.values import Value
 from occ.ir.index import Dim, Shape, product
 from occ.ir.scalar import Scalar, Tensor, cast
 from occ.ir.semantics import F32, I32
 from occ.ir.weights import Weight
-from occ.ops.builder import Builder, broadcast_load
+from occ.ops.builder import Builder, Value, broadcast_load
 
 
 @operator("MatMulInteger", since=10)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import native_type
-from occ.frontends.onnx.node import Node, normal_axes
-from occ.frontends.onnx.ops.operands import equal_share, require_rank, require_shape
+from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.reductions import mean_along
 from occ.frontends.onnx.ops.windows import shifted
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Dim, Shape, minimum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
 from occ.ir.semantics import F32, F64
+from occ.ops.axes import normal_axes
 from occ.ops.builder import Builder, replaced
+from occ.ops.checks import equal_share, require_rank, require_shape
 
 
 @operator("LayerNormalization")

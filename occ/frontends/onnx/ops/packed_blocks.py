@@ -8,13 +8,13 @@ from onnx import TensorProto
 from occ.errors import OccError
 from occ.frontends.onnx.element_types import element_type
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.registry import Result, operator
-from occ.frontends.onnx.tensor_reader import check_shape
 from occ.ir.index import Dim, product
 from occ.ir.scalar import Scalar, Tensor, bitcast, cast, const, equal, less, select
 from occ.ir.semantics import F32, I8, I32
 from occ.ops.builder import pick
+from occ.ops.checks import require_shape
+from occ.ops.limits import check_shape
 
 _NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 

@@ -2,12 +2,12 @@
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import per_axis, resolved_axes
-from occ.frontends.onnx.ops.operands import require_rank
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import MAX_SIZE, Dim, Shape, is_within, maximum, minimum
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, equal, less, select, when, within
+from occ.ops.axes import per_axis, resolved_axes
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank
 
 
 @operator("Pad", since=2)

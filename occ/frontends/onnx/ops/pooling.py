@@ -2,7 +2,6 @@
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.ops.reductions import mean_along
 from occ.frontends.onnx.ops.windows import Window, per_axis
 from occ.frontends.onnx.registry import operator
@@ -32,6 +31,7 @@ from occ.ir.scalar import (
 )
 from occ.ir.semantics import identity
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank, require_shape
 
 
 @operator("MaxPool")

@@ -7,12 +7,12 @@ from functools import partial
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp, elu, relu, sigmoid, softplus
-from occ.frontends.onnx.ops.operands import check_lengths, require_shape
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import I64
 from occ.ops.builder import Builder
+from occ.ops.checks import check_lengths, require_shape
 
 Activation = Callable[[Scalar], Scalar]
 Tensors = Sequence[Tensor]

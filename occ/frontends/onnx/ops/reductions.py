@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import marked_axes
 from occ.frontends.onnx.ops.reshaping import without_axes
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, product
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import F64, I64, U64
+from occ.ops.axes import marked_axes
 from occ.ops.builder import Builder, replaced
 
 _INFINITY = float("inf")

@@ -6,13 +6,13 @@ from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.ops.interpolation import OUTSIDE, Taps, clamped, weighted
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.windows import per_axis
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, as_index, cast, equal, less, select, when
 from occ.ir.semantics import I64
 from occ.ops.builder import Builder
+from occ.ops.checks import require_shape
 
 
 @operator("RoiAlign")

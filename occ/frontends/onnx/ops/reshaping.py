@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from occ.errors import OccError
-from occ.frontends.onnx.node import Node, normal_axes
-from occ.frontends.onnx.ops.axes import marked_axes
+from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
 from occ.ir import index
 from occ.ir.index import Dim, Shape, Symbol, is_nonnegative, product
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select
 from occ.ir.semantics import F64, I64
+from occ.ops.axes import marked_axes, normal_axes
 from occ.ops.builder import Builder, pick
 
 _SIZE_MISMATCH = "cannot reshape {} elements into a shape of {}"

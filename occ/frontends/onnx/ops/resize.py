@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.node import Node, normal_axes
+from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.ops.interpolation import LINEAR, Filter, Taps, clamped, cubic, working_type
 from occ.frontends.onnx.registry import operator
@@ -27,6 +27,7 @@ from occ.ir.scalar import (
     within,
 )
 from occ.ir.semantics import F32, F64, I64
+from occ.ops.axes import normal_axes
 from occ.ops.builder import Builder, replaced
 
 _CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")

@@ -4,12 +4,12 @@ from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.attention import merged_heads
 from occ.frontends.onnx.ops.fused import check_rows
-from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import I64
 from occ.ops.builder import Builder
+from occ.ops.checks import equal_share, require_shape
 
 
 @operator("RotaryEmbedding", domain=MICROSOFT)

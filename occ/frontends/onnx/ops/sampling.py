@@ -1,7 +1,7 @@
 """Sampling images on a grid, and cutting out their centres."""
 
 from occ.errors import OccError
-from occ.frontends.onnx.node import Node, normal_axes
+from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.interpolation import (
     LINEAR,
     OUTSIDE,
@@ -12,12 +12,13 @@ from occ.frontends.onnx.ops.interpolation import (
     interpolated,
     or_outside,
 )
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.ops.windows import shifted
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum, product
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, less, select, when
 from occ.ir.semantics import F64
+from occ.ops.axes import normal_axes
+from occ.ops.checks import require_rank, require_shape
 
 _FILTERS = {"linear": LINEAR, "nearest": None, "cubic": cubic(-0.75)}
 

@@ -10,12 +10,12 @@ from occ.frontends.onnx.ops.gather import (
     element_addresses,
     tuple_addresses,
 )
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, when, within
 from occ.ir.semantics import BOOL, F64, I64, U64
 from occ.ops.builder import Builder, replaced
+from occ.ops.checks import require_shape
 
 _REDUCTIONS_SINCE = {"none": 1, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 

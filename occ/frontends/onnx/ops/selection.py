@@ -3,16 +3,16 @@
 import numpy as np
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import around_axis
 from occ.frontends.onnx.ops.cumulative import accumulated
 from occ.frontends.onnx.ops.gather import take
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.sorting import sort_key, sorted_positions
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum, unflatten
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, from_index, less, when
 from occ.ir.semantics import BOOL, I64
+from occ.ops.axes import around_axis
 from occ.ops.builder import Builder, pick
+from occ.ops.checks import require_shape
 
 
 def nonzero_positions(build: Builder, x: Tensor) -> Tensor:

@@ -14,11 +14,11 @@ from occ.frontends.onnx.forms import present
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.slicing import split_along
 from occ.frontends.onnx.registry import operator
-from occ.frontends.onnx.values import AnyValue, Value
+from occ.frontends.onnx.values import AnyValue, schema_type
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, minimum
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, const, equal, less
 from occ.ir.semantics import BOOL, F32, I64
-from occ.ops.builder import Builder, from_end, replaced
+from occ.ops.builder import Builder, Value, from_end, replaced
 
 _MAX_UNROLLED = 64  # more parts of a split than this are made by a loop
 _TRUE = const(True, BOOL)
@@ -202,7 +202,7 @@ def sequence_map(node: Node, *_: object) -> Values:
 def _appended(items: AnyValue, sample: AnyValue) -> AnySequence:
     assert isinstance(items, Listed | Packed)
     if not isinstance(sample, Value) or sample.type is not items.type:
-        raise OccError(f"its body gives {sample.type_name} where it declares {items.type}")
+        raise OccError(f"its body gives {schema_type(sample)} where it declares {items.type}")
     return _inserted(items, items.count, sample.tensor)
 
 

@@ -5,7 +5,6 @@ from itertools import accumulate
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import resolved_axes
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import (
     MAX_SIZE,
@@ -19,6 +18,7 @@ from occ.ir.index import (
     total,
 )
 from occ.ir.scalar import Tensor, equal, from_index, less, select
+from occ.ops.axes import resolved_axes
 from occ.ops.builder import Builder, from_end, replaced
 
 

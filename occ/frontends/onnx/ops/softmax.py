@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.operands import require_rank, require_shape
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import INT64_MAX, Shape, flatten
 from occ.ir.scalar import Scalar, Tensor, apply, cast, const, equal, from_index, select
 from occ.ir.semantics import BOOL, I64
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank, require_shape
 
 
 def softmax_along(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import around_axis
 from occ.frontends.onnx.ops.reductions import extreme_position
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, ceildiv, is_nonnegative, minimum, unflatten
@@ -24,6 +23,7 @@ from occ.ir.scalar import (
     when,
 )
 from occ.ir.semantics import F32, I32, I64
+from occ.ops.axes import around_axis
 from occ.ops.builder import Builder, replaced
 
 _BLOCK = 32  # elements that are passed over together when their smallest is not wanted

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.axes import around_axis, resolved_axes
 from occ.frontends.onnx.ops.fourier import transform
-from occ.frontends.onnx.ops.operands import require_rank
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import F64
+from occ.ops.axes import around_axis, resolved_axes
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank
 
 # Each is the sum over k of its coefficient k times cos(k * phase).
 _WINDOWS = {

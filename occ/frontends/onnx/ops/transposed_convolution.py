@@ -11,13 +11,13 @@ import numpy as np
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.convolution import add_channel_bias, correlate, read_kernel
-from occ.frontends.onnx.ops.operands import equal_share, require_shape
 from occ.frontends.onnx.ops.windows import Window, auto_pad, per_axis, shifted
 from occ.frontends.onnx.registry import operator
-from occ.frontends.onnx.tensor_reader import check_shape
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
 from occ.ir.scalar import Scalar, Tensor, all_of, equal, less, select, when, within
 from occ.ops.builder import Builder
+from occ.ops.checks import equal_share, require_shape
+from occ.ops.limits import check_shape
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.tensor_reader import check_shape
 from occ.ir.index import Dim, Shape, ceildiv, is_nonnegative, maximum, minimum
 from occ.ir.scalar import Operand, Scalar, Tensor, all_of, when, within
 from occ.ops.builder import Builder
+from occ.ops.limits import check_shape
 
 _MAX_STEP = 2**31 - 1  # keeps a product of a stride and a position within 64 bits
 _MAX_UNTRIMMED = 16  # a kernel up to this size keeps its fixed length, whatever the input's

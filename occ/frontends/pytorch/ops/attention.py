@@ -5,7 +5,6 @@ from typing import Any
 
 from occ.errors import OccError
 from occ.frontends.onnx.ops.matmul import matrix_product
-from occ.frontends.onnx.ops.operands import equal_share
 from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.pytorch.call import TRAINING_HINT, Call
 from occ.frontends.pytorch.ops.views import transpose
@@ -14,6 +13,7 @@ from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
 from occ.ir.semantics import BOOL
 from occ.ops.builder import broadcast_load
+from occ.ops.checks import equal_share
 
 
 @aten("scaled_dot_product_attention")

@@ -6,7 +6,6 @@ from typing import Any
 
 from occ.frontends.onnx.ops.cumulative import accumulated
 from occ.frontends.onnx.ops.gather import element_addresses
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.selection import nonzero_positions
 from occ.frontends.pytorch.call import Call, axis_of
 from occ.frontends.pytorch.registry import aten
@@ -15,6 +14,7 @@ from occ.ir.index import Dim, Shape, maximum, unflatten
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, select, when, within
 from occ.ir.semantics import BOOL, I64, U8, U64, identity
 from occ.ops.builder import broadcast_load, replaced
+from occ.ops.checks import require_shape
 
 _COMBINERS = {"sum": "add", "add": "add", "mean": "add", "prod": "mul", "multiply": "mul"}
 _COMBINERS |= {"amax": "max", "amin": "min"}

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.pytorch.call import Call, axis_of
 from occ.frontends.pytorch.promotion import promoted, rounded
 from occ.frontends.pytorch.registry import aten
@@ -10,6 +9,7 @@ from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select
 from occ.ir.semantics import BOOL, I64, U8
 from occ.ops.builder import replaced
+from occ.ops.checks import require_shape
 
 
 @aten("topk")

@@ -5,8 +5,6 @@ from functools import reduce
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.node import normal_axes, normal_axis
-from occ.frontends.onnx.ops.operands import require_shape
 from occ.frontends.onnx.ops.reshaping import _quotient
 from occ.frontends.onnx.ops.slicing import forward_range, split_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
@@ -23,7 +21,9 @@ from occ.ir.index import (
     total,
 )
 from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
+from occ.ops.axes import normal_axes, normal_axis
 from occ.ops.builder import from_end, replaced
+from occ.ops.checks import require_shape
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

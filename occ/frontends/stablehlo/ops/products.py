@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from occ.errors import OccError
 from occ.frontends.onnx.ops.convolution import correlate
 from occ.frontends.onnx.ops.matmul import matrix_product, widened_product
-from occ.frontends.onnx.ops.operands import equal_share
 from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.ops.shapes import dilated, flipped, padded
@@ -16,6 +15,7 @@ from occ.frontends.stablehlo.registry import lowering
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
 from occ.ir.scalar import Scalar, Tensor, all_of, cast, when, within
 from occ.ir.stablehlo import ConvDimensionNumbers, DotDimensionNumbers
+from occ.ops.checks import equal_share
 
 
 @lowering("dot", on_complex="product")

@@ -1,10 +1,27 @@
-"""Lists of axes that may be known only at run time."""
+"""Axes that may count from the end, and lists of them that may be known only at run time."""
 
 from collections.abc import Sequence
 
+from occ.errors import OccError
 from occ.ir.index import Dim, Shape, product
 from occ.ir.scalar import Scalar, all_of, equal, from_index, select, within
 from occ.ops.builder import Builder, from_end, pick
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise OccError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def normal_axes(axes: Shape, rank: int) -> tuple[int, ...]:
+    """Distinct axes, counted from the front."""
+    normal = tuple(normal_axis(axis, rank) for axis in axes if isinstance(axis, int))
+    if len(normal) < len(axes):
+        raise OccError("its axes must be known at compile time")
+    if len(set(normal)) < len(normal):
+        raise OccError(f"the axes {list(axes)} repeat")
+    return normal
 
 
 def resolved_axes(build: Builder, axes: Shape, rank: int) -> list[Scalar]:

@@ -67,7 +67,7 @@ class LitTest(pytest.Item):
         if done.returncode:
             pytest.fail(done.stdout + done.stderr, pytrace=False)
         if "UNSUPPORTED: occ" in done.stdout:
-            from tools import missing
+            from support.tools import missing
 
             missing("what its REQUIRES line names")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from codegen.cases import Case, given, weight
+from support.kernel_cases import Case, given, weight
 
 from occ.analysis import profile
 from occ.analysis.roofline import Bandwidth, Roofline

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from backend.handmade import run, tool
 from backend.test_emulated import compile_to, model_of
+from support.handmade import run, tool
 
 MODELS = {
     "matmul": ("g (float[60, 256] x) => (float[60, 128] y) { y = MatMul (x, w) }", (256, 128)),

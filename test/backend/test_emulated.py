@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from backend.emulators import run_dylib, run_under_qemu
-from backend.handmade import build, check
-from codegen.accuracy import allowances, difference, model_draws
+from support.accuracy import allowances, difference, model_draws
+from support.emulators import run_dylib, run_under_qemu
+from support.handmade import build, check
 
 import occ
 

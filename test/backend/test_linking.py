@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from backend.emulators import ARM_LIBC
-from backend.handmade import SCALE, artifact, build, run
-from tools import OVERSUBSCRIBED, tool
+from support.emulators import ARM_LIBC
+from support.handmade import SCALE, artifact, build, run
+from support.tools import OVERSUBSCRIBED, tool
 
 from occ.targets.host import host_arch
 from occ.targets.tables import BASELINE_CPU

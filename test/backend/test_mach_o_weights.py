@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from backend.handmade import artifact, build
+from support.handmade import artifact, build
 
 from occ.abi import binary
 from occ.backend import mach_o_weights, output

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from backend.handmade import run
 from onnx import TensorProto, helper
+from support.handmade import run
 
 import occ
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from backend.handmade import IR, SCALE, artifact, build, check, run
+from support.handmade import IR, SCALE, artifact, build, check, run
 
 from occ.abi.metadata import read_signature
 from occ.abi.signature import TensorSpec

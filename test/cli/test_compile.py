@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from driver.layer_model import OCC, assert_right, contents, layer, save_layer
+from support.layer_model import OCC, assert_right, contents, layer, save_layer
 
 import occ
 from occ.abi.metadata import read_signature

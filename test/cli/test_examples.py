@@ -3,8 +3,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from driver.layer_model import ENVIRONMENT
-from tools import tool
+from support.layer_model import ENVIRONMENT
+from support.tools import tool
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -1,7 +1,7 @@
 import json
 
 import onnx
-from driver.layer_model import layer, save_layer
+from support.layer_model import layer, save_layer
 
 
 def test_targets_have_a_vector_width_and_features(command):

@@ -4,7 +4,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from driver.layer_model import X, expected, layer
+from support.layer_model import X, expected, layer
 
 import occ
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 import pytest
-from driver.layer_model import save_layer
-from tools import in_full_suite
+from support.layer_model import save_layer
+from support.tools import in_full_suite
 
 from occ.analysis.compare import Difference, compare
 from occ.analysis.divergence import first_divergence

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from driver.layer_model import X, assert_right, contents, layer, save_layer
+from support.layer_model import X, assert_right, contents, layer, save_layer
 
 import occ
 

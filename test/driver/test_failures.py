@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driver.layer_model import OCC, contents, save_layer
+from support.layer_model import OCC, contents, save_layer
 
 from occ.errors import OccError
 from occ.ir import mlir

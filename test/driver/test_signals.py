@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver.layer_model import OCC, contents, save_layer
-from tools import FULL_SUITE
+from support.layer_model import OCC, contents, save_layer
+from support.tools import FULL_SUITE
 
 from occ.driver import signals
 

@@ -1,7 +1,7 @@
 """Sizes that pass through int32: values wrap, and shapes are checked to fit."""
 
 import numpy as np
-from frontends.onnx.harness import refused, run, text_model
+from support.onnx_models import refused, run, text_model
 
 import occ
 from occ.frontends.onnx import ONNXFrontend

@@ -1,5 +1,5 @@
 import pytest
-from ir.sample_graphs import SAMPLES, make
+from support.sample_graphs import SAMPLES, make
 
 from occ.ir import mlir
 from occ.ir.graph import Compute, Graph, Kernel, Update

@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-from codegen.cases import Case, Data, given, weight
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
+from support.kernel_cases import Case, Data, given, weight
 
 SIZES = [1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 24, 31, 33, 48, 67]
 # Every fourth graph has these too, which pass the thresholds for slicing, splitting and threads.

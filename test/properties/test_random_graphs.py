@@ -7,10 +7,10 @@ import os
 from dataclasses import replace
 
 import pytest
-from codegen.cases import check
-from codegen.machines import MACHINES
-from frontends.onnx.harness import FULL
 from properties.random_graphs import RandomGraph
+from support.kernel_cases import check
+from support.machines import MACHINES
+from support.onnx_models import FULL
 
 _DEFAULT_SEEDS = "0:320" if FULL else "0:40"
 SEEDS = range(*map(int, os.environ.get("OCC_TEST_SEEDS", _DEFAULT_SEEDS).split(":")))

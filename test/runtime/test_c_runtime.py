@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from backend.handmade import run
+from support.handmade import run
 
 import occ.runtime
 

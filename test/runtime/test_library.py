@@ -2,7 +2,7 @@ import shutil
 import sys
 
 import pytest
-from backend.handmade import SCALE, build, check
+from support.handmade import SCALE, build, check
 
 from occ.abi.metadata import read_signature
 from occ.errors import OccError

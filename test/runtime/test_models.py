@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from backend import handmade
-from backend.handmade import SCALE, check, inputs
-from frontends.onnx.harness import text_model
-from tools import context_on
+from support import handmade
+from support.handmade import SCALE, check, inputs
+from support.onnx_models import text_model
+from support.tools import context_on
 
 import occ
 from occ.abi.element_types import ELEMENT_TYPES, numpy_dtype

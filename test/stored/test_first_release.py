@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tools import in_full_suite
+from support.tools import in_full_suite
 
 import occ
 from occ.targets.host import host_arch, host_os

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from frontends.jax.comparing import assert_matches, both_ways, floats
 from jax import lax
+from support.jax_comparison import assert_matches, both_ways, floats
 
 import occ
 

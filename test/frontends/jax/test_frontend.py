@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from frontends.jax.comparing import assert_computes, floats
 from jax import lax
+from support.jax_comparison import assert_computes, floats
 
 import occ
 from occ.ir.graph import Check, Compute, Constant, Loop, Size

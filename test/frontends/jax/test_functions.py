@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from frontends.jax.comparing import assert_matches, both_ways, floats
 from jax import lax, nn
 from jax.scipy import linalg, special
+from support.jax_comparison import assert_matches, both_ways, floats
 
 
 def integers(low, high, *shape):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from frontends.mlir.sums import assert_sums
 from numpy.testing import assert_allclose, assert_array_equal
+from support.sums import assert_sums
 
 import occ
 from occ.frontends.mlir.parsing import parse

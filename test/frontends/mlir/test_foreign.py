@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from frontends.mlir.sums import assert_sums
 from numpy.testing import assert_array_equal
+from support.sums import assert_sums
 
 from occ.errors import OccError
 

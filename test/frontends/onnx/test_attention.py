@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, normal, one_of, several
-from frontends.onnx.harness import floats, node_model, refused, run
+from support.onnx_draws import Cases, normal, one_of, several
+from support.onnx_models import floats, node_model, refused, run
 
 
 def packed(x):

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from frontends.onnx.harness import check, floats, node_model, run, side_by_side, text_model
 from onnx import TensorProto
+from support.onnx_models import check, floats, node_model, run, side_by_side, text_model
 
 from occ.frontends.onnx.element_types import ELEMENT_TYPES
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, tied
-from frontends.onnx.harness import assert_close, node_model, refused, run, run_reference
 from onnx.numpy_helper import from_array
+from support.onnx_draws import Cases, tied
+from support.onnx_models import assert_close, node_model, refused, run, run_reference
 
 
 def ml_model(op_type, *inputs, **attributes):

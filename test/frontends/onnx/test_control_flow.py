@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import axis_of, normal, several
-from frontends.onnx.harness import (
+from support.onnx_draws import axis_of, normal, several
+from support.onnx_models import (
     assert_close,
     check,
     floats,

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import FULL, assert_close, floats, refused, run, text_model
 from frontends.onnx.test_node_suite import all_cases
+from support.onnx_models import FULL, assert_close, floats, refused, run, text_model
 
 import occ
 from occ.driver.source import Choices, Text, load_source

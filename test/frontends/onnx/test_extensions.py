@@ -3,10 +3,10 @@
 import ml_dtypes
 import numpy as np
 import onnx
-from frontends.onnx.drawn import Cases, normal
-from frontends.onnx.harness import assert_close, floats, node_model, run
 from frontends.onnx.test_quantization import whole
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+from support.onnx_draws import Cases, normal
+from support.onnx_models import assert_close, floats, node_model, run
 
 from occ.frontends.onnx.extensions import extension_schema
 

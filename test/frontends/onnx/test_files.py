@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import floats, node_model, refused, run
 from onnx import TensorProto, helper, numpy_helper
+from support.onnx_models import floats, node_model, refused, run
 
 import occ
 from occ.ir.graph import Constant

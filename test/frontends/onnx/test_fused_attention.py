@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import normal, one_of, several
-from frontends.onnx.harness import (
+from frontends.onnx.test_extensions import DOMAIN, Extensions
+from support.onnx_draws import normal, one_of, several
+from support.onnx_models import (
     FULL,
     assert_close,
     floats,
@@ -13,7 +14,6 @@ from frontends.onnx.harness import (
     run_reference,
     with_symbolic_shapes,
 )
-from frontends.onnx.test_extensions import DOMAIN, Extensions
 
 SEEDS = range(2 if FULL else 1)
 NODES = 4  # in each model

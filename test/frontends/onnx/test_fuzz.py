@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import FULL, assert_close, run
 from frontends.onnx.test_node_suite import all_cases
+from support.onnx_models import FULL, assert_close, run
 
 import occ
 from occ.abi.element_types import numpy_dtype

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import assert_close, check, floats, refused, run, text_model
+from support.onnx_models import assert_close, check, floats, refused, run, text_model
 
 import occ
 from occ import onnx_backend

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import FULL, refused, with_constants, with_symbolic_shapes
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from support.onnx_models import FULL, refused, with_constants, with_symbolic_shapes
 
 from occ import onnx_backend
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, axis_of, normal, one_of, shape_of
-from frontends.onnx.harness import assert_close, floats, ints, node_model, refused, run
+from support.onnx_draws import Cases, axis_of, normal, one_of, shape_of
+from support.onnx_models import assert_close, floats, ints, node_model, refused, run
 
 
 @pytest.mark.parametrize("opset", [9, 23])

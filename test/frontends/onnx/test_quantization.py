@@ -3,9 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, axis_of, normal, one_of, several, shape_of
-from frontends.onnx.harness import assert_close, floats, node_model, refused, run
 from frontends.onnx.test_windows import convolved, draw_window, per_channel
+from support.onnx_draws import Cases, axis_of, normal, one_of, several, shape_of
+from support.onnx_models import assert_close, floats, node_model, refused, run
 
 from occ.frontends.onnx.ops.packed_blocks import FORMATS
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from frontends.onnx.harness import ints, node_model, run, side_by_side, text_model
-from tools import context_on
+from support.onnx_models import ints, node_model, run, side_by_side, text_model
+from support.tools import context_on
 
 import occ
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, normal, one_of, several
-from frontends.onnx.harness import assert_close, floats, node_model, refused, run, run_reference
+from support.onnx_draws import Cases, normal, one_of, several
+from support.onnx_models import assert_close, floats, node_model, refused, run, run_reference
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 ACTIVATIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, axis_of, shape_of, tied
-from frontends.onnx.harness import floats, ints, node_model, refused, run
+from support.onnx_draws import Cases, axis_of, shape_of, tied
+from support.onnx_models import floats, ints, node_model, refused, run
 
 REDUCTIONS = {
     "Sum": np.sum,

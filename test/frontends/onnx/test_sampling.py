@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, normal, one_of, several
-from frontends.onnx.harness import assert_close, floats, ints, node_model, refused, run
+from support.onnx_draws import Cases, normal, one_of, several
+from support.onnx_models import assert_close, floats, ints, node_model, refused, run
 
 TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.harness import (
+from support.onnx_models import (
     assert_close,
     check,
     check_node,

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.harness import check, floats, run, text_model
+from support.onnx_models import check, floats, run, text_model
 
 import occ
 from occ.ir import index

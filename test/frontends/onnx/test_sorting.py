@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, axis_of, shape_of, tied
-from frontends.onnx.harness import assert_close, floats, ints, node_model, refused, run, text_model
+from support.onnx_draws import Cases, axis_of, shape_of, tied
+from support.onnx_models import assert_close, floats, ints, node_model, refused, run, text_model
 
 import occ
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases
-from frontends.onnx.harness import assert_close, floats, node_model, refused, run, text_model
+from support.onnx_draws import Cases
+from support.onnx_models import assert_close, floats, node_model, refused, run, text_model
 
 import occ
 

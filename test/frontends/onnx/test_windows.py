@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from frontends.onnx.drawn import Cases, normal, one_of, several, tied
-from frontends.onnx.harness import floats, ints, node_model, refused, run
+from support.onnx_draws import Cases, normal, one_of, several, tied
+from support.onnx_models import floats, ints, node_model, refused, run
 
 import occ
 

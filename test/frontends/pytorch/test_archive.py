@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 import pytest
 import torch
-from frontends.pytorch.batches import assert_matches, randn
+from support.torch_batches import assert_matches, randn
 from torch import nn
 from torch.export import Dim
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from frontends.pytorch.batches import assert_matches, randn
+from support.torch_batches import assert_matches, randn
 from torch import nn
 from torch_mlir import fx
 

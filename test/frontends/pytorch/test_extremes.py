@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from frontends.pytorch.batches import Batch, assert_matches, randn
+from support.torch_batches import Batch, assert_matches, randn
 from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 import torch
-from frontends.pytorch.batches import Batch, assert_matches, randn
+from support.torch_batches import Batch, assert_matches, randn
 
 INPUTS = {
     "x": randn(3, 4) * 3,

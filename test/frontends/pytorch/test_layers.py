@@ -5,7 +5,7 @@ from functools import cache, partial
 import pytest
 import torch
 import torch.nn.functional as F
-from frontends.pytorch.batches import Batch, assert_matches, randn
+from support.torch_batches import Batch, assert_matches, randn
 from torch import nn
 
 torch.manual_seed(0)

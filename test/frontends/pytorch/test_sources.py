@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from frontends.pytorch.batches import assert_matches, randn
+from support.torch_batches import assert_matches, randn
 from torch import nn
 from torch.export import Dim
 

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from frontends.pytorch.batches import assert_matches, randn
+from support.torch_batches import assert_matches, randn
 from torch import nn
 
 import occ

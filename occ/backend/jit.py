@@ -11,7 +11,6 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from occ.abi.element_types import weight_bytes
 from occ.abi.metadata import Metadata
 from occ.abi.trees import Trees
 from occ.backend.descriptor import WEIGHTS_SYMBOL
@@ -19,7 +18,7 @@ from occ.backend.llvm_text import to_llvm22
 from occ.backend.modules import JIT_NAME
 from occ.backend.toolchain import Toolchain
 from occ.errors import OccError
-from occ.ir.weights import ALIGNMENT, Weight, section_offsets
+from occ.ir.weights import ALIGNMENT, Weight, section_offsets, weight_bytes
 from occ.runtime.context import Api
 from occ.runtime.model import Model
 from occ.targets import TargetArch

@@ -5,10 +5,9 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from occ.abi.element_types import weight_bytes
 from occ.backend.artifact import Artifact
 from occ.backend.descriptor import WeightsLayout
-from occ.ir.weights import aligned, section_offsets
+from occ.ir.weights import aligned, section_offsets, weight_bytes
 
 MAGIC, VERSION = b"OCCWGHTS", 1
 HEADER = struct.Struct("<8sQQ32s8x")  # magic, version, size, SHA-256; keeps the weights aligned

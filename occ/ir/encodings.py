@@ -1,24 +1,26 @@
-"""The number formats that the graph lacks, as arithmetic on the wider types that hold them.
+"""Conversions of narrow types, spelt out as arithmetic on the types that the graph has.
 
-Each has `round`, to the nearest value of the format, `encode`, from such a value to its bits, and
-`decode`, back again.
+Each encoding has `round`, to its nearest value, `encode`, from such a value to its code, and
+`decode`, back again. Payloads only name these steps (see `occ.ir.conversions`), which are expanded
+to be emitted or evaluated.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
 
 import numpy as np
 
+from occ.abi.element_types import BFLOAT16, ElementType, SmallFloat, SmallInteger
 from occ.ir.scalar import Scalar, apply, bitcast, cast, const, equal, select
-from occ.ir.semantics import F32, F64, I8, I64, U8, U16, U32, U64
+from occ.ir.semantics import F32, F64, I64, U8, U16, U32, U64
 
 _MANTISSA, _BIAS = 23, 127  # of float32
 
 
 @dataclass(frozen=True)
 class Rounding:
-    """Cast's attributes. Only the 8-bit floats heed them."""
+    """The attributes of ONNX's Cast. Only the 8-bit floats heed them."""
 
     saturate: bool = False
     mode: str = "up"
@@ -28,10 +30,9 @@ def is_nan(x: Scalar) -> Scalar:
     return apply("ne", x, x)
 
 
-@dataclass(frozen=True)
-class SmallInteger:
-    bits: int
-    signed: bool
+class _Integer:
+    def __init__(self, type: ElementType) -> None:
+        self._bits, self._held = type.bits, type.held
 
     def round(self, x: Scalar, rounding: Rounding) -> Scalar:
         """Integers wrap. ONNX leaves a float out of range undefined, and its tests expect 0."""
@@ -41,115 +42,84 @@ class SmallInteger:
         return select(equal(cast(wrapped, x.dtype), apply("trunc", x)), wrapped, 0)
 
     def encode(self, x: Scalar) -> Scalar:
-        return cast(x, U8) & (2**self.bits - 1)
+        return cast(x, U8) & (2**self._bits - 1)
 
     def decode(self, code: Scalar) -> Scalar:
-        spare = 8 - self.bits
-        return cast(code << spare, I8 if self.signed else U8) >> spare
+        spare = 8 - self._bits
+        return cast(code << spare, self._held) >> spare
 
 
-@dataclass(frozen=True)
-class SmallFloat:
-    """`specials` tells which codes are not numbers.
-
-    "ieee": the top exponent holds infinity and NaNs. "fn": the top code is NaN. "fnuz": NaN takes
-    the place of negative zero. "none": every code is a number.
-    """
-
-    exponent: int
-    mantissa: int
-    specials: Literal["ieee", "fn", "fnuz", "none"]
-
-    @property
-    def bits(self) -> int:
-        return 1 + self.exponent + self.mantissa
-
-    @property
-    def _bias(self) -> int:
-        return 2 ** (self.exponent - 1) - (self.specials != "fnuz")
-
-    @property
-    def _sign(self) -> int:
-        return 2 ** (self.exponent + self.mantissa)
-
-    @property
-    def _top_code(self) -> int:
-        return self._sign - 1 - {"ieee": 2**self.mantissa, "fn": 1}.get(self.specials, 0)
-
-    @property
-    def _smallest(self) -> float:
-        return 2.0 ** (1 - self._bias - self.mantissa)
-
-    @property
-    def largest(self) -> float:
-        exponent, fraction = divmod(self._top_code, 2**self.mantissa)
-        return (1 + fraction / 2**self.mantissa) * 2.0 ** (exponent - self._bias)
+class _Float:
+    def __init__(self, type: ElementType, fields: SmallFloat) -> None:
+        self._bits, self._stored = type.bits, type.stored
+        self._mantissa, self._specials = fields.mantissa, fields.specials
+        bias = 2 ** (fields.exponent - 1) - (fields.specials != "fnuz")
+        self._sign = 2 ** (type.bits - 1)
+        self._rebias = (_BIAS - bias) << fields.mantissa
+        self._least_normal = 2.0 ** (1 - bias)
+        self._smallest = self._least_normal / 2**fields.mantissa
+        special_codes = {"ieee": 2**fields.mantissa, "fn": 1}.get(fields.specials, 0)
+        self._top_code = self._sign - 1 - special_codes
+        exponent, fraction = divmod(self._top_code, 2**fields.mantissa)
+        self._largest = (1 + fraction / 2**fields.mantissa) * 2.0 ** (exponent - bias)
 
     def round(self, x: Scalar, rounding: Rounding) -> Scalar:
         x = x if x.dtype == F64 else cast(x, F32)
         size = self._round_magnitude(abs(x))
-        if self.specials == "none" or (rounding.saturate and self.bits == 8):
-            size = apply("min", size, self.largest)
+        if self._specials == "none" or (rounding.saturate and self._bits == 8):
+            size = apply("min", size, self._largest)
         else:
-            beyond = math.inf if self.specials == "ieee" else math.nan
-            size = select(size > self.largest, beyond, size)
+            beyond = math.inf if self._specials == "ieee" else math.nan
+            size = select(size > self._largest, beyond, size)
         result = apply("copysign", size, x)
-        if self.specials == "fnuz":
+        if self._specials == "fnuz":
             result = select(equal(size, 0), size, result)
-        if self.specials == "none":
+        if self._specials == "none":
             result = select(is_nan(x), apply("copysign", const(0, x.dtype), -x), result)
         return cast(result, F32)
 
     def _round_magnitude(self, size: Scalar) -> Scalar:
         """Adds and takes away a power of two whose last bit is worth one step of this format."""
         bits = U64 if size.dtype == F64 else U32
-        clamped = apply("min", apply("max", size, 2.0 ** (1 - self._bias)), 2 * self.largest)
+        clamped = apply("min", apply("max", size, self._least_normal), 2 * self._largest)
         power = bitcast(
             bitcast(clamped, bits) & bitcast(const(math.inf, size.dtype), bits), size.dtype
         )
-        shift = power * 2.0 ** (np.finfo(size.dtype).nmant - self.mantissa)
+        shift = power * 2.0 ** (np.finfo(size.dtype).nmant - self._mantissa)
         return size + shift - shift
 
     def encode(self, x: Scalar) -> Scalar:
         size = abs(x)
-        normal = (bitcast(size, U32) >> (_MANTISSA - self.mantissa)) - self._rebias
-        tiny = size < 2.0 ** (1 - self._bias)
-        code = select(tiny, cast(size * (1 / self._smallest), U32), normal)
-        if self.specials == "ieee":
-            code = select(size > self.largest, self._top_code + 1, code)
-        if self.specials != "none":
-            quiet = self._top_code + 1 + 2 ** (self.mantissa - 1) * (self.specials == "ieee")
+        normal = (bitcast(size, U32) >> (_MANTISSA - self._mantissa)) - self._rebias
+        code = select(size < self._least_normal, cast(size * (1 / self._smallest), U32), normal)
+        if self._specials == "ieee":
+            code = select(size > self._largest, self._top_code + 1, code)
+        if self._specials != "none":
+            quiet = self._top_code + 1 + 2 ** (self._mantissa - 1) * (self._specials == "ieee")
             code = select(is_nan(x), quiet, code)
-        return cast(code | (bitcast(x, U32) >> 31) * self._sign, U16 if self.bits > 8 else U8)
+        return cast(code | (bitcast(x, U32) >> 31) * self._sign, self._stored)
 
     def decode(self, code: Scalar) -> Scalar:
         code = cast(code, U32)
         low = code & (self._sign - 1)
-        normal = bitcast((low + self._rebias) << (_MANTISSA - self.mantissa), F32)
-        size = select(low < 2**self.mantissa, cast(low, F32) * self._smallest, normal)
-        if self.specials in ("ieee", "fn"):
+        normal = bitcast((low + self._rebias) << (_MANTISSA - self._mantissa), F32)
+        size = select(low < 2**self._mantissa, cast(low, F32) * self._smallest, normal)
+        if self._specials in ("ieee", "fn"):
             size = select(low > self._top_code, math.nan, size)
-        if self.specials == "ieee":
+        if self._specials == "ieee":
             size = select(equal(low, self._top_code + 1), math.inf, size)
         value = select(equal(code & self._sign, 0), size, -size)
-        if self.specials == "fnuz":
+        if self._specials == "fnuz":
             return select(equal(code, self._sign), math.nan, value)
         return value
 
-    @property
-    def _rebias(self) -> int:
-        return (_BIAS - self._bias) << self.mantissa
 
-
-@dataclass(frozen=True)
-class BFloat16:
-    """The upper half of a float32."""
-
-    bits = 16
+class _BFloat16(_Float):
+    """The upper half of a float32, which makes each step a few integer operations."""
 
     def round(self, x: Scalar, rounding: Rounding) -> Scalar:
         if x.dtype != F32:
-            return SmallFloat(8, 7, "ieee").round(cast(x, F64), rounding)
+            return super().round(cast(x, F64), rounding)
         bits = bitcast(x, U32)
         nearest = bits + 0x7FFF + ((bits >> 16) & 1)
         return bitcast(select(is_nan(x), bits | 0x400000, nearest) & 0xFFFF0000, F32)
@@ -161,12 +131,7 @@ class BFloat16:
         return bitcast(cast(code, U32) << 16, F32)
 
 
-@dataclass(frozen=True)
-class PowerOfTwo:
-    """float8e8m0: the exponent of a float32, with no sign and no zero."""
-
-    bits = 8
-
+class _PowerOfTwo:
     def round(self, x: Scalar, rounding: Rounding) -> Scalar:
         size = abs(cast(x, F64))
         carry = {"up": 2**52 - 1, "nearest": 2**51, "down": 0}[rounding.mode]
@@ -184,4 +149,8 @@ class PowerOfTwo:
         return select(equal(code, 255), math.nan, power)
 
 
-Encoding = SmallInteger | SmallFloat | BFloat16 | PowerOfTwo
+@cache
+def arithmetic_of(type: ElementType) -> _Integer | _Float | _PowerOfTwo:
+    if isinstance(type.encoding, SmallFloat):
+        return (_BFloat16 if type is BFLOAT16 else _Float)(type, type.encoding)
+    return _Integer(type) if isinstance(type.encoding, SmallInteger) else _PowerOfTwo()

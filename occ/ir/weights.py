@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from occ.errors import OccError
+
 ALIGNMENT = 64
 
 
@@ -41,3 +43,11 @@ def section_offsets(weights: Iterable[Weight]) -> list[int]:
     for weight in weights:
         offsets.append(offsets[-1] + aligned(weight.nbytes))
     return offsets
+
+
+def weight_bytes(weight: Weight) -> memoryview:
+    """Loads a weight, as the dense bytes that compiled code reads."""
+    data = np.ascontiguousarray(weight.load()).reshape(-1).view(np.uint8)
+    if data.size != weight.nbytes:
+        raise OccError(f"weight '{weight.name}' has {data.size} bytes, not {weight.nbytes}")
+    return data.data

@@ -8,9 +8,10 @@ from functools import reduce
 
 import numpy as np
 
+from occ.abi.element_types import ElementType, native_type
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType, native_type
 from occ.ir import index
+from occ.ir.conversions import decode, encode, to_type
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.graph_builder import GraphBuilder
 from occ.ir.index import Dim, Shape, Symbol, flatten, is_nonnegative, minimum, unflatten
@@ -190,7 +191,7 @@ class Builder(GraphBuilder):
     def typed(self, x: Tensor, type: ElementType) -> Value:
         """`x` rounded to an ONNX type, unless it holds only values of that type already."""
         if x.dtype != type.held or (type.encoding and not self._holds(x, type)):
-            x = self.map(type.convert, x)
+            x = self.map(lambda element: to_type(element, type), x)
         return self.exact(x, type)
 
     def exact(self, x: Tensor, type: ElementType) -> Value:
@@ -198,6 +199,15 @@ class Builder(GraphBuilder):
         if type.encoding:
             self._narrow[x] = type
         return Value(x, type)
+
+    def decoded(self, stored: Tensor, type: ElementType) -> Value:
+        """The values of elements of `type` that are laid out as in a model's input."""
+        x = self.map(lambda code: decode(code, type), stored) if type.encoding else stored
+        return self.exact(x, type)
+
+    def encoded(self, x: Tensor, type: ElementType) -> Tensor:
+        """Values of `type`, laid out as in a model's output."""
+        return self.map(lambda element: encode(element, type), x) if type.encoding else x
 
     def native(self, x: Tensor) -> Value:
         return Value(x, native_type(x.dtype))
@@ -219,7 +229,7 @@ class Builder(GraphBuilder):
             if isinstance(element, Load):
                 return self._holds(element.tensor, type)
             if isinstance(element, Const):
-                return type.convert(element) is element
+                return to_type(element, type) is element
             is_choice = is_op(element, "select", "when", "max", "min")
             return is_choice and all(map(is_copy, element.args[-2:]))
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from occ.abi.element_types import native_type
 from occ.abi.signature import Signature, TensorSpec
 from occ.ir import index
 from occ.ir.graph import Foreign, Kernel
 from occ.ir.graph_builder import GraphBuilder
-from occ.ir.linalg.types import ONNX_NUMBERS
 from occ.ir.scalar import Tensor, apply, bitcast, cast, equal, less, select, when, within
 from occ.ir.semantics import BOOL, F32, F64, I8, I32, I64, INEXACT, U8, U32
 
@@ -28,7 +28,7 @@ def make(build, n):
         return tuple(
             TensorSpec(
                 f"{prefix}{i}",
-                ONNX_NUMBERS[t.dtype],
+                native_type(t.dtype).code,
                 tuple(d if isinstance(d, int) else str(d) for d in t.shape),
             )
             for i, t in enumerate(tensors)

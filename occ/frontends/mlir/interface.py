@@ -9,7 +9,7 @@ from occ.errors import OccError, UsageError
 from occ.ir import mlir
 from occ.ir.linalg import marks
 from occ.ir.linalg.locations import line_and_column
-from occ.ir.linalg.types import element_of, onnx_number
+from occ.ir.linalg.types import element_of, find_type
 from occ.ir.mlir import Operation, Type, ir
 from occ.ir.scalar import Tensor
 
@@ -52,13 +52,13 @@ def _specs(
         if any(spec.name == name for spec in specs):
             raise OccError(f"{place}: two of the entry's {prefix}s are named '{name}'")
         is_array = isinstance(type_, ir.RankedTensorType | ir.MemRefType)
-        if (dtype := onnx_number(element_of(type_) if is_array else type_)) is None:
+        if (element := find_type(element_of(type_) if is_array else type_)) is None:
             raise OccError(
                 f"{place}: '{name}' is a {type_}, which a compiled model cannot take or return",
                 "a scalar, or a tensor or memref with a rank, of integers or floats",
             )
-        if (marked := marks.find(attributes, marks.DTYPE, ir.IntegerAttr)) is not None:
-            dtype = marked.value
+        marked = marks.find(attributes, marks.DTYPE, ir.IntegerAttr)
+        dtype = element.code if marked is None else marked.value
         symbols = iter(marks.texts(attributes, marks.DIMS))
         shape = tuple(
             size if size >= 0 else next(symbols, "") or f"{name}_dim{axis}"

@@ -13,8 +13,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType
+from occ.frontends.onnx.element_types import type_name
 from occ.frontends.onnx.values import AnyValue, Container, schema_type
 from occ.ir.graph import Graph
 from occ.ir.index import Dim, Shape, flatten
@@ -63,7 +64,7 @@ class TensorSequence(Container):
 
     @property
     def type_name(self) -> str:
-        return f"seq(tensor({self.type.name}))"
+        return f"seq(tensor({type_name(self.type.code)}))"
 
 
 @dataclass(frozen=True, eq=False)

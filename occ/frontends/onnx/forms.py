@@ -13,6 +13,7 @@ from functools import reduce
 
 import numpy as np
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
 from occ.frontends.onnx.containers import (
     Listed,
@@ -22,7 +23,6 @@ from occ.frontends.onnx.containers import (
     common_pattern,
     item_pattern,
 )
-from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.values import AnyValue, schema_type
 from occ.ir.index import Atom, leaves
 from occ.ir.scalar import Tensor, const

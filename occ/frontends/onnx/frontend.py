@@ -83,8 +83,7 @@ def add_input(builder: Builder, spec: TensorSpec) -> Value:
         shape = [symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape]
         check_shape(shape)
     builder.sources = (spec.name,)
-    tensor = builder.input(type.stored, shape)
-    return builder.exact(builder.map(type.decode, tensor) if type.encoding else tensor, type)
+    return builder.decoded(builder.input(type.stored, shape), type)
 
 
 def _add_output(builder: Builder, info: onnx.ValueInfoProto, value: AnyValue) -> TensorSpec:
@@ -94,8 +93,9 @@ def _add_output(builder: Builder, info: onnx.ValueInfoProto, value: AnyValue) ->
         raise OccError(f"output {name!r} is {kind}, and a compiled model returns only tensors")
     tensor, type = value.tensor, value.type
     if (declared := info.type.tensor_type.elem_type) and declared != type.code:
-        raise OccError(f"output {name!r} is declared as {type_name(declared)}, but is {type}")
+        wanted, found = type_name(declared), type_name(type.code)
+        raise OccError(f"output {name!r} is declared as {wanted}, but is {found}")
     builder.sources = (name,)
-    builder.graph.outputs.append(builder.map(type.encode, tensor) if type.encoding else tensor)
+    builder.graph.outputs.append(builder.encoded(tensor, type))
     shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in tensor.shape)
     return TensorSpec(name, type.code, shape)

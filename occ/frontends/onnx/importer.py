@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import onnx
 
+from occ.abi.element_types import native_type
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.functions import has_body, schema_body, specialised
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.node import Node

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import onnx
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType, element_type
+from occ.frontends.onnx.element_types import element_type
 from occ.frontends.onnx.schemas import Schema
 from occ.frontends.onnx.values import AnyValue
 from occ.ir.index import Shape

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType, element_type
+from occ.frontends.onnx.element_types import element_type
 from occ.frontends.onnx.external_data import locate
 from occ.frontends.onnx.model_file import map_file
 from occ.ir.weights import Weight

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from occ.frontends.onnx.element_types import type_name
 from occ.ops.builder import Value
 
 
@@ -18,4 +19,4 @@ AnyValue = Value | Container
 
 def schema_type(value: AnyValue) -> str:
     """The value's type as operator schemas spell it, such as `seq(tensor(float))`."""
-    return f"tensor({value.type.name})" if isinstance(value, Value) else value.type_name
+    return f"tensor({type_name(value.type.code)})" if isinstance(value, Value) else value.type_name

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from occ.abi.element_types import ElementType, native_type
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType, native_type
 from occ.frontends.onnx.importer import Scope
 from occ.ir.scalar import Const, Scalar, Tensor, cast
 from occ.ops.axes import normal_axis
@@ -42,7 +42,7 @@ class Call:
         wanted = self.dtype if dtype is None else dtype
         if not isinstance(x, Tensor):
             return self.build.full((), cast(x, wanted), wanted)
-        return x if x.dtype == wanted else self.build.map(native_type(wanted).convert, x)
+        return self.build.typed(x, native_type(wanted)).tensor
 
     def onnx(
         self, operator: str, *inputs: Tensor | None, outputs: int = 1, **attributes: Any

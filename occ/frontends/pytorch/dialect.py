@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from occ.abi.element_types import native_type
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
 from occ.frontends.imported import ImportedProgram
 from occ.frontends.mlir.interface import fix_sizes
-from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.frontend import add_input
 from occ.frontends.onnx.importer import blame
 from occ.frontends.pytorch.element_types import spelt_type
@@ -109,6 +109,6 @@ def _bound_symbols(argument: ir.Value) -> dict[int, str]:
 def _add_output(build: Builder, name: str, value: Value) -> TensorSpec:
     tensor, type_ = value.tensor, value.type
     build.sources = (name,)
-    build.graph.outputs.append(build.map(type_.encode, tensor) if type_.encoding else tensor)
+    build.graph.outputs.append(build.encoded(tensor, type_))
     shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in tensor.shape)
     return TensorSpec(name, type_.code, shape)

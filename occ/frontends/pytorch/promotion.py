@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from occ.frontends.onnx.element_types import ElementType, native_type
+from occ.abi.element_types import ElementType, native_type
 from occ.frontends.pytorch.call import Call
 from occ.frontends.pytorch.numbers import is_float
+from occ.ir.conversions import to_type
 from occ.ir.scalar import Tensor, cast
 from occ.ir.semantics import BOOL, F32, I64
 
@@ -40,7 +41,7 @@ def rounded(call: Call, x: Any, type_: ElementType) -> Any:
         return x
     if isinstance(x, Tensor):
         return call.build.typed(x, type_).tensor
-    return type_.convert(cast(x, F32))
+    return to_type(cast(x, F32), type_)
 
 
 def _holding_both(a: ElementType, b: ElementType) -> ElementType:

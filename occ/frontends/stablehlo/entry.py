@@ -102,8 +102,7 @@ def _input(build: Builder, spec: TensorSpec, type_: Type) -> Value:
         real = build.map(lambda bits: bitcast(cast(bits, U32), F32), both)
         return Complex(real, build.map(lambda bits: bitcast(cast(bits >> 32, U32), F32), both))
     element = element_type(type_)
-    stored = build.input(element.stored, shape)
-    return build.map(element.decode, stored) if element.encoding else stored
+    return build.decoded(build.input(element.stored, shape), element).tensor
 
 
 def _output(build: Builder, value: Value, type_: Type) -> None:
@@ -114,6 +113,5 @@ def _output(build: Builder, value: Value, type_: Type) -> None:
             value.imag,
         )
     else:
-        element = element_type(type_)
-        stored = build.map(element.encode, value) if element.encoding else value
+        stored = build.encoded(value, element_type(type_))
     build.graph.outputs.append(stored)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occ.frontends.onnx.element_types import ElementType
+from occ.abi.element_types import ElementType, SmallInteger
 from occ.frontends.stablehlo.names import name_of
 from occ.frontends.stablehlo.values import element_type
-from occ.ir.encodings import SmallInteger
+from occ.ir.conversions import to_type
 from occ.ir.index import Dim, Shape
 from occ.ir.mlir import Block, Operation, ir
 from occ.ir.scalar import Scalar, Tensor, apply, cast
@@ -108,9 +108,9 @@ class Op:
 def convert(x: Scalar, type_: ElementType) -> Scalar:
     """A float that is too large for an integer saturates, as it does in XLA."""
     if isinstance(small := type_.encoding, SmallInteger) and x.dtype.kind == "f":
-        low = -(2 ** (small.bits - 1)) * small.signed
-        x = apply("min", apply("max", x, low), low + 2**small.bits - 1)
-    return type_.convert(x) if type_.encoding else cast(x, type_.held)
+        low = -(2 ** (type_.bits - 1)) * small.signed
+        x = apply("min", apply("max", x, low), low + 2**type_.bits - 1)
+    return to_type(x, type_) if type_.encoding else cast(x, type_.held)
 
 
 def widened(x: Scalar) -> Scalar:

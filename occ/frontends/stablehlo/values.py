@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ELEMENT_TYPES, ElementType
-from occ.ir.linalg.types import element_of, onnx_number
+from occ.ir.linalg.types import element_of, find_type
 from occ.ir.mlir import Type, ir
 from occ.ir.scalar import Tensor
 
@@ -21,9 +21,6 @@ class Complex:
 
 Value: TypeAlias = Tensor | Complex
 
-# ONNX's numbers for the types that may stand inside a model, but not at its edges.
-_INNER_TYPES = {"ui4": 21, "f4E2M1FN": 23, "f8E8M0FNU": 24, "ui2": 25, "i2": 26}
-
 
 def is_complex(type_: Type) -> bool:
     return isinstance(element_of(type_), ir.ComplexType)
@@ -33,9 +30,9 @@ def element_type(type_: Type) -> ElementType:
     """Of a complex type, the type of each part."""
     element = element_of(type_)
     element = element.element_type if is_complex(element) else element
-    if (code := onnx_number(element) or _INNER_TYPES.get(str(element))) is None:
+    if (found := find_type(element)) is None:
         raise OccError(f"the type {element} is not supported")
-    return ELEMENT_TYPES[code]
+    return found
 
 
 def parts(value: Value) -> tuple[Tensor, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.ir import index
-from occ.ir.linalg.types import narrow_dtype, native_dtype, storage_dtype, with_kind
+from occ.ir.linalg.types import find_type, storage_dtype, with_kind
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Module, Type, ir
 from occ.ir.scalar import Load, Scalar, Tensor, const
@@ -42,10 +42,10 @@ class Constants:
 
     def of_attribute(self, name: str, value: ir.Attribute | None, type_: Type) -> Weight:
         dtype, shape = _layout(type_)
-        if isinstance(value, ir.DenseElementsAttr):
-            if native_dtype(type_.element_type) is not None:
+        if isinstance(value, ir.DenseElementsAttr) and (element := find_type(type_.element_type)):
+            if element.numpy == dtype:
                 return Weight.of(name, np.array(value).astype(dtype, copy=False).reshape(shape))
-            array = printed_elements(str(value), narrow_dtype(type_.element_type), shape)
+            array = printed_elements(str(value), element.numpy, shape)
             assert array is not None
             return Weight.of(name, array.view(dtype))
         if value is not None and str(value).startswith("sparse<"):

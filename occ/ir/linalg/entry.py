@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from occ.abi.element_types import element_type
 from occ.abi.signature import Signature, TensorSpec
 from occ.ir import index
 from occ.ir.graph import Graph
@@ -11,7 +12,7 @@ from occ.ir.linalg.constants import Constants
 from occ.ir.linalg.dialects import find_reader
 from occ.ir.linalg.foreign import read_foreign_call, read_foreign_op
 from occ.ir.linalg.reader import Reader
-from occ.ir.linalg.types import ONNX_DTYPES, element_of, storage_dtype, with_kind
+from occ.ir.linalg.types import element_of, storage_dtype, with_kind
 from occ.ir.linalg.values import Item, Unsupported
 from occ.ir.linalg.writer import ENTRY
 from occ.ir.mlir import Module, Operation, Type, ir
@@ -77,9 +78,7 @@ def _read_body(reader: Reader, function: Operation) -> list[Item]:
 
 
 def _dtype(reader: Reader, spec: TensorSpec, type_: Type) -> np.dtype:
-    stored = storage_dtype(element_of(type_))
-    if stored is not None:
-        dtype = ONNX_DTYPES.get(spec.dtype, with_kind(stored, "u"))
-        if with_kind(dtype, "i") == with_kind(stored, "i"):
-            return dtype
+    stored, declared = storage_dtype(element_of(type_)), element_type(spec.dtype).stored
+    if stored is not None and with_kind(declared, "i") == with_kind(stored, "i"):
+        return declared
     raise reader.error(f"'{spec.name}' is a {type_}, which is not what the signature says")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import singledispatchmethod
 
+from occ.abi.element_types import element_type
 from occ.abi.signature import Signature, TensorSpec
 from occ.ir import mlir
 from occ.ir.graph import (
@@ -26,7 +27,7 @@ from occ.ir.linalg import marks
 from occ.ir.linalg.generic import write_compute
 from occ.ir.linalg.scope import Scope
 from occ.ir.linalg.symbols import move_symbols
-from occ.ir.linalg.types import cast_tensor, onnx_number, tensor_type
+from occ.ir.linalg.types import cast_tensor, find_type, tensor_type
 from occ.ir.mlir import Module, Operation, Type, Value, ir
 from occ.ir.outline import Outline, outline
 from occ.ir.scalar import Const, Tensor
@@ -283,7 +284,7 @@ def _describe(specs: Sequence[TensorSpec], types: Sequence[Type]) -> ir.Attribut
         attributes = {marks.NAME: ir.StringAttr.get(spec.name)}
         if names := [dim for dim in spec.shape if isinstance(dim, str)]:
             attributes[marks.DIMS] = marks.strings(names)
-        if spec.dtype != onnx_number(type_.element_type):
+        if element_type(spec.dtype) is not find_type(type_.element_type):
             attributes[marks.DTYPE] = mlir.i64_attr(spec.dtype)
         described.append(ir.DictAttr.get(attributes))
     return ir.ArrayAttr.get(described)

@@ -6,10 +6,10 @@ import pytest
 from onnx import TensorProto
 from support.onnx_models import check, floats, node_model, run, side_by_side, text_model
 
-from occ.frontends.onnx.element_types import ELEMENT_TYPES
+from occ.abi.element_types import ELEMENT_TYPES
 
 NARROW = [type for type in ELEMENT_TYPES.values() if type.encoding]
-FLOATS = [type for type in NARROW if "float" in type.name and type.name != "float8e8m0"]
+FLOATS = [type for type in NARROW if "float" in type.name and type.name != "float8_e8m0fnu"]
 
 
 def every_value(type):

@@ -6,6 +6,7 @@ from functools import cache
 import onnx
 from onnx import TensorProto
 
+from occ.abi.element_types import ELEMENT_TYPES
 from occ.frontends.onnx.schemas import find_schema
 from occ.frontends.onnx.support import NEWEST_OPSET
 
@@ -24,26 +25,8 @@ SINGLE_OUTPUT = {
     "BatchNormalization": "BatchNormalizationInferenceMode",
 }
 
-ELEMENTS: dict[int, str] = {
-    TensorProto.BOOL: "i1",
-    **{getattr(TensorProto, f"INT{bits}"): f"i{bits}" for bits in (2, 4, 8, 16, 32, 64)},
-    **{getattr(TensorProto, f"UINT{bits}"): f"ui{bits}" for bits in (2, 4, 8, 16, 32, 64)},
-    TensorProto.FLOAT16: "f16",
-    TensorProto.BFLOAT16: "bf16",
-    TensorProto.FLOAT: "f32",
-    TensorProto.DOUBLE: "f64",
-    TensorProto.FLOAT8E4M3FN: "f8E4M3FN",
-    TensorProto.FLOAT8E4M3FNUZ: "f8E4M3FNUZ",
-    TensorProto.FLOAT8E5M2: "f8E5M2",
-    TensorProto.FLOAT8E5M2FNUZ: "f8E5M2FNUZ",
-    TensorProto.FLOAT8E8M0: "f8E8M0FNU",
-    TensorProto.FLOAT6E2M3: "f6E2M3FN",
-    TensorProto.FLOAT6E3M2: "f6E3M2FN",
-    TensorProto.FLOAT4E2M1: "f4E2M1FN",
-    TensorProto.COMPLEX64: "complex<f32>",
-    TensorProto.COMPLEX128: "complex<f64>",
-    TensorProto.STRING: "!onnx.String",
-}
+ELEMENTS = {code: type.mlir for code, type in ELEMENT_TYPES.items()}
+ELEMENTS[TensorProto.STRING] = "!onnx.String"
 
 _LOCATION = r"(?=[ \t]*(?:loc\(.*)?(?://.*)?$)"
 _CONSTANT = re.compile(

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from occ.abi.element_types import native_type
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.ops.windows import shifted

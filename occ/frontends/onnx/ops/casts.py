@@ -1,9 +1,10 @@
 """Changes of element type."""
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
+from occ.ir.conversions import decode, encode, to_type
 from occ.ir.encodings import Rounding
 from occ.ir.scalar import Tensor, bitcast
 from occ.ops.builder import Value
@@ -24,7 +25,7 @@ def bit_cast(node: Node, x: Tensor) -> Value:
     old, new = node.input_type(0), node.element_type("to")
     if old.bits != new.bits:
         raise OccError(f"{old} has {old.bits} bits, but {new} has {new.bits}")
-    result = node.build.map(lambda x: new.decode(bitcast(old.encode(x), new.stored)), x)
+    result = node.build.map(lambda x: decode(bitcast(encode(x, old), new.stored), new), x)
     return node.build.exact(result, new)
 
 
@@ -33,5 +34,5 @@ def _convert(node: Node, x: Tensor, type: ElementType) -> Value:
         node.flag("saturate", True), node.choice("round_mode", "up", "down", "nearest")
     )
     if type is not node.input_type(0) and (type.encoding or type.held != x.dtype):
-        x = node.build.map(lambda x: type.convert(x, rounding), x)
+        x = node.build.map(lambda x: to_type(x, type, rounding), x)
     return node.build.exact(x, type)

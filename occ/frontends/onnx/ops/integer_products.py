@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.convolution import add_channel_bias, convolve
 from occ.frontends.onnx.ops.matmul import matrix_product

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from occ.abi.element_types import native_type
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import native_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.reductions import mean_along
 from occ.frontends.onnx.ops.windows import shifted

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from onnx import TensorProto
-
+from occ.abi.element_types import FLOAT16, NAMED_TYPES
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import element_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import Result, operator
+from occ.ir.conversions import decode
 from occ.ir.index import Dim, product
 from occ.ir.scalar import Scalar, Tensor, bitcast, cast, const, equal, less, select
 from occ.ir.semantics import F32, I8, I32
@@ -35,7 +34,7 @@ class _Block:
         return cast(cast(self.bytes[self.number, at], I8), F32)
 
     def half(self, at: int) -> Scalar:
-        return element_type(TensorProto.FLOAT16).decode(self.whole(at, 2))
+        return decode(self.whole(at, 2), FLOAT16)
 
     def field(self, at: int, bits: int, run: int, k: Dim | None = None) -> Scalar:
         """A run of bytes holds that many elements in its lowest bits, then the next in the next."""
@@ -57,7 +56,7 @@ def _nonlinear(code: Scalar) -> Scalar:
 
 
 def _tiny_float(code: Scalar) -> Scalar:
-    return element_type(TensorProto.FLOAT4E2M1).decode(code) + 0.0  # which has no negative zero
+    return decode(code, NAMED_TYPES["float4_e2m1fn"]) + 0.0  # which has no negative zero
 
 
 def _q2_k(b: _Block) -> Scalar:
@@ -101,7 +100,7 @@ def _mxfp4(b: _Block) -> Scalar:
 
 def _nvfp4(b: _Block) -> Scalar:
     code = b.whole(b.k // 16)
-    scale = element_type(TensorProto.FLOAT8E4M3FN).decode(code & 127)
+    scale = decode(code & 127, NAMED_TYPES["float8_e4m3fn"])
     scale = select(equal(code, 127), 0, select(equal(code, 255), 480, scale))
     return scale * _tiny_float(b.field(4, 4, 8))
 

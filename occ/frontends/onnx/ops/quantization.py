@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from onnx import TensorProto
 
+from occ.abi.element_types import ElementType, native_type
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType, native_type
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.registry import operator
+from occ.ir.conversions import to_type
 from occ.ir.encodings import Rounding
 from occ.ir.index import Shape, ceildiv
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
@@ -25,7 +26,7 @@ def quantized(
 ) -> Scalar:
     """The nearest value of `type` to `steps + zero`. Integers round before the zero is added."""
     if type.held.kind == "f":
-        return type.convert(steps if zero is None else steps + cast(zero, steps.dtype), rounding)
+        return to_type(steps if zero is None else steps + cast(zero, steps.dtype), type, rounding)
     whole = apply("roundeven", steps)
     shifted = whole if zero is None else whole + cast(zero, steps.dtype)
     low = -(2 ** (type.bits - 1)) if type.held.kind == "i" else 0
@@ -43,10 +44,10 @@ def quantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -
     scale_at, zero_at = _spread(node, scale, x.shape), zero and _spread(node, zero, x.shape)
 
     def operand(position: int, value: Scalar) -> Scalar:
-        return value if node.input_type(position) is precision else precision.convert(value)
+        return value if node.input_type(position) is precision else to_type(value, precision)
 
     def element(i: Shape) -> Scalar:
-        steps = precision.convert(operand(0, x[i]) / operand(1, scale_at(i)))
+        steps = to_type(operand(0, x[i]) / operand(1, scale_at(i)), precision)
         return quantized(steps, zero_at(i) if zero_at else None, type, rounding)
 
     return node.build.exact(node.build.compute(x.shape, element), type)

@@ -10,11 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from occ.abi.element_types import ElementType
 from occ.errors import OccError
-from occ.frontends.onnx.element_types import ElementType
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.cumulative import accumulated
 from occ.frontends.onnx.registry import Result, operator
+from occ.ir.conversions import to_type
 from occ.ir.graph import Draw
 from occ.ir.index import Dim, Shape, flatten
 from occ.ir.scalar import Scalar, Tensor, apply, cast, const, less, select
@@ -56,9 +57,9 @@ def random_uniform(node: Node, like: Tensor | None = None) -> Result:
     low, high = node.real("low"), node.real("high")
 
     def element(i: Shape) -> Scalar:
-        x = type.convert(uniform(flatten(i, shape)) * (high - low) + low)
+        x = to_type(uniform(flatten(i, shape)) * (high - low) + low, type)
         is_rounded_up = (x >= high) & (low < high)
-        return select(is_rounded_up, type.convert(const(low, F32)), x)
+        return select(is_rounded_up, to_type(const(low, F32), type), x)
 
     return node.build.exact(node.build.compute(shape, element), type)
 

@@ -6,10 +6,11 @@ from functools import reduce
 
 import onnx
 
+from occ.abi.element_types import native_type
 from occ.errors import OccError
 from occ.frontends.onnx.containers import AnySequence, Listed, Maybe, Packed, tensor_of
 from occ.frontends.onnx.control import Values, repeat
-from occ.frontends.onnx.element_types import element_type, native_type
+from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.forms import present
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.slicing import split_along
@@ -216,8 +217,8 @@ def optional(node: Node, *_: object) -> Maybe:
 
 def _type_name(type: onnx.TypeProto) -> str:
     if type.HasField("sequence_type"):
-        return f"seq(tensor({element_type(type.sequence_type.elem_type.tensor_type.elem_type)}))"
-    return f"tensor({element_type(type.tensor_type.elem_type)})"
+        return f"seq(tensor({type_name(type.sequence_type.elem_type.tensor_type.elem_type)}))"
+    return f"tensor({type_name(type.tensor_type.elem_type)})"
 
 
 @operator("OptionalHasElement", since=15)

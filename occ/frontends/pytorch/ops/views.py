@@ -9,6 +9,7 @@ from occ.frontends.onnx.ops.reshaping import _quotient
 from occ.frontends.onnx.ops.slicing import forward_range, split_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
 from occ.frontends.pytorch.registry import aten
+from occ.ir.conversions import decode, encode
 from occ.ir.index import (
     MAX_SIZE,
     Dim,
@@ -274,7 +275,7 @@ def bit_cast(call: Call, x: Tensor, _: int) -> Tensor:
     assert source and result
     if source.bits != result.bits:
         raise OccError(f"{source} and {result} differ in size")
-    return call.build.map(lambda x: result.decode(bitcast(source.encode(x), result.stored)), x)
+    return call.build.map(lambda x: decode(bitcast(encode(x, source), result.stored), result), x)
 
 
 @aten("pad")

@@ -7,11 +7,12 @@ from functools import partial, reduce
 
 import numpy as np
 
+from occ.abi.element_types import SmallInteger
 from occ.errors import OccError
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
-from occ.ir.encodings import SmallInteger
+from occ.ir.conversions import decode, encode
 from occ.ir.functions import integer_power
 from occ.ir.index import Shape
 from occ.ir.linalg.dialects.scalars import OPERATIONS, is_nan
@@ -101,7 +102,7 @@ def _formula(name: str, op: Op, *elements: Scalar) -> Scalar:
     if name not in _ON_BITS or not isinstance(op.type.encoding, SmallInteger):
         return _FORMULAS[name](*elements)
     # A narrow integer is held in a byte, whose other bits must not count.
-    result = _FORMULAS[name](*map(op.type.encode, elements))
+    result = _FORMULAS[name](*(encode(x, op.type) for x in elements))
     return result - (8 - op.type.bits) if name == "count_leading_zeros" else result
 
 
@@ -221,13 +222,13 @@ def bitcast_convert(op: Op, x: Tensor) -> Tensor:
 
 
 def _bits(op: Op, x: Scalar) -> Scalar:
-    stored = element_type(op.mlir.operands[0].type).encode(x)
+    stored = encode(x, element_type(op.mlir.operands[0].type))
     return bitcast(stored, np.dtype(f"u{stored.dtype.itemsize}"))
 
 
 def _from_bits(op: Op, bits: Scalar) -> Scalar:
     stored = op.type.stored
-    return op.type.decode(bitcast(cast(bits, np.dtype(f"u{stored.itemsize}")), stored))
+    return decode(bitcast(cast(bits, np.dtype(f"u{stored.itemsize}")), stored), op.type)
 
 
 @lowering(*(f"broadcast_{name}" for name in _BROADCASTING.split()))

@@ -9,7 +9,7 @@ import onnx
 
 from occ.abi.element_types import ELEMENT_TYPES
 from occ.abi.signature import TensorSpec
-from occ.driver.source import ONNX_SUFFIXES, Choices, check_model_file, load_source
+from occ.driver.loading import ONNX_SUFFIXES, Choices, check_model_file, load_source
 from occ.frontends.onnx.element_types import type_name
 from occ.frontends.onnx.importer import blame
 from occ.frontends.onnx.interface import declared_shape, input_infos

@@ -13,9 +13,9 @@ from occ.codegen.cpu.counters import ARITHMETIC, COUNTERS
 from occ.driver.air import is_gpu_program
 from occ.driver.build import emit
 from occ.driver.isolation import run_isolated
+from occ.driver.loading import Choices, load_source
 from occ.driver.pipelines.pipeline import Pipeline
 from occ.driver.progress import Listener, reported
-from occ.driver.source import Choices, load_source
 from occ.driver.stages import run_stages
 from occ.driver.staging import temporary_folder
 from occ.errors import UsageError

@@ -41,7 +41,7 @@ def opt_command(
     """
     from occ.cli.progress import showing_progress
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.source import Choices, decode
+    from occ.driver.loading import Choices, decode
 
     target = options.choose_target(target, gpu_arch, None)
     compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))

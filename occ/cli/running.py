@@ -75,8 +75,8 @@ class Subject:
 
         from occ.cli.progress import showing_progress
         from occ.driver.build.build import Request, build
+        from occ.driver.loading import Choices
         from occ.driver.pipelines.pipeline import load_pipeline
-        from occ.driver.source import Choices
         from occ.driver.staging import temporary_folder
         from occ.targets import TargetArch
 

@@ -35,7 +35,7 @@ def verify_command(
     from occ.analysis.reference import default_reference
     from occ.analysis.verify import Trial
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.source import ONNX_SUFFIXES, Choices
+    from occ.driver.loading import ONNX_SUFFIXES, Choices
 
     if subject.source.suffix.lower() not in ONNX_SUFFIXES:
         raise UsageError(f"{subject.source}: only an ONNX model has a reference to compare with")

@@ -14,7 +14,7 @@ from occ.targets import TargetArch
 
 if TYPE_CHECKING:
     from occ.driver.dumps.dump import Dump
-    from occ.driver.source import Choices
+    from occ.driver.loading import Choices
 
 MARK = "occ.gpu_program"  # on the module; holds the stem that its dumps are named after
 _PIPELINES = ("air", "air-cpu")

@@ -16,13 +16,13 @@ from occ.driver.build.emit import jit
 from occ.driver.dumps.dump import print_module
 from occ.driver.frameworks import framework_of
 from occ.driver.isolation import run_isolated
+from occ.driver.loading import Choices, Text, load_source, needs_framework
 from occ.driver.pipelines.pipeline import load_pipeline
 from occ.driver.pipelines.steps import check_steps, parse_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
-from occ.driver.source import Choices, Text, load_source, needs_framework
 from occ.driver.stages import run_stages
 from occ.errors import UsageError
-from occ.frontends.imported import ImportedProgram
+from occ.frontends.common.protocol import ImportedProgram
 from occ.targets import TargetArch
 
 if TYPE_CHECKING:

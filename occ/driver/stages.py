@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from occ.driver.dumps.folder import DumpWriter
+from occ.driver.loading import Loaded
 from occ.driver.pipelines.pipeline import Position
 from occ.driver.pipelines.steps import Step, check_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
-from occ.driver.source import Loaded
 from occ.errors import UsageError
 
 

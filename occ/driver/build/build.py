@@ -16,9 +16,9 @@ from occ.driver.build.install import install
 from occ.driver.dumps.edits import Kept, location
 from occ.driver.dumps.folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
+from occ.driver.loading import Choices, Loaded, load_source
 from occ.driver.pipelines.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
-from occ.driver.source import Choices, Loaded, load_source
 from occ.driver.stages import run_stages
 from occ.driver.staging import check_destination, check_not_read, scratch_for
 from occ.errors import OccError, UsageError

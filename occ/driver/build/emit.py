@@ -11,8 +11,8 @@ from pathlib import Path
 from occ.backend import Artifact, c_header, c_identifier, jit_ir, write_output
 from occ.backend.jit import JITModel
 from occ.driver.air import is_gpu_program
+from occ.driver.dumps.seal import sealed
 from occ.driver.pipelines.steps import PassFailure
-from occ.driver.seal import sealed
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
 from occ.ir.translate import to_llvm_ir

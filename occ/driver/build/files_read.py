@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from occ.driver.dumps.text import contents_of, find_weights, is_dump, weights_named
+from occ.driver.loading import ONNX_SUFFIXES
 from occ.driver.pipelines.pipeline import Pipeline
-from occ.driver.source import ONNX_SUFFIXES
 
 
 def files_read(model: Path | None, pipeline: Pipeline | None) -> list[Path]:

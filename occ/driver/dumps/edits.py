@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from occ.driver.dumps.folder import is_dump_file
+from occ.driver.dumps.seal import read_seal, without_seal
 from occ.driver.dumps.text import KEPT, contents_of, weights_named
 from occ.driver.dumps.weights_file import is_edited, recorded_digest
-from occ.driver.seal import read_seal, without_seal
 from occ.driver.staging import publish, scratch_for, writing
 
 _SUFFIXES = (".mlir", ".weights")

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 from occ.driver.dumps.dump import print_dump, weights_record
+from occ.driver.dumps.seal import UNNAMED, read_seal, sealed
 from occ.driver.dumps.text import contents_of, is_dump, weights_named
 from occ.driver.dumps.weights_file import WeightsFile, recorded_digest, write_weights
+from occ.driver.loading import Loaded
 from occ.driver.pipelines.pipeline import Position
 from occ.driver.progress import Dumped, Listener
-from occ.driver.seal import UNNAMED, read_seal, sealed
-from occ.driver.source import Loaded
-from occ.frontends.imported import ImportedProgram
+from occ.frontends.common.protocol import ImportedProgram
 
 FAILED = "failed"  # the sub-folder that keeps the dumps of a compile that broke down
 _INPUT_HEADING = "// The model as occ read it, without its bulk weights.\n"

@@ -12,7 +12,7 @@ from occ.codegen.gpu.building import move_operations, refusal, resolve
 from occ.codegen.gpu.entry import Entry
 from occ.errors import OccError
 from occ.frontends.air.parser import Respelt, as_written, respell
-from occ.frontends.mlir import interface, parsing
+from occ.frontends.common import interface, parsing
 from occ.ir import mlir
 from occ.ir.linalg.symbols import referenced_symbols
 from occ.ir.mlir import Module, Operation, PassManager, ir

@@ -20,7 +20,7 @@ from typing import TypeVar
 
 from occ.codegen.gpu.air import DMA, HIERARCHY
 from occ.frontends.air.tokens import Cursor, Token
-from occ.frontends.mlir.parsing import MAX_NESTING
+from occ.frontends.common.parsing import MAX_NESTING
 
 Item = TypeVar("Item")
 Piece = str | Token

@@ -8,8 +8,8 @@ from typing import Any
 
 from occ.abi.signature import Signature
 from occ.abi.trees import Trees
-from occ.frontends.imported import ImportedProgram, require
-from occ.frontends.mlir import interface, parsing
+from occ.frontends.common import interface, parsing
+from occ.frontends.common.protocol import ImportedProgram, require
 from occ.targets import TargetArch
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.frontends.imported import ImportedProgram
-from occ.frontends.mlir import buffers, dialects, interface, parsing
+from occ.frontends.common import dialects, interface, parsing
+from occ.frontends.common.protocol import ImportedProgram
+from occ.frontends.mlir import buffers
 from occ.ir.graph import Check, Graph
 from occ.ir.index import Symbol
 from occ.ir.linalg.entry import read_function

@@ -7,7 +7,7 @@ import onnx
 
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.frontends.imported import ImportedProgram
+from occ.frontends.common.protocol import ImportedProgram
 from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.importer import Importer, blame
 from occ.frontends.onnx.interface import input_specs

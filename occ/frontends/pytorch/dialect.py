@@ -8,8 +8,8 @@ import numpy as np
 from occ.abi.element_types import native_type
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.frontends.imported import ImportedProgram
-from occ.frontends.mlir.interface import fix_sizes
+from occ.frontends.common.interface import fix_sizes
+from occ.frontends.common.protocol import ImportedProgram
 from occ.frontends.onnx.frontend import add_input
 from occ.frontends.onnx.importer import blame
 from occ.frontends.pytorch.element_types import spelt_type

@@ -10,7 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from occ.abi.trees import Trees
 from occ.errors import OccError
-from occ.frontends.imported import ImportedProgram
+from occ.frontends.common.protocol import ImportedProgram
 from occ.frontends.onnx.importer import blame
 from occ.frontends.pytorch.call import TRAINING_HINT
 from occ.frontends.pytorch.decompose import decomposed

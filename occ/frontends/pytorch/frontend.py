@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from occ.errors import UsageError
-from occ.frontends.imported import ImportedProgram, require
+from occ.frontends.common.protocol import ImportedProgram, require
 from occ.targets import TargetArch
 
 

@@ -5,7 +5,7 @@ from support.kernel_cases import Case, check, given, weight
 from support.machines import HOST
 
 import occ
-from occ.driver.source import Choices, load_source
+from occ.driver.loading import Choices, load_source
 from occ.driver.stages import run_stages
 
 SHARING = [

@@ -6,8 +6,8 @@ from support.machines import HOST
 from support.sample_graphs import make
 
 from occ.driver.build.emit import jit
+from occ.driver.loading import Loaded
 from occ.driver.pipelines.pipeline import load_pipeline
-from occ.driver.source import Loaded
 from occ.driver.stages import run_stages
 from occ.ir.arith import SPELLINGS, column
 from occ.ir.program import Program

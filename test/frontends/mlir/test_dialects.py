@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.sums import assert_sums
 
 import occ
-from occ.frontends.mlir.parsing import parse
+from occ.frontends.common.parsing import parse
 
 
 def floats(*shape):

@@ -8,7 +8,7 @@ from frontends.onnx.test_node_suite import all_cases
 from support.onnx_models import FULL, assert_close, floats, refused, run, text_model
 
 import occ
-from occ.driver.source import Choices, Text, load_source
+from occ.driver.loading import Choices, Text, load_source
 from occ.frontends.onnx.dialect import write_dialect
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from occ.errors import OccError
-from occ.frontends.mlir import dialects
+from occ.frontends.common import dialects
 from occ.frontends.mlir.buffers import may_write
 from occ.ir import mlir
 from occ.ir.linalg import marks

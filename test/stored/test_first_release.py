@@ -6,7 +6,13 @@ Never write these files again with a later occ. They were made by:
     occ compile words.onnx --target x86-64:linux -o external.so --weights external
     occ compile words.onnx --target x86-64:linux --dump-passes --dump-dir passes
     occ compile image.onnx --target x86-64:linux --stop-after linalg --dump-dir winograd
+    occ compile NAME.onnx --target CPU:linux --stop-after linalg -o kernels/NAME_CPU.mlir
+    occ compile reverse.mlir --target gfx942 --dump-passes --dump-dir air  (and x86-64:linux)
+    occ compile reverse.mlir --target gfx942 --pipeline air.toml --stop-after outlined \\
+        -o air/own_pipeline.mlir
     occ pipelines NAME > NAME.toml
+
+bf16.onnx was compiled with --precision bf16.
 """
 
 import json
@@ -16,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.emulators import run_under_qemu
 from support.tools import in_full_suite
 
 import occ
@@ -75,8 +82,73 @@ def test_a_dump_of_a_winograd_convolution_resumes():
     assert_as_stored(occ.compile(STORED / "winograd/step1_linalg.mlir"), "image")
 
 
+# Each dump has symbolic sizes and packed operands. With it is an instruction that its kernels use.
+KERNELS = {
+    "attention_haswell": "vfmadd",
+    "int8_haswell": "vpmaddwd",
+    "int8_cascadelake": "vpdpbusd",
+    "int8_neoverse-n1": "sdot",
+    "bf16_cooperlake": "vdpbf16ps",
+    "bf16_neoverse-n2": "bfdot",
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_dump_that_was_packed_for_one_cpu_resumes_on_any(name):
+    assert_as_stored(occ.compile(STORED / f"kernels/{name}.mlir"), name.partition("_")[0])
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_dump_resumes_with_the_instructions_that_it_was_packed_for(tmp_path, name):
+    occ.CPUCompiler().compile(STORED / f"kernels/{name}.mlir", tmp_path / "model.s")
+    assert f"\t{KERNELS[name]}" in (tmp_path / "model.s").read_text()
+
+
+@pytest.mark.parametrize("name", ["int8_neoverse-n1", "bf16_neoverse-n2"])
+def test_a_dump_for_arms_dot_products_gives_the_same_results(tmp_path, name):
+    library = tmp_path / "model.so"
+    occ.CPUCompiler().compile(STORED / f"kernels/{name}.mlir", library)
+    assert_as_stored(lambda x: run_under_qemu(library, {"x": x})["y"], name.partition("_")[0])
+
+
+def assert_reverses(model):
+    x = np.arange(64, dtype=np.float32)
+    np.testing.assert_array_equal(model(x, 0 * x), x[::-1])
+
+
+@pytest.mark.parametrize("name", ["pass1.00_import", "step1_rocdl", "step2_outlined"])
+def test_an_early_dump_of_a_gpu_program_resumes_on_the_cpu(name):
+    assert_reverses(occ.compile(STORED / f"air/reverse_{name}.mlir"))
+
+
+@runs_here
+@pytest.mark.parametrize("name", ["step3_threads", "step4_llvm"])
+def test_a_dump_of_an_emulated_gpu_program_resumes(tmp_path, name):
+    occ.CPUCompiler().compile(STORED / f"air/reverse_{name}.mlir", tmp_path / "resumed.so")
+    assert_reverses(occ.load(tmp_path / "resumed.so"))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [STORED / "air/reverse_step2_outlined.mlir"],
+        [STORED / "air/reverse_step3_gpu.mlir"],
+        [STORED / "air/own_pipeline.mlir"],
+        [STORED / "reverse.mlir", "--target", "gfx942", "--pipeline", STORED / "air.toml"],
+    ],
+    ids=lambda arguments: arguments[-1].name,
+)
+def test_a_gpu_program_gets_its_binary(command, arguments):
+    command("compile", *arguments, "-o", "out.mlir", "--no-dumps")
+    assert 'chip = "gfx942">, bin = "\\7FELF' in Path("out.mlir").read_text()
+
+
+def test_a_pipeline_file_for_gpu_programs_compiles():
+    assert_reverses(occ.compile(STORED / "reverse.mlir", pipeline=STORED / "air-cpu.toml"))
+
+
 @pytest.mark.parametrize("pipeline", ["default.toml", "plain.toml"])
-@pytest.mark.parametrize("name", ["words", in_full_suite("image")])
+@pytest.mark.parametrize("name", ["words", "attention", "int8", in_full_suite("image")])
 def test_a_pipeline_file_compiles(pipeline, name):
     assert_as_stored(occ.compile(STORED / f"{name}.onnx", pipeline=STORED / pipeline), name)
 

@@ -1,5 +1,11 @@
 """The failures that users see as a message rather than a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# What operands that an operator's definition does not allow lead to, where no check came first.
+MISFITS = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
+
 
 class OccError(Exception):
     """A bad model, input or output. The message names the place and the cause."""
@@ -14,3 +20,14 @@ class OccError(Exception):
 
 class UsageError(OccError):
     """A bad option: the command exits with status 2."""
+
+
+@contextmanager
+def blame(place: str) -> Iterator[None]:
+    """Puts `place` before the message of an error."""
+    try:
+        yield
+    except OccError as error:
+        raise type(error)(f"{place}: {error.message}", error.hint) from error.__cause__
+    except MISFITS as error:
+        raise OccError(f"{place}: cannot be translated: {error!r}") from error

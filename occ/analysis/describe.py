@@ -10,8 +10,8 @@ import onnx
 from occ.abi.element_types import ELEMENT_TYPES
 from occ.abi.signature import TensorSpec
 from occ.driver.loading import ONNX_SUFFIXES, Choices, check_model_file, load_source
+from occ.errors import blame
 from occ.frontends.onnx.element_types import type_name
-from occ.frontends.onnx.importer import blame
 from occ.frontends.onnx.interface import declared_shape, input_infos
 from occ.frontends.onnx.model_file import read_model
 from occ.frontends.onnx.structure import all_nodes, opsets_of

@@ -9,7 +9,8 @@ from functools import reduce
 import numpy as np
 
 from occ.abi.element_types import ElementType, native_type
-from occ.errors import OccError
+from occ.abi.signature import TensorSpec
+from occ.errors import OccError, blame
 from occ.ir import index
 from occ.ir.conversions import decode, encode, to_type
 from occ.ir.graph import Compute, Graph, Node
@@ -32,7 +33,7 @@ from occ.ir.scalar import (
     when,
 )
 from occ.ir.semantics import F64, I64, U64
-from occ.ops.limits import MAX_RANK
+from occ.ops.limits import MAX_RANK, check_shape
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,7 @@ class Builder(GraphBuilder):
         return lambda i: from_end(cast(i, I64), extent)
 
     def typed(self, x: Tensor, type: ElementType) -> Value:
-        """`x` rounded to an ONNX type, unless it holds only values of that type already."""
+        """`x` rounded to `type`, unless it holds only values of that type already."""
         if x.dtype != type.held or (type.encoding and not self._holds(x, type)):
             x = self.map(lambda element: to_type(element, type), x)
         return self.exact(x, type)
@@ -208,6 +209,19 @@ class Builder(GraphBuilder):
     def encoded(self, x: Tensor, type: ElementType) -> Tensor:
         """Values of `type`, laid out as in a model's output."""
         return self.map(lambda element: encode(element, type), x) if type.encoding else x
+
+    def declared_input(self, spec: TensorSpec, type: ElementType) -> Value:
+        shape = [index.symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape]
+        with blame(f"input {spec.name!r}"):
+            check_shape(shape)
+        self.sources = (spec.name,)
+        return self.decoded(self.input(type.stored, shape), type)
+
+    def declared_output(self, name: str, value: Value) -> TensorSpec:
+        self.sources = (name,)
+        self.graph.outputs.append(self.encoded(value.tensor, value.type))
+        shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in value.tensor.shape)
+        return TensorSpec(name, value.type.code, shape)
 
     def native(self, x: Tensor) -> Value:
         return Value(x, native_type(x.dtype))

@@ -13,7 +13,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from occ.driver.compiler import CPUCompiler
-from occ.frontends.onnx.importer import blame
+from occ.errors import blame
 from occ.frontends.pytorch.dialect import load_function
 from occ.frontends.pytorch.guards import sizes_of
 from occ.frontends.pytorch.operations import memory_order

@@ -42,7 +42,7 @@ def prepared(source: str | bytes) -> tuple[str | bytes, ir.Context]:
         context.allow_unregistered_dialects = mentions("onnx")
         return source, context
     if _ONNX_OPERATION.search(source):
-        from occ.frontends.onnx.dialect import generic_form
+        from occ.frontends.onnx.dialect.spelling import generic_form
 
         context.allow_unregistered_dialects, source = True, generic_form(source)
     if mentions("mhlo.") and _MHLO_OPERATION.search(source):

@@ -50,7 +50,7 @@ class MLIRFrontend:
 
                 return load_torch(module, function, path, target, shapes, dims)
             if family == "onnx":
-                from occ.frontends.onnx.dialect import load_function as load_onnx
+                from occ.frontends.onnx.dialect.reader import load_function as load_onnx
 
                 return load_onnx(function, path, target, shapes, dims)
             shown = parsing.without_weights(module) if family else None

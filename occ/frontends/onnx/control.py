@@ -5,13 +5,7 @@ from dataclasses import dataclass
 
 from occ.errors import OccError
 from occ.frontends.onnx.containers import Maybe, extended, tensor_of, written
-from occ.frontends.onnx.forms import (
-    Form,
-    check_same_type,
-    common_form,
-    form_of,
-    pattern_without,
-)
+from occ.frontends.onnx.forms import Form, check_same_type, common_form, form_of, pattern_without
 from occ.frontends.onnx.values import AnyValue
 from occ.ir.graph import Graph, If, Loop
 from occ.ir.graph_builder import FailedCheck

@@ -6,19 +6,18 @@ from pathlib import Path
 import onnx
 
 from occ.abi.signature import Signature, TensorSpec
-from occ.errors import OccError
+from occ.errors import OccError, blame
 from occ.frontends.common.protocol import ImportedProgram
 from occ.frontends.onnx.element_types import element_type, type_name
-from occ.frontends.onnx.importer import Importer, blame
+from occ.frontends.onnx.importer import import_main_graph
 from occ.frontends.onnx.interface import input_specs
 from occ.frontends.onnx.model_file import ModelFile, read_model
 from occ.frontends.onnx.structure import opsets_of
 from occ.frontends.onnx.support import NEWEST_OPSET, expanded_size, unsupported_operators
 from occ.frontends.onnx.values import AnyValue, schema_type
-from occ.ir.index import symbol
 from occ.ir.program import Program
 from occ.ops.builder import Builder, Value
-from occ.ops.limits import MAX_NODES, check_shape
+from occ.ops.limits import MAX_NODES
 from occ.targets import TargetArch
 
 
@@ -43,14 +42,14 @@ def translate(
     dims: Mapping[str, int],
 ) -> Program:
     _check_support(file.model)
-    graph, importer = file.model.graph, Importer(file)
-    builder, inputs = importer.builder, input_specs(graph, shapes, dims)
-    arguments = {spec.name: add_input(builder, spec) for spec in inputs}
-    results = importer.import_main_graph(arguments)
+    graph, builder = file.model.graph, Builder()
+    inputs = input_specs(graph, shapes, dims)
+    arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
+    results = import_main_graph(file, builder, arguments)
     outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
 
     def text() -> str:
-        from occ.frontends.onnx.dialect import write_dialect
+        from occ.frontends.onnx.dialect.writer import write_dialect
 
         return write_dialect(file.model, inputs)
 
@@ -77,13 +76,10 @@ def _check_support(model: onnx.ModelProto) -> None:
         raise OccError("the graph has no outputs")
 
 
-def add_input(builder: Builder, spec: TensorSpec) -> Value:
+def _add_input(builder: Builder, spec: TensorSpec) -> Value:
     with blame(f"input {spec.name!r}"):
         type = element_type(spec.dtype)
-        shape = [symbol(dim) if isinstance(dim, str) else dim for dim in spec.shape]
-        check_shape(shape)
-    builder.sources = (spec.name,)
-    return builder.decoded(builder.input(type.stored, shape), type)
+    return builder.declared_input(spec, type)
 
 
 def _add_output(builder: Builder, info: onnx.ValueInfoProto, value: AnyValue) -> TensorSpec:
@@ -91,11 +87,7 @@ def _add_output(builder: Builder, info: onnx.ValueInfoProto, value: AnyValue) ->
     if not isinstance(value, Value):
         kind = schema_type(value)
         raise OccError(f"output {name!r} is {kind}, and a compiled model returns only tensors")
-    tensor, type = value.tensor, value.type
-    if (declared := info.type.tensor_type.elem_type) and declared != type.code:
-        wanted, found = type_name(declared), type_name(type.code)
+    if (declared := info.type.tensor_type.elem_type) and declared != value.type.code:
+        wanted, found = type_name(declared), type_name(value.type.code)
         raise OccError(f"output {name!r} is declared as {wanted}, but is {found}")
-    builder.sources = (name,)
-    builder.graph.outputs.append(builder.encoded(tensor, type))
-    shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in tensor.shape)
-    return TensorSpec(name, type.code, shape)
+    return builder.declared_output(name, value)

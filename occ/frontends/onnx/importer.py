@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import onnx
 
 from occ.abi.element_types import native_type
-from occ.errors import OccError
+from occ.errors import OccError, blame
 from occ.frontends.onnx.functions import has_body, schema_body, specialised
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import Lowering, Result, find_lowering
 from occ.frontends.onnx.schemas import Schema, find_schema
-from occ.frontends.onnx.structure import domain_of, node_label, opsets_of, running_order
-from occ.frontends.onnx.support import function_key, local_functions, operator_name
+from occ.frontends.onnx.structure import (
+    domain_of,
+    first_users,
+    node_label,
+    opsets_of,
+    running_order,
+)
+from occ.frontends.onnx.support import FunctionKey, function_key, local_functions, operator_name
 from occ.frontends.onnx.tensor_reader import TensorReader
 from occ.frontends.onnx.values import AnyValue
 from occ.ir.scalar import Tensor
@@ -26,32 +31,26 @@ from occ.ops.limits import MAX_NESTING, check_shape
 
 Inputs = Sequence[AnyValue | None]
 
-# What operands that an operator's definition does not allow lead to, where no check came first.
-_MISFITS = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
+
+def import_main_graph(
+    file: ModelFile, builder: Builder, inputs: Mapping[str, AnyValue]
+) -> list[AnyValue]:
+    model, reader = file.model, TensorReader(file.path)
+    scope = Scope(builder, reader, local_functions(model), opsets_of(model), ChainMap(dict(inputs)))
+    return scope.import_graph(model.graph, file.raw_data)
 
 
-@contextmanager
-def blame(place: str) -> Iterator[None]:
-    """Puts `place` before the message of an error."""
-    try:
-        yield
-    except OccError as error:
-        raise type(error)(f"{place}: {error.message}", error.hint) from error.__cause__
-    except _MISFITS as error:
-        raise OccError(f"{place}: cannot be translated: {error!r}") from error
+@dataclass(frozen=True)
+class Scope:
+    """The names that one graph or function body can see. None is an input that was left out."""
 
-
-class Importer:
-    """What all the graphs of one model share."""
-
-    def __init__(self, file: ModelFile) -> None:
-        self.builder = Builder()
-        self.functions = local_functions(file.model)
-        self._file, self._reader = file, TensorReader(file.path)
-
-    def import_main_graph(self, inputs: Mapping[str, AnyValue]) -> list[AnyValue]:
-        scope = Scope(self, opsets_of(self._file.model), ChainMap(dict(inputs)))
-        return scope.import_graph(self._file.model.graph, self._file.raw_data)
+    builder: Builder
+    reader: TensorReader
+    functions: Mapping[FunctionKey, onnx.FunctionProto]
+    opsets: Mapping[str, int]
+    values: ChainMap[str, AnyValue | None]
+    depth: int = 0
+    caller: str | None = None  # the node that a schema's function body stands for
 
     def constant(
         self,
@@ -59,27 +58,18 @@ class Importer:
         name: str,
         raw: memoryview | None = None,
     ) -> Value:
-        weight, type = self._reader.read(proto, str(name), raw)
+        weight, type = self.reader.read(proto, str(name), raw)
         return self.builder.exact(self.builder.constant(weight), type)
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The names that one graph or function body can see. None is an input that was left out."""
-
-    importer: Importer
-    opsets: Mapping[str, int]
-    values: ChainMap[str, AnyValue | None]
-    depth: int = 0
-    caller: str | None = None  # the node that a schema's function body stands for
 
     def import_graph(
         self, graph: onnx.GraphProto, raw_data: Mapping[str, memoryview]
     ) -> list[AnyValue]:
         dense = [(tensor.name, tensor) for tensor in graph.initializer]
+        users = first_users(graph.node)
         for name, proto in (*dense, *((s.values.name, s) for s in graph.sparse_initializer)):
+            self.builder.sources = (self.caller or users.get(name, name),)
             with blame(f"initializer {name!r}"):
-                self.values[name] = self.importer.constant(proto, name, raw_data.get(name))
+                self.values[name] = self.constant(proto, name, raw_data.get(name))
         self._import_nodes(graph.node)
         for output in graph.output:
             if self.values.get(output.name) is None:
@@ -91,10 +81,10 @@ class Scope:
         names = [info.name for info in graph.input if info.name not in stored]
         if len(names) != len(inputs):
             raise OccError(f"its subgraph has {len(names)} inputs, but is given {len(inputs)}")
-        sources = self.importer.builder.sources
+        sources = self.builder.sources
         inner = self._inner(self.values.new_child(dict(zip(names, inputs))))
         outputs = inner.import_graph(graph, {})
-        self.importer.builder.sources = sources
+        self.builder.sources = sources
         return outputs
 
     def _inner(self, values: ChainMap[str, AnyValue | None]) -> Scope:
@@ -106,7 +96,7 @@ class Scope:
         for position in running_order(nodes, self.values.maps[0]):
             node = nodes[position]
             label = node_label(node, position)
-            self.importer.builder.sources = (self.caller or label,)
+            self.builder.sources = (self.caller or label,)
             with blame(f"node {label!r} ({operator_name(node)})"):
                 outputs = self._import_node(node, [self._lookup(name) for name in node.input])
                 for k, name in enumerate(node.output):
@@ -120,7 +110,7 @@ class Scope:
         return self.values[name] if name else None
 
     def _import_node(self, node: onnx.NodeProto, inputs: Inputs) -> Inputs:
-        if (function := self.importer.functions.get(function_key(node))) is not None:
+        if (function := self.functions.get(function_key(node))) is not None:
             return self._call(function, node, inputs)
         domain = domain_of(node)
         opset = self.opsets.get(domain, 0)
@@ -138,7 +128,7 @@ class Scope:
         body = schema_body(schema, call, inputs, self.opsets.get("", opset))
         if not body.node:
             raise OccError("ONNX does not define it for these inputs and attributes")
-        return replace(self, caller=self.importer.builder.sources[0])._call(body, node, inputs)
+        return replace(self, caller=self.builder.sources[0])._call(body, node, inputs)
 
     def _call(self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: Inputs) -> Inputs:
         if len(inputs) > len(function.input):
@@ -164,7 +154,7 @@ class Scope:
         if isinstance(result, Tensor):
             like = bound.get(schema.output(position).type_variable or "") if schema else None
             type = like.type if isinstance(like, Value) else native_type(result.dtype)
-            result = self.importer.builder.typed(result, type)
+            result = self.builder.typed(result, type)
         if isinstance(result, Value):
             check_shape(result.tensor.shape)
         return result

@@ -1,10 +1,8 @@
 """A node of the model, as the function that lowers it sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
@@ -17,16 +15,24 @@ from occ.frontends.onnx.values import AnyValue
 from occ.ir.index import Shape
 from occ.ir.scalar import Tensor
 from occ.ops.axes import normal_axis
-from occ.ops.builder import Value
+from occ.ops.builder import Builder, Value
 
-if TYPE_CHECKING:
-    from occ.frontends.onnx.importer import Scope
+
+class Surroundings(Protocol):
+    """What a node needs of the graph or function body that holds it."""
+
+    @property
+    def builder(self) -> Builder: ...
+
+    def constant(self, proto: onnx.TensorProto, name: str) -> Value: ...
+
+    def call_graph(self, graph: onnx.GraphProto, inputs: Sequence[AnyValue]) -> list[AnyValue]: ...
 
 
 @dataclass(frozen=True)
 class Subgraph:
     proto: onnx.GraphProto
-    scope: Scope
+    scope: Surroundings
 
     def __call__(self, *inputs: AnyValue) -> list[AnyValue]:
         """Adds the graph's nodes wherever the builder stands, and returns its outputs."""
@@ -45,10 +51,10 @@ class Node:
         proto: onnx.NodeProto,
         inputs: Sequence[AnyValue | None],
         schema: Schema | None,
-        scope: Scope,
+        scope: Surroundings,
     ) -> None:
         self.proto, self.inputs, self.op_type = proto, inputs, proto.op_type
-        self.build = scope.importer.builder
+        self.build = scope.builder
         self.version = schema.version if schema else 1
         self.output_count = len(proto.output)
         self._schema, self._scope = schema, scope
@@ -116,7 +122,7 @@ class Node:
         return default if default and not code else element_type(code)
 
     def tensor(self, name: str) -> Value:
-        return self._scope.importer.constant(self.attribute(name), self.proto.output[0])
+        return self._scope.constant(self.attribute(name), self.proto.output[0])
 
     def array(self, name: str) -> np.ndarray:
         """A tensor attribute that is needed at compile time."""

@@ -43,6 +43,12 @@ def names_read(node: onnx.NodeProto) -> list[str]:
     return names
 
 
+def first_users(nodes: Sequence[onnx.NodeProto]) -> dict[str, str]:
+    """For each name that is read, the label of the first node that reads it."""
+    last_first = reversed(list(enumerate(nodes)))
+    return {name: node_label(node, k) for k, node in last_first for name in names_read(node)}
+
+
 def running_order(nodes: Sequence[onnx.NodeProto], given: Container[str]) -> list[int]:
     """The nodes' positions, each after those that it reads from. `given` may not be redefined."""
     producers: dict[str, int] = {}

@@ -29,7 +29,7 @@ class Call:
 
     @property
     def build(self) -> Builder:
-        return self.scope.importer.builder
+        return self.scope.builder
 
     @property
     def dtype(self) -> np.dtype:

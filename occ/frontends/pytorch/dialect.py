@@ -5,20 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from occ.abi.element_types import native_type
+from occ.abi.element_types import ELEMENT_TYPES, native_type
 from occ.abi.signature import Signature, TensorSpec
-from occ.errors import OccError
+from occ.errors import OccError, blame
 from occ.frontends.common.interface import fix_sizes
 from occ.frontends.common.protocol import ImportedProgram
-from occ.frontends.onnx.frontend import add_input
-from occ.frontends.onnx.importer import blame
 from occ.frontends.pytorch.element_types import spelt_type
 from occ.frontends.pytorch.numbers import NUMBER_TYPES
 from occ.frontends.pytorch.reader import Reader
 from occ.ir.linalg import marks
 from occ.ir.mlir import Block, Module, Operation, ir
 from occ.ir.torch_dialect import TensorType
-from occ.ops.builder import Builder, Value
 from occ.targets import TargetArch
 
 _SHOWN_ELEMENTS = 16
@@ -42,16 +39,14 @@ def load_function(
             declared = _input_specs(function, block)
         inputs = fix_sizes(declared, shapes or {}, dims or {}, Path(path))
         with blame(str(path)):
-            arguments = [
-                reader.as_item(add_input(reader.build, spec), argument.type)
-                for spec, argument in zip(inputs, block.arguments)
-            ]
+            given = (reader.build.declared_input(x, ELEMENT_TYPES[x.dtype]) for x in inputs)
+            arguments = [reader.as_item(x, own.type) for x, own in zip(given, block.arguments)]
         results = reader.read_entry(block, arguments)
         with blame(str(path)):
             types = function.attributes["function_type"].value.results
             names = _names(function, "res_attrs", "result", len(types))
             values = map(reader.as_value, results, types)
-            outputs = [_add_output(reader.build, *pair) for pair in zip(names, values)]
+            outputs = [reader.build.declared_output(*pair) for pair in zip(names, values)]
             if not outputs:
                 raise OccError("it returns no tensor")
 
@@ -104,11 +99,3 @@ def _bound_symbols(argument: ir.Value) -> dict[int, str]:
                         op.operands[1 + size.position].owner.attributes["symbol_name"].value
                     )
     return names
-
-
-def _add_output(build: Builder, name: str, value: Value) -> TensorSpec:
-    tensor, type_ = value.tensor, value.type
-    build.sources = (name,)
-    build.graph.outputs.append(build.encoded(tensor, type_))
-    shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in tensor.shape)
-    return TensorSpec(name, type_.code, shape)

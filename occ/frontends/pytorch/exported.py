@@ -9,9 +9,8 @@ from torch.export import ExportedProgram, ModuleCallSignature
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from occ.abi.trees import Trees
-from occ.errors import OccError
+from occ.errors import OccError, blame
 from occ.frontends.common.protocol import ImportedProgram
-from occ.frontends.onnx.importer import blame
 from occ.frontends.pytorch.call import TRAINING_HINT
 from occ.frontends.pytorch.decompose import decomposed
 from occ.frontends.pytorch.dialect import load_function

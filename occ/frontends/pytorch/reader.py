@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import onnx
 
 from occ.errors import OccError
-from occ.frontends.onnx.importer import Importer, Scope
-from occ.frontends.onnx.model_file import ModelFile
+from occ.frontends.onnx.importer import Scope
+from occ.frontends.onnx.tensor_reader import TensorReader
 from occ.frontends.pytorch import numbers
 from occ.frontends.pytorch.call import Call
 from occ.frontends.pytorch.element_types import spelt_type
@@ -25,7 +24,7 @@ from occ.ir.mlir import Block, Module, Operation, Type
 from occ.ir.scalar import Scalar, Tensor, cast, less
 from occ.ir.semantics import BOOL
 from occ.ir.torch_dialect import TensorType
-from occ.ops.builder import Value
+from occ.ops.builder import Builder, Value
 
 _OPSET = 23
 _SOURCE_LINE = re.compile(r'"([^"]+)":(\d+):\d+')
@@ -42,8 +41,8 @@ class Reader:
     """An item is a `Value`, a number as `registry.aten` describes it, a string, None or a list."""
 
     def __init__(self, module: Module, weights: Mapping[str, np.ndarray], origin: str) -> None:
-        importer = Importer(ModelFile(onnx.ModelProto(), None, {}))
-        self.build, self._scope = importer.builder, Scope(importer, {"": _OPSET}, ChainMap())
+        self.build = Builder()
+        self._scope = Scope(self.build, TensorReader(None), {}, {"": _OPSET}, ChainMap())
         self._constants, self._weights = Constants(module, {}, origin), weights
         self._origin = origin
         self._items: dict[mlir.Value, Any] = {}
@@ -94,6 +93,8 @@ class Reader:
             case "torch.tensor_static_info_cast" | "torch.derefine" | "torch.prim.unchecked_cast":
                 return operands
             case "torch.vtensor.literal":
+                users = [use.owner.operation for use in op.result.uses]  # the latest first
+                self.build.sources = (source_name(users[-1] if users else op),)
                 return [read_literal(self.build, op, self._constants, self._weights)]
             case "torch.runtime.assert":
                 self.build.check(cast(operands[0], BOOL), op.attributes["message"].value)

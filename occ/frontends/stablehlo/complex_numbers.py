@@ -133,10 +133,10 @@ def _compare(direction: str, a: Pair, b: Pair) -> Scalar:
 
 
 def _elementwise(op: Op, formula: Callable[..., Any], operands: Sequence[Value]) -> Value:
-    shape = op.importer.common_shape(*flattened(operands))
+    shape = op.context.common_shape(*flattened(operands))
 
     def pair(x: Value, i: Shape) -> Pair:
-        real, *imag = (op.importer.element(part, i) for part in parts(x))
+        real, *imag = (op.context.element(part, i) for part in parts(x))
         return real, imag[0] if imag else const(0, real.dtype)
 
     def element(part: int, i: Shape) -> Scalar:

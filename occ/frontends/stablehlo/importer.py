@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 
 from occ.errors import OccError
 from occ.frontends.stablehlo.complex_numbers import lower_complex
+from occ.frontends.stablehlo.context import Context
 from occ.frontends.stablehlo.names import name_of, place_of, shown_name, source_name
 from occ.frontends.stablehlo.op import Op, convert, widened
 from occ.frontends.stablehlo.registry import LOWERINGS, PAYLOADS
@@ -17,7 +17,6 @@ from occ.ir.index import Shape
 from occ.ir.linalg.constants import Constants
 from occ.ir.mlir import Block, Module, Operation, Type, ir
 from occ.ir.scalar import Scalar, Tensor
-from occ.ops.builder import Builder
 
 MAX_DEPTH = 64  # of calls and regions within each other
 CALLEES = {"func.call": "callee", "composite": "decomposition"}
@@ -29,19 +28,15 @@ class PlacedError(OccError):
     """Its message names the operation already."""
 
 
-class Importer:
+class Importer(Context):
     """`origin` names the file or the function in messages. `symbols` are the inputs' sizes."""
 
     def __init__(self, module: Module, origin: str, symbols: Sequence[str]) -> None:
-        self.build, self.origin = Builder(), origin
-        self.constants = Constants(module, {}, origin)
-        self.sizes = SizeArithmetic(symbols)
-        self.uniform: dict[Tensor, Scalar] = {}  # the tensors whose elements are all one number
-        self.values: dict[mlir.Value, Any] = {}
+        super().__init__(Constants(module, {}, origin))
+        self.origin, self._sizes = origin, SizeArithmetic(symbols, self.loop_ends)
         self._stack: list[Operation] = []
 
     def run(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        """Returns the terminator's operands."""
         *ops, terminator = block.operations
         self.values.update(zip(block.arguments, arguments))
         for op in ops:
@@ -56,15 +51,15 @@ class Importer:
             elif op.name in LOWERINGS:
                 results = LOWERINGS[op.name].function(op, *operands)
             else:
-                results = self.elementwise(op, *operands)
+                results = self._elementwise(op, *operands)
             listed = results if isinstance(results, Sequence) else [results]
             for value, result in zip(operation.results, listed, strict=True):
                 self.values[value] = self._conformed(result, value.type)
 
-    def elementwise(self, op: Op, *operands: Tensor) -> Tensor:
+    def _elementwise(self, op: Op, *operands: Tensor) -> Tensor:
         """Operands of rank 0 are broadcast."""
         shape = self.common_shape(*operands)
-        if sizes := self.sizes.result(op, operands, shape):
+        if sizes := self._sizes.result(op, operands, shape):
             return sizes
 
         def element(i: Shape) -> Scalar:
@@ -72,24 +67,7 @@ class Importer:
 
         return self.build.compute(shape, element)
 
-    def common_shape(self, *operands: Tensor) -> Shape:
-        columns = zip(*(x.shape for x in operands if x.rank))
-        return tuple(
-            reduce(lambda a, b: self.build.same(a, b, "the operands' sizes"), c) for c in columns
-        )
-
-    def element(self, x: Tensor, i: Shape) -> Scalar:
-        if x in self.uniform:
-            return self.uniform[x]
-        return x[i] if x.rank else self.build.known(x[()])
-
-    def fill(self, shape: Shape, value: Scalar) -> Tensor:
-        result = self.build.full(shape, value)
-        self.uniform[result] = value
-        return result
-
     def evaluate(self, block: Block, is_wide: bool, *arguments: Scalar) -> list[Scalar]:
-        """What a block on tensors of rank 0 returns. It may read values from around it."""
         own: dict[mlir.Value, Scalar] = dict(zip(block.arguments, arguments, strict=True))
 
         def scalar(value: mlir.Value) -> Scalar:
@@ -115,14 +93,6 @@ class Importer:
                 raise OccError(f"its region holds {op.mlir.name}, which is not elementwise")
             own.update(zip(op.mlir.results, results))
         return list(map(scalar, terminator.mlir.operands))
-
-    def function_body(self, name: str) -> Block:
-        symbols = self.constants.symbols
-        if name not in symbols or not len(blocks := symbols[name].regions[0].blocks):
-            raise OccError(f"@{name} is declared but not defined")
-        if len(blocks) > 1:
-            raise OccError(f"@{name} has several blocks")
-        return blocks[0]
 
     @contextmanager
     def _at(self, operation: Operation) -> Iterator[None]:

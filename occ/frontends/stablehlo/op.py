@@ -1,15 +1,14 @@
 """An operation as its lowering sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from occ.abi.element_types import ElementType, SmallInteger
+from occ.frontends.stablehlo.context import Context
 from occ.frontends.stablehlo.names import name_of
 from occ.frontends.stablehlo.values import element_type
 from occ.ir.conversions import to_type
@@ -19,20 +18,17 @@ from occ.ir.scalar import Scalar, Tensor, apply, cast
 from occ.ir.semantics import F64
 from occ.ops.builder import Builder
 
-if TYPE_CHECKING:
-    from occ.frontends.stablehlo.importer import Importer
-
 ScalarFunction = Callable[..., list[Scalar]]
 
 
 @dataclass(frozen=True)
 class Op:
-    importer: Importer
+    context: Context
     mlir: Operation
 
     @property
     def build(self) -> Builder:
-        return self.importer.build
+        return self.context.build
 
     @cached_property
     def name(self) -> str:
@@ -74,14 +70,14 @@ class Op:
         return self.mlir.regions[region].blocks[0]
 
     def callee(self, symbol: ir.Attribute) -> Block:
-        return self.importer.function_body(symbol.value)
+        return self.context.function_body(symbol.value)
 
     def scalar_function(self, block: Block | None = None, is_wide: bool = False) -> ScalarFunction:
         """A region on tensors of rank 0, such as a comparator, as a function on payloads.
 
         If `is_wide`, it computes and returns every float in float64, for a long chain of steps.
         """
-        return partial(self.importer.evaluate, self.block() if block is None else block, is_wide)
+        return partial(self.context.evaluate, self.block() if block is None else block, is_wide)
 
     def item(self, x: Tensor) -> Scalar:
         return self.build.known(x[()])

@@ -3,7 +3,7 @@
 JAX works out symbolic shapes in int32, and spells a floor division as nine other operations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.ops.elementwise import divide, remainder, sign
@@ -28,30 +28,18 @@ from occ.ops.limits import MAX_RANK
 
 _MAX_FACTOR = 2**22  # a size times more than this may be a hash, which is meant to wrap
 _MAX_CHECKED_FACTOR = 2**10  # past this, ordinary sizes overflow, so int32 is worth computing in
-_WRAPPING = (
-    "add",
-    "multiply",
-    "negate",
-    "select",
-    "subtract",
-)  # right whether or not they overflow
-_OPERATIONS = frozenset(
-    "add and clamp compare divide maximum minimum multiply negate not or remainder select sign"  # noqa: SIM905
-    " subtract".split()
-)
+# Right whether or not they overflow.
+_WRAPPING = ("add", "multiply", "negate", "select", "subtract")
+_CHECKED = ("and", "clamp", "compare", "divide", "maximum", "minimum", "not", "or", "remainder")
+_OPERATIONS = frozenset((*_WRAPPING, *_CHECKED, "sign"))
 
 
 class SizeArithmetic:
     """A run checks that shapes fit in int32, where that matters. Anything else must be shown to."""
 
-    def __init__(self, symbols: Sequence[str]) -> None:
-        self._inputs = frozenset(map(index.symbol, symbols))
-        self._ends: dict[Atom, Dim] = {}
+    def __init__(self, symbols: Sequence[str], loop_ends: Mapping[Atom, Dim]) -> None:
+        self._inputs, self._ends = frozenset(map(index.symbol, symbols)), loop_ends
         self._meanings: dict[Scalar, Scalar] = {}
-
-    def declare_loop(self, counter: Atom, end: Dim) -> None:
-        """The loop's own variable runs up to `end`, so nothing below that wraps."""
-        self._ends[counter] = end
 
     def result(self, op: Op, operands: Sequence[Tensor], shape: Shape) -> Tensor | None:
         """The operation done in int64, if it is on sizes and that gives the same values."""

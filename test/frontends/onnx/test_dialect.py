@@ -9,7 +9,7 @@ from support.onnx_models import FULL, assert_close, floats, refused, run, text_m
 
 import occ
 from occ.driver.loading import Choices, Text, load_source
-from occ.frontends.onnx.dialect import write_dialect
+from occ.frontends.onnx.dialect.writer import write_dialect
 
 
 def compiled(tmp_path, text):

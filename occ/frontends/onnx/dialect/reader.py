@@ -11,11 +11,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from occ.errors import OccError
+from occ.errors import OccError, blame
 from occ.frontends.onnx.dialect import spelling
 from occ.frontends.onnx.element_types import element_type
 from occ.frontends.onnx.frontend import translate
-from occ.frontends.onnx.importer import blame
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.schemas import find_schema
 from occ.frontends.onnx.support import NEWEST_OPSET

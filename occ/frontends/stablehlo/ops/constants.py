@@ -42,9 +42,9 @@ def constant(op: Op) -> Value:
             return add_weight(op.build, Weight.of("constant", array), type_)
     elif isinstance(value := op.attribute("value"), ir.DenseElementsAttr) and value.is_splat:
         number = value.get_splat_value().value
-        return op.importer.fill(shape, const(number, op.type.held))
+        return op.context.fill(shape, const(number, op.type.held))
     try:
-        weight = op.importer.constants.of_attribute("constant", op.attribute("value"), type_)
+        weight = op.context.constants.of_attribute("constant", op.attribute("value"), type_)
     except Unsupported:
         raise OccError("its value must be dense, or a dense_resource") from None
     return add_weight(op.build, weight, type_)
@@ -52,7 +52,7 @@ def constant(op: Op) -> Value:
 
 @lowering("ml_program.global_load", "ml_program.global_load_const")
 def global_load(op: Op) -> Value:
-    constants, name, type_ = op.importer.constants, op.number("global"), op.mlir.result.type
+    constants, name, type_ = op.context.constants, op.number("global"), op.mlir.result.type
     if "is_mutable" in constants.symbols[name].attributes:
         raise OccError(f"@{name} is mutable, and a compiled model keeps no state")
     try:
@@ -87,7 +87,7 @@ def shape_of(op: Op, x: Tensor) -> Tensor:
 
 @lowering("constant_like")
 def constant_like(op: Op, x: Tensor) -> Tensor:
-    return op.importer.fill(x.shape, const(op.number("value"), x.dtype))
+    return op.context.fill(x.shape, const(op.number("value"), x.dtype))
 
 
 @lowering("tensor.extract")

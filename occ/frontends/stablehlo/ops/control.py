@@ -19,7 +19,7 @@ _FIELD = re.compile(r"\{(\d+)\}")
 
 @lowering(*CALLEES, on_complex="whole")
 def call(op: Op, *operands: Value) -> list[Value]:
-    return op.importer.run(op.callee(op.attribute(CALLEES[op.name])), operands)
+    return op.context.run(op.callee(op.attribute(CALLEES[op.name])), operands)
 
 
 @lowering("optimization_barrier", "tensor.cast", "@Sharding", on_complex="whole")
@@ -56,7 +56,7 @@ def branch(op: Op, chosen: Tensor) -> list[Value]:
     selector = op.item(chosen)
 
     def side(number: int) -> list[Tensor]:
-        return flattened(op.importer.run(op.block(number)))
+        return flattened(op.context.run(op.block(number)))
 
     def among(numbers: range) -> Sequence[Tensor]:
         if len(numbers) == 1:
@@ -86,11 +86,11 @@ def while_(op: Op, *initial: Value) -> list[Value]:
         return list(values.values())
 
     def advanced(tensors: Sequence[Tensor], trips: Dim = 0) -> list[Tensor]:
-        results = op.importer.run(body, state(tensors, trips))
+        results = op.context.run(body, state(tensors, trips))
         return flattened(results[number] for number in carried)
 
     def with_flag(tensors: Sequence[Tensor]) -> list[Tensor]:
-        return [*tensors, *flattened(op.importer.run(test, state(tensors)))]
+        return [*tensors, *flattened(op.context.run(test, state(tensors)))]
 
     first = flattened(initial[number] for number in carried)
     if counted is None:
@@ -101,7 +101,7 @@ def while_(op: Op, *initial: Value) -> list[Value]:
     _, start, count = counted
 
     def step(counter: Symbol, tensors: Sequence[Tensor]) -> list[Tensor]:
-        op.importer.sizes.declare_loop(counter, start + count)
+        op.context.loop_ends[counter] = start + count
         return advanced(tensors, minimum(counter, count - 1))  # which proves slices in range
 
     if count == 0:
@@ -113,7 +113,7 @@ def _counted(op: Op, initial: Sequence[Any], moving: list[int]) -> tuple[int, Di
     """Of a loop `for (i = a; i < b; i += 1)`: which value `i` is, `a`, and how often it runs."""
     test, body = op.block(0), op.block(1)
     compare = _producer(_terminator(test).operands[0], "compare")
-    if compare is None or Op(op.importer, compare).choice("comparison_direction") != "LT":
+    if compare is None or Op(op.context, compare).choice("comparison_direction") != "LT":
         return None
     if compare.operands[0] not in (arguments := list(test.arguments)):
         return None
@@ -126,10 +126,10 @@ def _counted(op: Op, initial: Sequence[Any], moving: list[int]) -> tuple[int, Di
         if value in (own := list(block.arguments)):
             return None if own.index(value) in moving else op.item(initial[own.index(value)])
         if constant := _producer(value, "constant"):
-            op.importer.lower(constant)
+            op.context.lower(constant)
         elif any(value in list(inner.results) for inner in block.operations):
             return None
-        return op.item(op.importer.values[value])
+        return op.item(op.context.values[value])
 
     if initial[number].dtype.kind != "i":
         return None

@@ -206,7 +206,7 @@ def bitcast_convert(op: Op, x: Tensor) -> Tensor:
     """Between widths, the narrower type has one more axis, with the low bits first."""
     old, new = element_type(op.mlir.operands[0].type).bits, op.type.bits
     if old == new:
-        return op.importer.elementwise(op, x)
+        return op.build.compute(x.shape, lambda i: same_bits(op, op.context.element(x, i)))
 
     def piece(i: Shape) -> Scalar:
         return _from_bits(op, _bits(op, x[i[:-1]]) >> i[-1] * new)
@@ -252,7 +252,7 @@ def batch_norm(
     op: Op, x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor
 ) -> Tensor:
     build, axis, epsilon = op.build, op.number("feature_index"), op.number("epsilon")
-    (features,) = op.importer.common_shape(scale, offset, mean, variance)
+    (features,) = op.context.common_shape(scale, offset, mean, variance)
     build.same(x.shape[axis], features, "the numbers of features")
     factor = build.map(lambda scale, v: scale / apply("sqrt", v + epsilon), scale, variance)
     y = build.compute(x.shape, lambda i: (x[i] - mean[i[axis]]) * factor[i[axis]] + offset[i[axis]])
@@ -261,5 +261,5 @@ def batch_norm(
 
 @lowering("map")
 def map_(op: Op, *operands: Tensor) -> Tensor:
-    function, shape = op.scalar_function(), op.importer.common_shape(*operands)
+    function, shape = op.scalar_function(), op.context.common_shape(*operands)
     return op.build.compute(shape, lambda i: function(*(x[i] for x in operands))[0])

@@ -100,7 +100,7 @@ def scatter(op: Op, *operands: Tensor) -> list[Tensor]:
         dict(zip(numbers.input_batching_dims, numbers.scatter_indices_batching_dims)),
     )
     slices.check_against(op, bases[0])
-    whole, shape = op.importer.common_shape(*bases), op.importer.common_shape(*updates)
+    whole, shape = op.context.common_shape(*bases), op.context.common_shape(*updates)
     batch = [size for axis, size in enumerate(shape) if axis not in slices.window_axes]
     for a, b in zip(batch, slices.batch_shape):
         op.build.same(a, b, "the numbers of updates and of indices")

@@ -42,7 +42,7 @@ Elements = Callable[[Shape, Shape], Sequence[Scalar]]
 @lowering("reduce", on_complex="parts")
 def reduce_(op: Op, *operands: Tensor) -> Sequence[Tensor]:
     xs, starts = _halves(op, operands)
-    whole, axes = op.importer.common_shape(*xs), sorted(op.integers("dimensions"))
+    whole, axes = op.context.common_shape(*xs), sorted(op.integers("dimensions"))
     kept = [axis for axis in range(len(whole)) if axis not in axes]
     axes = [axis for axis in axes if whole[axis] != 1]
 
@@ -108,7 +108,7 @@ def _halves(op: Op, operands: Sequence[Tensor]) -> tuple[Sequence[Tensor], list[
 
 def _windowed(op: Op, block: Block, operands: Sequence[Tensor], *lists: tuple) -> Sequence[Tensor]:
     (xs, starts), (kernel, strides, spread, dilations, pads) = _halves(op, operands), lists
-    sizes = op.importer.common_shape(*xs)
+    sizes = op.context.common_shape(*xs)
     window = window_over(sizes, op.shape(kernel), strides, spread, dilations, pads)
     combiner = _combiner_of(op, op.scalar_function(block)) if len(xs) == 1 else None
     run = _running(window, sizes) if len(xs) == 1 and set(spread) == {1} else None

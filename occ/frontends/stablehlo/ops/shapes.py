@@ -15,8 +15,8 @@ def broadcast_in_dim(op: Op, x: Tensor, sizes: Tensor | None = None) -> Tensor:
     for have, axis in zip(x.shape, axes):
         fits = equal(have, shape[axis]) | equal(have, 1)
         op.build.check(fits, "a dimension of {} does not broadcast to {}", have, shape[axis])
-    if not x.rank or x in op.importer.uniform:
-        return op.importer.fill(shape, op.importer.element(x, ()))
+    if not x.rank or x in op.context.uniform:
+        return op.context.fill(shape, op.context.element(x, ()))
 
     def subscript(i: Dim, have: Dim, want: Dim) -> Dim:
         return i if have == want else i * minimum(have - 1, 1)

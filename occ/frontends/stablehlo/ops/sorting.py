@@ -18,7 +18,7 @@ Precedes = Callable[[Dim, Scalar, Scalar], Scalar]
 
 @lowering("sort")
 def sort(op: Op, *xs: Tensor) -> list[Tensor]:
-    shape, comparator = op.importer.common_shape(*xs), op.scalar_function()
+    shape, comparator = op.context.common_shape(*xs), op.scalar_function()
     axis = op.number("dimension", -1) % len(shape)
     others = replaced(shape, axis)
 

@@ -15,6 +15,9 @@ config.test_exec_root = os.path.join(root, "build", "lit")
 
 # The occ and filecheck of the environment that lit is in, whether or not it is activated.
 config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-for name in ("HOME", "XDG_CACHE_HOME"):
-    if name in os.environ:
-        config.environment[name] = os.environ[name]
+if "HOME" in os.environ:
+    config.environment["HOME"] = os.environ["HOME"]
+# pytest's cache folder, or else one of lit's own.
+config.environment["OCC_CACHE_DIR"] = os.environ.get(
+    "OCC_CACHE_DIR", os.path.join(config.test_exec_root, "cache")
+)

@@ -54,16 +54,18 @@ def compile(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     threads: int | None = None,
     pipeline: str | os.PathLike[str] | None = None,
+    cache: bool = True,
 ) -> JITModel:
     """Compiles a path, an `onnx.ModelProto`, or a PyTorch or JAX program, for this machine.
 
     `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. A function is
     traced with its examples, and a name in `shapes` makes that dimension symbolic. `pipeline` is a
-    name or a file: "default" unless the source is a dump, which records its own.
+    name or a file: "default" unless the source is a dump, which records its own. With
+    `cache=False`, the cache of compiled kernels is neither read nor written.
     """
     from occ.driver.compiler import CPUCompiler
 
-    return CPUCompiler(pipeline=pipeline).jit(
+    return CPUCompiler(pipeline=pipeline, cache=cache).jit(
         source, example_inputs, shapes=shapes, threads=threads
     )
 

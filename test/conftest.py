@@ -1,12 +1,23 @@
 """Fixtures for driving the command, and a collector that lets pytest run the lit tests."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import types
 
 import pytest
 
 LIT_SUFFIXES = (".mlir", ".onnxtxt", ".test")
+
+
+def pytest_configure(config):
+    """The run has a cache of its own, which xdist's workers and other children inherit."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="occ-test-cache-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["OCC_CACHE_DIR"] = folder.name
+        os.environ.pop("OCC_CACHE_SIZE", None)
 
 
 @pytest.fixture

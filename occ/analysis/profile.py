@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from occ.analysis.roofline import Roofline, measure_roofline
+from occ.backend.cache import Cache
 from occ.codegen.cpu.counters import ARITHMETIC, COUNTERS
 from occ.driver.air import is_gpu_program
 from occ.driver.build import emit
@@ -104,7 +105,7 @@ def build_counting(
         loaded.program.sites = []
         run_stages(loaded, listener=listener)
         with reported(listener, "codegen"):
-            emit.write_code([loaded.program], library, None, external_weights=False)
+            emit.write_code([loaded.program], library, None, False, Cache())
         return [Site(*site) for site in loaded.program.sites]
 
     with temporary_folder() as folder:

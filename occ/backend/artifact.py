@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from occ.abi.signature import MemoryPlan, Signature
-from occ.errors import UsageError
+from occ.backend.modules import KernelModule
 from occ.ir.weights import Weight
 from occ.targets import TargetArch
 
 
 @dataclass(frozen=True)
 class Artifact:
-    llvm_ir: str  # as MLIR translates it; defines `void @occ_main(ptr)`
+    modules: Sequence[KernelModule]  # which together define `void @occ_main(ptr)`
     target: TargetArch
     signature: Signature
     plan: MemoryPlan
@@ -21,16 +21,6 @@ class Artifact:
     external_weights: bool = False  # in `<output's name>.weights` rather than inside the output
     calls_outside: bool = False  # may call functions that only the loading program defines
 
-    def __post_init__(self) -> None:
-        if not (self.name.isascii() and self.name.isidentifier()):
-            raise UsageError(f"the name '{self.name}' is not a C identifier")
-        for other in self.alternatives:
-            if (other.target.arch, other.target.os) != (self.target.arch, self.target.os):
-                raise UsageError(
-                    f"one library cannot hold code for both {self.target.spelling} and "
-                    f"{other.target.spelling}: their architectures or systems differ"
-                )
-
     @property
     def variants(self) -> list["Artifact"]:
         """This artifact and its alternatives, in the order that a library tries them."""
@@ -38,3 +28,16 @@ class Artifact:
             [self, *self.alternatives],
             key=lambda variant: (-variant.target.vector_bytes, -len(variant.target.features)),
         )
+
+    @property
+    def all_modules(self) -> list[KernelModule]:
+        """Those of every variant, with names that keep them apart."""
+        return [
+            KernelModule(text, {key: variant_symbol(name, index) for key, name in names.items()})
+            for index, variant in enumerate(self.variants)
+            for text, names in variant.modules
+        ]
+
+
+def variant_symbol(name: str, variant: int) -> str:
+    return f"{name}.v{variant}" if variant else name

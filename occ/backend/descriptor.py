@@ -7,9 +7,9 @@ from occ.abi import binary
 from occ.abi.element_types import element_type
 from occ.abi.metadata import Metadata, describe_shape
 from occ.abi.signature import TensorSpec
-from occ.backend.artifact import Artifact
-from occ.backend.kernels import main_symbol
+from occ.backend.artifact import Artifact, variant_symbol
 from occ.backend.llvm_text import quoted
+from occ.backend.modules import MAIN
 from occ.ir.messages import shown
 from occ.targets import TargetArch, tables
 
@@ -19,10 +19,10 @@ WEIGHTS_SYMBOL = "occ_weight_data"
 _SEEDED_DRAW = "call i64 @occ_finished_runs("
 
 _API_DEFINITIONS = """
-declare hidden ptr @occ_new_context(ptr, i32)
-declare hidden i32 @occ_execute(ptr, ptr, ptr)
-declare hidden ptr @occ_last_message(ptr)
-declare hidden void @occ_free_context(ptr)
+declare ptr @occ_new_context(ptr, i32)
+declare i32 @occ_execute(ptr, ptr, ptr)
+declare ptr @occ_last_message(ptr)
+declare void @occ_free_context(ptr)
 
 define ptr @{name}_create(i32 %threads) nounwind {{
   %context = tail call ptr @occ_new_context({model}, i32 %threads)
@@ -97,6 +97,7 @@ class _Constants:
 def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     signature, variants, constants = artifact.signature, artifact.variants, _Constants()
     symbols = signature.symbols
+    mains = [f"@{variant_symbol(MAIN, index)}" for index in range(len(variants))]
 
     def tensor(spec: TensorSpec, dims: _Symbol | None) -> Sequence[_Field]:
         element = element_type(spec.dtype)
@@ -110,7 +111,7 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     def variant(index: int) -> Sequence[_Field]:
         target, plan = variants[index].target, variants[index].plan
         return (
-            _Symbol(main_symbol(index)),
+            _Symbol(mains[index]),
             target.name,
             *constants.table(_requirements(target)),
             *(plan.arena_bytes, plan.slots, max(plan.sizes, len(symbols)), weights.offsets[index]),
@@ -126,14 +127,15 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
         *(weights.file_name, weights.header, weights.size),
     )
     targets = ",".join(v.target.name for v in variants)
-    metadata = Metadata(artifact.name, targets, signature, _SEEDED_DRAW in artifact.llvm_ir)
+    is_seeded = any(_SEEDED_DRAW in module.text for module in artifact.modules)
+    metadata = Metadata(artifact.name, targets, signature, is_seeded)
     json = constants.string(metadata.to_json(), binary.SIGNATURE_SECTIONS[artifact.target.os])
     api = _API_DEFINITIONS.format(
         name=artifact.name, model=constants.operand(model), signature=constants.operand(json)
     )
-    mains = [f"declare hidden void {main_symbol(index)}(ptr)" for index in range(len(variants))]
+    declared = [f"declare void {main}(ptr)" for main in mains]
     storage = [] if weights.file_name else [f"@{WEIGHTS_SYMBOL} = external constant [0 x i8]"]
-    return "\n".join([*constants.lines, *storage, *mains, api])
+    return "\n".join([*constants.lines, *storage, *declared, api])
 
 
 def _requirements(target: TargetArch) -> list[Sequence[_Field]]:

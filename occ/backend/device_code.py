@@ -1,6 +1,5 @@
 """From a gpu.module in the LLVM dialect to PTX, or to a linked AMD code object."""
 
-import logging
 import re
 import tempfile
 from pathlib import Path
@@ -66,7 +65,7 @@ def compile_kernels(llvm_ir: str, target: TargetArch, gpu: GPU) -> bytes:
         return machine.emit_assembly(module).encode()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernels.o").write_bytes(machine.emit_object(module))
-        Toolchain(target, logging.getLogger("occ").debug).zig(
+        Toolchain(target).zig(
             *("ld.lld", "-shared", "--no-undefined", "kernels.o", "-o", "kernels.hsaco"),
             cwd=Path(folder),
         )

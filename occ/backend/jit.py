@@ -13,9 +13,11 @@ import numpy as np
 
 from occ.abi.metadata import Metadata
 from occ.abi.trees import Trees
-from occ.backend.descriptor import WEIGHTS_SYMBOL
+from occ.backend.artifact import Artifact
+from occ.backend.cache import Cache
+from occ.backend.descriptor import WEIGHTS_SYMBOL, WeightsLayout, descriptor_module
 from occ.backend.llvm_text import to_llvm22
-from occ.backend.modules import JIT_NAME
+from occ.backend.objects import compile_objects
 from occ.backend.toolchain import Toolchain
 from occ.errors import OccError
 from occ.ir.weights import ALIGNMENT, Weight, section_offsets, weight_bytes
@@ -39,17 +41,14 @@ _LIBRARY_CALLS_USE_GOT = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGO
 # If the linker misses one outside name, it leaves them all null and says nothing. This shows it.
 _LINK_PROBE = "\n@occ.outside = external global i8\n@occ.linked = constant ptr @occ.outside\n"
 
+_runtime: list[llvm.ExecutionEngine] = []  # loaded once, for all models
+
 
 class JITExecutor:
     """Compiles any LLVM IR for this machine, and calls its functions."""
 
     def __init__(self, llvm_ir: str) -> None:
-        self._code: _Code | None = _Code(to_llvm22(llvm_ir))
-
-    @staticmethod
-    def of_model(llvm_ir: str, weights: Sequence[Weight], threads: int | None = None) -> "JITModel":
-        """The model that `occ.backend.jit_ir(artifact)` and `artifact.weights` make up."""
-        return JITModel(llvm_ir, weights, threads)
+        self._code: _Code | None = _Code(to_llvm22(llvm_ir), Cache())
 
     def execute(self, name: str, *arguments: Any) -> Any:
         """Calls a function, and returns its result.
@@ -104,10 +103,10 @@ def _dense_once(
 class JITModel(Model, JITExecutor):
     """What `occ.compile` returns."""
 
-    def __init__(self, llvm_ir: str, weights: Sequence[Weight], threads: int | None) -> None:
-        self._code = code = _Code(llvm_ir, _weight_section(weights))
-        text = ctypes.string_at(code.function(f"{JIT_NAME}_signature")())
-        api = Api(code.engine.get_function_address, JIT_NAME, code)
+    def __init__(self, artifact: Artifact, threads: int | None, cache: Cache) -> None:
+        self._code = code = _model_code(artifact, cache)
+        text = ctypes.string_at(code.function(f"{artifact.name}_signature")())
+        api = Api(code.engine.get_function_address, artifact.name, code)
         super().__init__(api, Metadata.of(json.loads(text)), threads)
 
     def nest_as(self, trees: Trees | None) -> None:
@@ -118,10 +117,24 @@ class JITModel(Model, JITExecutor):
         self._code = None
 
 
+def _model_code(artifact: Artifact, cache: Cache) -> "_Code":
+    """The kernels are a library's objects, and only the descriptor is compiled in this process."""
+    flags = ["-mcmodel=large"] * _lacks_branch_stubs()
+    objects = compile_objects(Toolchain(artifact.target, cache), artifact.modules, *flags)
+    descriptor = descriptor_module(artifact, WeightsLayout(offsets=[0], size=0))
+    return _Code(descriptor, cache, objects, _weight_section(artifact.weights))
+
+
 class _Code:
     """Machine code, linked with the C runtime, that lives as long as this object."""
 
-    def __init__(self, llvm_ir: str, weights: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        llvm_ir: str,
+        cache: Cache,
+        objects: Sequence[bytes] = (),
+        weights: np.ndarray | None = None,
+    ) -> None:
         self._weights = weights
         is_model = weights is not None
         machine = _model_machine() if is_model else _general_machine()
@@ -142,11 +155,14 @@ class _Code:
         )
         # The engine must go before its LLVM context, even if both are garbage in one cycle.
         weakref.finalize(self, self.engine.close).atexit = False
-        _load_runtime()
+        if not _runtime:
+            _runtime.append(_load_runtime(cache))
+        for code in objects:
+            self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         for value in *module.functions, *module.global_variables:
             if value.name == WEIGHTS_SYMBOL and weights is not None:
                 self.engine.add_global_mapping(value, weights.ctypes.data)
-            elif value.is_declaration and not _is_provided(value.name):
+            elif not is_model and value.is_declaration and not _is_provided(value.name):
                 # MCJIT would abort the process.
                 raise OccError(f"the LLVM IR uses '{value.name}', which is not defined")
         self.engine.finalize_object()
@@ -172,14 +188,13 @@ class _Code:
         return self._functions[name]
 
 
-@cache
-def _load_runtime() -> llvm.ExecutionEngine:
-    """Loads the C runtime, once for all models, and tells the JIT's linker of its functions."""
-    tools, machine = Toolchain(TargetArch.detect_host()), _model_machine()
+def _load_runtime(cache: Cache) -> llvm.ExecutionEngine:
+    """Loads the C runtime, and tells the JIT's linker of its functions."""
+    tools, machine = Toolchain(TargetArch.detect_host(), cache), _model_machine()
     if _lacks_branch_stubs():
         code = machine.emit_object(llvm.parse_assembly(tools.runtime_ir(), llvm.create_context()))
     else:
-        code = tools.runtime_object().read_bytes()
+        code = tools.runtime_object()
     engine = _compact_engine(llvm.parse_assembly("", llvm.create_context()), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

@@ -5,33 +5,34 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from occ.backend import elf_weights, mach_o_weights
 from occ.backend.artifact import Artifact
-from occ.backend.descriptor import WEIGHTS_SYMBOL, WeightsLayout, descriptor_module
+from occ.backend.cache import Cache
+from occ.backend.descriptor import API, WEIGHTS_SYMBOL, WeightsLayout, descriptor_module
 from occ.backend.llvm_text import quoted
-from occ.backend.modules import generated_modules, link_modules
-from occ.backend.toolchain import Log, Toolchain
+from occ.backend.modules import KernelModule, link_modules
+from occ.backend.objects import compile_objects
+from occ.backend.toolchain import Toolchain
 from occ.backend.weights_file import HEADER, weights_size, write_weights, write_weights_file
 from occ.errors import OccError, UsageError
 from occ.ir.weights import ALIGNMENT
 from occ.targets import TargetArch, tables
 
-_LIBRARY_SUFFIXES = (".so", ".dylib")
+LIBRARY_SUFFIXES = (".so", ".dylib")
 _TEXT_SUFFIXES = (".s", ".ll")
 
 
-def write_output(artifact: Artifact, path: Path, log: Log | None = None) -> list[Path]:
+def write_output(artifact: Artifact, path: Path, cache: Cache | None = None) -> list[Path]:
     """Writes `path` in the format that its suffix names, and returns the files written.
 
     `path` is the first. External weights, and those of `.s` and `.ll`, go in `<path>.weights`.
     """
     writers = {
-        **dict.fromkeys(_LIBRARY_SUFFIXES, _Build.library),
+        **dict.fromkeys(LIBRARY_SUFFIXES, _Build.library),
         ".o": _Build.object,
         ".a": _Build.archive,
         ".s": _Build.assembly,
@@ -40,7 +41,7 @@ def write_output(artifact: Artifact, path: Path, log: Log | None = None) -> list
     if (writer := writers.get(path.suffix.lower())) is None:
         raise UsageError(f"{path.name}: the output must end in one of {', '.join(writers)}")
     with tempfile.TemporaryDirectory(prefix=".occ-", dir=path.parent) as scratch:
-        build = _Build(artifact, path.absolute(), Path(scratch).absolute(), log)
+        build = _Build(artifact, path.absolute(), Path(scratch).absolute(), cache or Cache())
         writer(build, path.absolute())
     return [path, *(path.with_name(file.name) for file in build.companions)]
 
@@ -48,26 +49,15 @@ def write_output(artifact: Artifact, path: Path, log: Log | None = None) -> list
 class _Build:
     """The tools see only plain relative names, since they read `%` in a path as a template."""
 
-    def __init__(self, artifact: Artifact, path: Path, scratch: Path, log: Log | None) -> None:
+    def __init__(self, artifact: Artifact, path: Path, scratch: Path, cache: Cache) -> None:
         self.artifact, self.target, self.scratch = artifact, artifact.target, scratch
-        self.tools = Toolchain(artifact.target, log)
+        self.tools = Toolchain(artifact.target, cache)
         self.companions: list[Path] = []
         self.weights_assembly = ""
         self.late_weights: Callable[[BinaryIO], object] | None = None
         self.layout = self._place_weights(path)
 
     def library(self, path: Path) -> None:
-        modules = [*generated_modules(self.artifact, split=True), self._descriptor()]
-        objects = [f"part{index}.o" for index in range(len(modules))]
-
-        def compile_part(module: str, name: str) -> None:
-            self.tools.compile(module, "-c", "-o", name, cwd=self.scratch)
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            runtime = pool.submit(self.tools.runtime_object)
-            list(pool.map(compile_part, modules, objects))
-            shutil.copyfile(runtime.result(), self.scratch / "runtime.o")
-
         is_open = self.artifact.calls_outside
         if self.target.os == "macos":
             options = ["-install_name", f"@rpath/{path.name}"]
@@ -76,18 +66,17 @@ class _Build:
             (self.scratch / "weights.ld").write_text(elf_weights.LINKER_SCRIPT)
             options = [f"-fsoname={path.name}", "-T", "weights.ld"]
             options += [] if is_open else ["-z", "defs"]
-        self.tools.zig(
-            *("build-lib", "-dynamic", "-target", self.tools.zig_target, "-OReleaseFast"),
-            *("-fno-compiler-rt", "-fno-ubsan-rt", "-lc", "--name", "model", *options),
-            *(*objects, "runtime.o", "-femit-bin=library"),
-            cwd=self.scratch,
-        )
-        (self.scratch / "library").replace(path)
+        objects = compile_objects(self.tools, [*self.artifact.all_modules, self._descriptor()])
+        self.tools.link(objects, *options, cwd=self.scratch).replace(path)
         self._append_weights(path)
 
     def object(self, path: Path) -> None:
-        self.tools.compile(self._whole_module(), "-c", "-o", "object", cwd=self.scratch)
-        (self.scratch / "object").replace(path)
+        module = self._whole_module()
+        if ".incbin" in self.weights_assembly:  # the cache holds no weights
+            self.tools.clang("-emit-obj", "-o", "object", "-", cwd=self.scratch, text=module)
+            (self.scratch / "object").replace(path)
+        else:
+            path.write_bytes(compile_objects(self.tools, [KernelModule(module, {})])[0])
         self._append_weights(path)
 
     def archive(self, path: Path) -> None:
@@ -100,12 +89,11 @@ class _Build:
     def assembly(self, path: Path) -> None:
         # LLVM would run the `.incbin` as it prints, so that part is added afterwards.
         weights, self.weights_assembly = self.weights_assembly, ""
-        code = self.tools.compile(self._whole_module(), "-S", "-o", "-", cwd=self.scratch)
+        code = self.tools.compile(self._whole_module(), "-S", self.scratch)
         path.write_bytes(self._arch_directive().encode() + code + weights.encode())
 
     def llvm_ir(self, path: Path) -> None:
-        arguments = "-S", "-emit-llvm", "-o", "-"
-        path.write_bytes(self.tools.compile(self._whole_module(), *arguments, cwd=self.scratch))
+        path.write_bytes(self.tools.compile(self._whole_module(), "-emit-llvm", self.scratch))
 
     def _place_weights(self, path: Path) -> WeightsLayout:
         artifact, beside = self.artifact, path.with_name(f"{path.name}.weights")
@@ -124,7 +112,7 @@ class _Build:
 
         staged = self.scratch / "weights"
         is_mach_o = self.target.os == "macos"
-        can_append = not is_mach_o or path.suffix.lower() in _LIBRARY_SUFFIXES
+        can_append = not is_mach_o or path.suffix.lower() in LIBRARY_SUFFIXES
         if can_append and not artifact.alternatives:
             layout = WeightsLayout([0], weights_size(artifact))
             self.late_weights = lambda file: write_weights(artifact, file)
@@ -155,13 +143,15 @@ class _Build:
             file_format = mach_o_weights if self.target.os == "macos" else elf_weights
             file_format.append_weights(path, self.layout.size, self.late_weights)
 
-    def _descriptor(self) -> str:
+    def _descriptor(self) -> KernelModule:
         module = descriptor_module(self.artifact, self.layout)
-        return f"module asm {quoted(self.weights_assembly)}\n{module}"
+        return KernelModule(f"module asm {quoted(self.weights_assembly)}\n{module}", {})
 
     def _whole_module(self) -> str:
-        modules = [*generated_modules(self.artifact, split=False), self._descriptor()]
-        return link_modules(self.artifact.name, self.tools.runtime_ir(), modules)
+        """One module in which only the C API is visible, so that models can share a program."""
+        runtime = KernelModule(self.tools.runtime_ir(), {})
+        modules = [runtime, *self.artifact.all_modules, self._descriptor()]
+        return str(link_modules(modules, {f"{self.artifact.name}_{name}" for name in API}))
 
     def _arch_directive(self) -> str:
         """An ARM assembler, unlike an x86 one, refuses the extensions that it was not told of."""

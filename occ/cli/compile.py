@@ -55,6 +55,7 @@ from occ.errors import UsageError
 @click.option(
     "--depfile", type=options.PATH, metavar="FILE", help="Write a make rule of the files read."
 )
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of kernels.")
 @options.verbose
 @click.option(
     "-q", "--quiet", is_flag=True, help="Print only errors, and where edited dumps are kept."
@@ -80,6 +81,7 @@ def compile_command(
     entry: str | None,
     weights: str,
     depfile: Path | None,
+    no_cache: bool,
     verbose: bool,
     quiet: bool,
     as_json: bool,
@@ -117,6 +119,7 @@ def compile_command(
         time_passes=verbose,
         external_weights=weights == "external",
         depfile=depfile,
+        cache=not no_cache,
     )
     with showing_progress(quiet, verbose) as listener:
         report = build(request, listener)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from occ.backend.cache import Cache
 from occ.driver.build.build import Report, Request, build
 from occ.driver.build.emit import jit
 from occ.driver.dumps.dump import print_module
@@ -40,8 +41,9 @@ class CPUCompiler:
         pipeline: PathLike | None = None,
         *,
         precision: str | None = None,
+        cache: bool = True,
     ) -> None:
-        self.precision = precision
+        self.precision, self.cache = precision, cache
         self.target = TargetArch.named(target) if isinstance(target, str) else target
         self.pipeline = None if pipeline is None else load_pipeline(os.fspath(pipeline))
 
@@ -71,6 +73,7 @@ class CPUCompiler:
             name=name,
             dumps=dump_dir is not None,
             dump_dir=None if dump_dir is None else Path(dump_dir),
+            cache=self.cache,
             imported_from=path,
         )
         with warnings.catch_warnings():
@@ -98,7 +101,7 @@ class CPUCompiler:
         choices = self._choices(source, example_inputs, shapes, dims)
         loaded = load_source(source, target, self.pipeline, choices)
         run_stages(loaded)
-        model = jit(loaded.program, threads)
+        model = jit(loaded.program, threads, Cache(self.cache))
         if isinstance(loaded.program, ImportedProgram):
             model.nest_as(loaded.program.trees)
         return model

@@ -12,13 +12,14 @@ from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from occ.driver.compiler import CPUCompiler
 from occ.errors import UsageError
 from occ.frontends.pytorch.decompose import all_decompositions
 from occ.torch_backend.gradients import Gradients
 from occ.torch_backend.runner import ORIGIN, Runner
 from occ.torch_backend.sharing import DECOMPOSITIONS, sharing_of
 
-_OPTIONS = ("freezing", "pipeline")
+_OPTIONS = ("cache", "freezing", "pipeline")
 
 
 def compile_graph(
@@ -36,7 +37,8 @@ def compile_graph(
         if name not in _OPTIONS and name.replace("-", "_") not in list_options():
             raise UsageError(f"{ORIGIN}: there is no option '{name}'", ", ".join(_OPTIONS))
     freezing = bool(options.get("freezing", inductor_config.freezing))
-    return _Compiled(module, example_inputs, freezing, options.get("pipeline")).__call__
+    compiler = CPUCompiler(pipeline=options.get("pipeline"), cache=options.get("cache", True))
+    return _Compiled(module, example_inputs, freezing, compiler).__call__
 
 
 class _Compiled:
@@ -47,9 +49,9 @@ class _Compiled:
     """
 
     def __init__(
-        self, module: GraphModule, examples: Sequence[Any], freezing: bool, pipeline: str | None
+        self, module: GraphModule, examples: Sequence[Any], freezing: bool, compiler: CPUCompiler
     ) -> None:
-        self._module, self._freezing, self._pipeline = module, freezing, pipeline
+        self._module, self._freezing, self._compiler = module, freezing, compiler
         self._gradients = Gradients(module)
         self._gradients.detach_arguments(module)
         self._usual, self._written = self._lowered(module, examples)
@@ -77,7 +79,7 @@ class _Compiled:
             facts = TracingContext.get().fw_metadata
             if len(facts.input_info) == len(examples):  # or it has merged some that share memory
                 written.intersection_update(facts.mutated_inp_runtime_indices)
-            return Runner(graph, facts.mutated_inp_runtime_indices, self._freezing, self._pipeline)
+            return Runner(graph, facts.mutated_inp_runtime_indices, self._freezing, self._compiler)
 
         lower = aot_autograd(
             fw_compiler=runner, decompositions=all_decompositions() | DECOMPOSITIONS, **choices

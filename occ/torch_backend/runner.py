@@ -43,9 +43,9 @@ class Runner:
     _boxed_call = True
 
     def __init__(
-        self, module: GraphModule, written: Collection[int], freezing: bool, pipeline: str | None
+        self, module: GraphModule, written: Collection[int], freezing: bool, compiler: CPUCompiler
     ) -> None:
-        self._module, self._pipeline = module, pipeline
+        self._module, self._compiler = module, compiler
         self._placeholders = module.graph.find_nodes(op="placeholder")
         for node in self._placeholders:
             node.meta.setdefault("val", 0)  # a size that has been fixed has none
@@ -120,7 +120,7 @@ class Runner:
         with blame(ORIGIN):
             module, entry, arrays = write_function(Function(graph, inputs, constants, outputs))
         program = load_function(module, entry, ORIGIN, TargetArch.detect_host(), weights=arrays)
-        return CPUCompiler(pipeline=self._pipeline).jit(program, threads=torch.get_num_threads())
+        return self._compiler.jit(program, threads=torch.get_num_threads())
 
 
 def _split_views(graph: Graph) -> tuple[list[Node], list[Node]]:

@@ -19,10 +19,10 @@ from support.emulators import EmulatedProcess, run_model
 
 import occ
 from occ.backend import jit
-from occ.backend.modules import JIT_NAME
 from occ.backend.toolchain import Toolchain
 from occ.targets import TargetArch
 
+JIT_NAME = "occ_model"
 PAGE = 4096
 ADDED_BY_LLVM = "__chkstk_darwin bzero fmodf memcpy memmove memset memset_pattern16"
 
@@ -71,8 +71,8 @@ def play(target, triple):
 def main(target, triple, source, inputs, outputs):
     imports = play(TargetArch.named(target), triple)
 
-    def link(model, llvm_ir, weights, threads):
-        model._code = jit._Code(llvm_ir, jit._weight_section(weights))
+    def link(model, artifact, threads, cache):
+        model._code = jit._model_code(artifact, cache)
 
     jit.JITModel.__init__ = link  # and does not go on to call the code
     model = occ.compile(source)

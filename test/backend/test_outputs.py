@@ -1,16 +1,16 @@
-import os
 import re
-import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.handmade import IR, SCALE, artifact, build, check, run
+from support.handmade import SCALE, artifact, build, check, run
 
 from occ.abi.metadata import read_signature
 from occ.abi.signature import TensorSpec
-from occ.backend import c_header, c_identifier, kernels, toolchain, write_output
+from occ.backend.header import c_header, c_identifier
+from occ.backend.modules import KernelModule
+from occ.backend.output import write_output
 from occ.errors import OccError, UsageError
 from occ.ir.weights import Weight
 from occ.runtime.library import CPURuntimeExecutor
@@ -81,18 +81,6 @@ def test_levels_are_tried_best_first_and_share_equal_weights(tmp_path):
     assert read_signature(library)["target"] == "x86-64-v2,x86-64,x86-64"
     assert library.read_bytes().count(SCALE.tobytes()) == 1
     check(CPURuntimeExecutor(library), scale=-SCALE)
-    with pytest.raises(UsageError, match="architectures or systems differ"):
-        artifact("haswell", alternatives=[artifact("neoverse-n1")])
-
-
-def test_a_module_compiled_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(kernels, "PART_BYTES", 100)
-    monkeypatch.setattr(kernels, "HELPER_BYTES", 100)
-    model = artifact()
-    main, kernel = kernels.kernel_modules(IR, model.target, 0, split=True)
-    assert "declare hidden void @scale_row" in main
-    assert "define hidden void @scale_row" in kernel
-    check(CPURuntimeExecutor(build(tmp_path / "m.so", alternatives=[model])))
 
 
 def test_large_weights_are_loaded_one_at_a_time(tmp_path):
@@ -112,21 +100,6 @@ def test_large_weights_are_loaded_one_at_a_time(tmp_path):
     check(CPURuntimeExecutor(build(tmp_path / "m.so", weights=[*model.weights, *large])))
 
 
-def test_an_unwritable_cache_does_not_matter(tmp_path):
-    (tmp_path / "file").touch()
-    script = "from backend.handmade import *; import sys, pathlib; build(pathlib.Path(sys.argv[1]))"
-    changes = {"XDG_CACHE_HOME": str(tmp_path / "file"), "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-c", script, tmp_path / "m.so"]
-    subprocess.run(command, env=os.environ | changes, check=True)
-    uncached = (tmp_path / "m.so").read_bytes()
-    assert uncached == build(tmp_path / "m.so").read_bytes()
-
-
-def test_the_cache_may_be_deleted_between_compiles(tmp_path, monkeypatch):
-    monkeypatch.setattr(toolchain, "_choose_cache_folder", lambda: tmp_path / "deleted")
-    assert read_signature(build(tmp_path / "m.o"))["abi_version"] >= 1
-
-
 def test_names_stay_text(tmp_path):
     name = 'a */ #error "\\\n??/\n/* %s é\u202e'
     model = artifact()
@@ -140,11 +113,9 @@ def test_names_stay_text(tmp_path):
 def test_failures_are_messages(tmp_path):
     with pytest.raises(UsageError, match="must end in one of"):
         write_output(artifact(), tmp_path / "m.exe")
-    with pytest.raises(UsageError, match="not a C identifier"):
-        artifact(name="a b")
     for name in "m.so", "m.o":
         with pytest.raises(OccError, match="expected"):
-            write_output(artifact(llvm_ir="nonsense"), tmp_path / name)
+            write_output(artifact(modules=[KernelModule("nonsense", {})]), tmp_path / name)
     assert not list(tmp_path.iterdir())
 
 

@@ -17,8 +17,10 @@ from support.tools import context_on
 import occ
 from occ.abi.element_types import ELEMENT_TYPES, numpy_dtype
 from occ.abi.signature import MemoryPlan, Signature, TensorSpec
-from occ.backend import Artifact, jit_ir
-from occ.backend.jit import JITExecutor
+from occ.backend.artifact import Artifact
+from occ.backend.cache import Cache
+from occ.backend.jit import JITModel
+from occ.backend.modules import KernelModule, whole_module
 from occ.errors import OccError
 from occ.runtime.library import CPURuntimeExecutor
 from occ.runtime.model import Model
@@ -35,7 +37,7 @@ def load(request, library):
     if request.param == "library":
         return lambda threads: CPURuntimeExecutor(library, threads)
     artifact = handmade.artifact()
-    return lambda threads: JITExecutor.of_model(jit_ir(artifact), artifact.weights, threads)
+    return lambda threads: JITModel(artifact, threads, Cache())
 
 
 @pytest.fixture
@@ -185,19 +187,18 @@ def test_every_element_type_passes_through():
         for i, kind in enumerate(ELEMENT_TYPES.values())
     )
     text = f"""@shape = constant i64 3
-declare ptr @occ_input(ptr, i64)
-declare ptr @occ_reserve_output(ptr, i64, ptr)
-declare ptr @memcpy(ptr, ptr, i64)
+declare ptr @occ_input(ptr, i64) nonlazybind
+declare ptr @occ_reserve_output(ptr, i64, ptr) nonlazybind
+declare ptr @memcpy(ptr, ptr, i64) nonlazybind
 define void @occ_main(ptr %c) {{{copies}
   ret void
 }}
 """
     plan = MemoryPlan(0, 0, 0, (), ())
-    artifact = Artifact(text, TargetArch.detect_host(), Signature(specs, specs), plan, [], "m")
+    modules = [whole_module([KernelModule(text, {})])]
+    artifact = Artifact(modules, TargetArch.detect_host(), Signature(specs, specs), plan, [], "m")
     given = [np.array([1, 0, 1]).astype(numpy_dtype(spec.dtype)) for spec in specs]
-    for before, after in zip(
-        given, JITExecutor.of_model(jit_ir(artifact), [])(*given), strict=True
-    ):
+    for before, after in zip(given, JITModel(artifact, None, Cache())(*given), strict=True):
         assert (after.dtype, after.tobytes()) == (before.dtype, before.tobytes())
 
 

@@ -1,4 +1,4 @@
-"""A small model in hand-written LLVM IR that uses every call of the C runtime."""
+"""A small model in hand-written LLVM dialect that uses every call of the C runtime."""
 
 import subprocess
 from dataclasses import replace
@@ -6,7 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from occ.abi.signature import MemoryPlan, Signature, TensorSpec
-from occ.backend import Artifact, c_header, write_output
+from occ.backend.artifact import Artifact
+from occ.backend.header import c_header
+from occ.backend.modules import kernel_modules
+from occ.backend.output import write_output
+from occ.ir import mlir
 from occ.ir.weights import Weight
 from occ.targets import TargetArch
 from support.tools import tool
@@ -17,83 +21,99 @@ TABLE = np.array([10, 20, 30], np.int64)
 
 # y = x * scale + z, a task for each row; picked = table[index]; counted = zeros(index)
 IR = """
-declare ptr @occ_input(ptr, i64)
-declare ptr @occ_sizes(ptr)
-declare ptr @occ_arena(ptr)
-declare ptr @occ_weights(ptr)
-declare ptr @occ_reserve(ptr, i64, i64, i64, ptr)
-declare ptr @occ_slot(ptr, i64)
-declare ptr @occ_reserve_output(ptr, i64, ptr)
-declare ptr @occ_output(ptr, i64)
-declare void @occ_fail(ptr, i64, i64, i64)
-declare void @occ_parallel(ptr, ptr, ptr, i64, i64)
-declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-declare <16 x float> @llvm.fmuladd.v16f32(<16 x float>, <16 x float>, <16 x float>)
+!p = !llvm.ptr
+!row = vector<16xf32>
+!four = !llvm.array<4 x ptr>
+llvm.func @occ_input(!p, i64) -> !p
+llvm.func @occ_sizes(!p) -> !p
+llvm.func @occ_arena(!p) -> !p
+llvm.func @occ_weights(!p) -> !p
+llvm.func @occ_reserve(!p, i64, i64, i64, !p) -> !p
+llvm.func @occ_slot(!p, i64) -> !p
+llvm.func @occ_reserve_output(!p, i64, !p) -> !p
+llvm.func @occ_output(!p, i64) -> !p
+llvm.func @occ_fail(!p, i64, i64, i64)
+llvm.func @occ_parallel(!p, !p, !p, i64, i64)
 
-define void @scale_row(ptr %closure, i64 %row, ptr %scratch) {
-  %all = load [4 x ptr], ptr %closure, align 8
-  %x = extractvalue [4 x ptr] %all, 0
-  %z = extractvalue [4 x ptr] %all, 1
-  %scale = extractvalue [4 x ptr] %all, 2
-  %y = extractvalue [4 x ptr] %all, 3
-  %x.row = getelementptr <16 x float>, ptr %x, i64 %row
-  %z.row = getelementptr <16 x float>, ptr %z, i64 %row
-  %y.row = getelementptr <16 x float>, ptr %y, i64 %row
-  %a = load <16 x float>, ptr %x.row, align 4
-  %b = load <16 x float>, ptr %scale, align 64
-  %c = load <16 x float>, ptr %z.row, align 4
-  %sum = call <16 x float> @llvm.fmuladd.v16f32(<16 x float> %a, <16 x float> %b, <16 x float> %c)
-  store volatile <16 x float> %sum, ptr %scratch, align 64
-  %back = load volatile <16 x float>, ptr %scratch, align 64
-  store <16 x float> %back, ptr %y.row, align 4
-  ret void
+llvm.func @scale_row(%closure: !p, %row: i64, %scratch: !p) attributes {no_inline} {
+  %all = llvm.load %closure : !p -> !four
+  %x = llvm.extractvalue %all[0] : !four
+  %z = llvm.extractvalue %all[1] : !four
+  %scale = llvm.extractvalue %all[2] : !four
+  %y = llvm.extractvalue %all[3] : !four
+  %x.row = llvm.getelementptr %x[%row] : (!p, i64) -> !p, !row
+  %z.row = llvm.getelementptr %z[%row] : (!p, i64) -> !p, !row
+  %y.row = llvm.getelementptr %y[%row] : (!p, i64) -> !p, !row
+  %a = llvm.load %x.row {alignment = 4} : !p -> !row
+  %b = llvm.load %scale {alignment = 64} : !p -> !row
+  %c = llvm.load %z.row {alignment = 4} : !p -> !row
+  %sum = llvm.intr.fmuladd(%a, %b, %c) : (!row, !row, !row) -> !row
+  llvm.store volatile %sum, %scratch {alignment = 64} : !row, !p
+  %back = llvm.load volatile %scratch {alignment = 64} : !p -> !row
+  llvm.store %back, %y.row {alignment = 4} : !row, !p
+  llvm.return
 }
 
-define void @occ_main(ptr %context) {
-  %shape = alloca [2 x i64], align 8
-  %sizes = call ptr @occ_sizes(ptr %context)
-  %rows = load i64, ptr %sizes, align 8
-  %dims = insertvalue [2 x i64] [i64 0, i64 16], i64 %rows, 0
-  store [2 x i64] %dims, ptr %shape, align 8
-  %reserved = call ptr @occ_reserve(ptr %context, i64 0, i64 4, i64 2, ptr %shape)
-  %y = call ptr @occ_reserve_output(ptr %context, i64 0, ptr %shape)
-  %x = call ptr @occ_input(ptr %context, i64 0)
-  %z = call ptr @occ_input(ptr %context, i64 1)
-  %weights = call ptr @occ_weights(ptr %context)
-  %scale = getelementptr i8, ptr %weights, i64 64
-  %c0 = insertvalue [4 x ptr] poison, ptr %x, 0
-  %c1 = insertvalue [4 x ptr] %c0, ptr %z, 1
-  %c2 = insertvalue [4 x ptr] %c1, ptr %scale, 2
-  %c3 = insertvalue [4 x ptr] %c2, ptr %reserved, 3
-  %closure = call ptr @occ_arena(ptr %context)
-  store [4 x ptr] %c3, ptr %closure, align 64
-  call void @occ_parallel(ptr %context, ptr @scale_row, ptr %closure, i64 %rows, i64 64)
-  %slot = call ptr @occ_slot(ptr %context, i64 0)
-  %bytes = mul i64 %rows, 64
-  call void @llvm.memcpy.p0.p0.i64(ptr %y, ptr %slot, i64 %bytes, i1 false)
+llvm.func @occ_main(%context: !p) {
+  %0 = llvm.mlir.constant(0) : i64
+  %1 = llvm.mlir.constant(1) : i64
+  %2 = llvm.mlir.constant(2) : i64
+  %3 = llvm.mlir.constant(3) : i64
+  %4 = llvm.mlir.constant(4) : i64
+  %16 = llvm.mlir.constant(16) : i64
+  %64 = llvm.mlir.constant(64) : i64
+  %shape = llvm.alloca %2 x i64 : (i64) -> !p
+  %sizes = llvm.call @occ_sizes(%context) : (!p) -> !p
+  %rows = llvm.load %sizes : !p -> i64
+  %width = llvm.getelementptr %shape[1] : (!p) -> !p, i64
+  llvm.store %rows, %shape : i64, !p
+  llvm.store %16, %width : i64, !p
+  %reserved = llvm.call @occ_reserve(%context, %0, %4, %2, %shape) : (!p, i64, i64, i64, !p) -> !p
+  %y = llvm.call @occ_reserve_output(%context, %0, %shape) : (!p, i64, !p) -> !p
+  %x = llvm.call @occ_input(%context, %0) : (!p, i64) -> !p
+  %z = llvm.call @occ_input(%context, %1) : (!p, i64) -> !p
+  %weights = llvm.call @occ_weights(%context) : (!p) -> !p
+  %scale = llvm.getelementptr %weights[64] : (!p) -> !p, i8
+  %empty = llvm.mlir.poison : !four
+  %c0 = llvm.insertvalue %x, %empty[0] : !four
+  %c1 = llvm.insertvalue %z, %c0[1] : !four
+  %c2 = llvm.insertvalue %scale, %c1[2] : !four
+  %c3 = llvm.insertvalue %reserved, %c2[3] : !four
+  %closure = llvm.call @occ_arena(%context) : (!p) -> !p
+  llvm.store %c3, %closure {alignment = 64} : !four, !p
+  %task = llvm.mlir.addressof @scale_row : !p
+  llvm.call @occ_parallel(%context, %task, %closure, %rows, %64) : (!p, !p, !p, i64, i64) -> ()
+  %slot = llvm.call @occ_slot(%context, %0) : (!p, i64) -> !p
+  %bytes = llvm.mul %rows, %64 : i64
+  "llvm.intr.memcpy"(%y, %slot, %bytes) <{isVolatile = false}> : (!p, !p, i64) -> ()
 
-  %index.at = call ptr @occ_input(ptr %context, i64 2)
-  %index = load i64, ptr %index.at, align 8
-  %counted = call ptr @occ_reserve_output(ptr %context, i64 2, ptr %index.at)
-  %inside = icmp ult i64 %index, 3
-  br i1 %inside, label %pick, label %fail
-pick:
-  call void @llvm.memset.p0.i64(ptr %counted, i8 0, i64 %index, i1 false)
-  %entry = getelementptr i64, ptr %weights, i64 %index
-  %value = load i64, ptr %entry, align 8
-  %ignored = call ptr @occ_reserve_output(ptr %context, i64 1, ptr null)
-  %picked = call ptr @occ_output(ptr %context, i64 1)
-  store i64 %value, ptr %picked, align 8
-  ret void
-fail:
-  call void @occ_fail(ptr %context, i64 0, i64 %index, i64 3)
-  unreachable
+  %index.at = llvm.call @occ_input(%context, %2) : (!p, i64) -> !p
+  %index = llvm.load %index.at : !p -> i64
+  %counted = llvm.call @occ_reserve_output(%context, %2, %index.at) : (!p, i64, !p) -> !p
+  %inside = llvm.icmp "ult" %index, %3 : i64
+  llvm.cond_br %inside, ^pick, ^fail
+^pick:
+  %zero = llvm.mlir.zero : i8
+  %null = llvm.mlir.zero : !p
+  "llvm.intr.memset"(%counted, %zero, %index) <{isVolatile = false}> : (!p, i8, i64) -> ()
+  %entry = llvm.getelementptr %weights[%index] : (!p, i64) -> !p, i64
+  %value = llvm.load %entry : !p -> i64
+  %ignored = llvm.call @occ_reserve_output(%context, %1, %null) : (!p, i64, !p) -> !p
+  %picked = llvm.call @occ_output(%context, %1) : (!p, i64) -> !p
+  llvm.store %value, %picked : i64, !p
+  llvm.return
+^fail:
+  llvm.call @occ_fail(%context, %0, %index, %3) : (!p, i64, i64, i64) -> ()
+  llvm.unreachable
 }
 """
 
 
-def artifact(target="host", name="model", scale=SCALE, **changes):
+def modules_of(text, target):
+    return kernel_modules(mlir.Module.parse(text, mlir.new_context()), target)
+
+
+def artifact(target="host", name="model", scale=SCALE, text=IR, **changes):
     rows = ("rows", WIDTH)
     signature = Signature(
         (TensorSpec("x", 1, rows), TensorSpec("z", 1, rows), TensorSpec("index", 7, ())),
@@ -101,9 +121,8 @@ def artifact(target="host", name="model", scale=SCALE, **changes):
     )
     plan = MemoryPlan(64, 1, 1, ("table", "scale"), ("node '%s%n': index {} is not below {} {}",))
     weights = [Weight.of("table", TABLE), Weight.of("scale", scale)]
-    return replace(
-        Artifact(IR, TargetArch.named(target), signature, plan, weights, name), **changes
-    )
+    cpu = TargetArch.named(target)
+    return replace(Artifact(modules_of(text, cpu), cpu, signature, plan, weights, name), **changes)
 
 
 def inputs(rows=5, index=1):

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from occ.backend.cache import Cache
 from occ.driver.build import emit
 from occ.driver.build.depfile import make_rule
 from occ.driver.build.files_read import files_read
@@ -43,6 +44,7 @@ class Request:
     time_passes: bool = False
     external_weights: bool = False
     depfile: Path | None = None
+    cache: bool = True
     imported_from: Path | None = None  # the model's file, if `source` has been loaded from one
 
     @property
@@ -191,7 +193,11 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         programs = [program, *others]
         with reported(listener, "codegen"):
             emit.write_code(
-                programs, scratch.outputs / name, request.name, request.external_weights
+                programs,
+                scratch.outputs / name,
+                request.name,
+                request.external_weights,
+                Cache(request.cache),
             )
     if request.depfile and scratch.depfile:
         rule = make_rule(request.output_folder / name, read)

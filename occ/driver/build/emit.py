@@ -1,31 +1,33 @@
 """Hands a fully lowered program to the back end."""
 
 import errno
-import logging
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from occ.backend import Artifact, c_header, c_identifier, jit_ir, write_output
+from occ.backend.artifact import Artifact
+from occ.backend.cache import Cache
+from occ.backend.header import c_header, c_identifier
 from occ.backend.jit import JITModel
+from occ.backend.modules import kernel_modules
+from occ.backend.output import write_output
+from occ.backend.toolchain import Toolchain
 from occ.driver.air import is_gpu_program
 from occ.driver.dumps.seal import sealed
 from occ.driver.pipelines.steps import PassFailure
 from occ.errors import OccError, UsageError
 from occ.ir.program import Program
-from occ.ir.translate import to_llvm_ir
 from occ.targets import TargetArch
 
 _DISK_FULL = re.compile("No space left|NoSpaceLeft|quota exceeded|DiskQuota")  # in a tool's words
 
 
-def jit(program: Program, threads: int | None) -> JITModel:
+def jit(program: Program, threads: int | None, cache: Cache) -> JITModel:
     if program.target.gpu:
         raise UsageError("code for a GPU is not compiled just in time", "compile it, then occ.load")
-    artifact = _artifact(program, "model")
-    return JITModel(jit_ir(artifact), artifact.weights, threads)
+    return JITModel(_artifact(program, "occ_model", cache), threads, cache)
 
 
 def check_output(path: Path, targets: Sequence[TargetArch], name: str | None) -> None:
@@ -47,13 +49,15 @@ def check_output(path: Path, targets: Sequence[TargetArch], name: str | None) ->
 
 
 def write_code(
-    programs: Sequence[Program], path: Path, name: str | None, external_weights: bool
+    programs: Sequence[Program], path: Path, name: str | None, external_weights: bool, cache: Cache
 ) -> None:
     """Writes one model, compiled for each of several CPUs, and its header."""
-    first, *others = (_artifact(program, name or c_identifier(path.stem)) for program in programs)
+    first, *others = (
+        _artifact(program, name or c_identifier(path.stem), cache) for program in programs
+    )
     artifact = replace(first, alternatives=others, external_weights=external_weights)
     try:
-        write_output(artifact, path, logging.getLogger("occ").debug)
+        write_output(artifact, path, cache)
     except OccError as error:
         if _DISK_FULL.search(error.message):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
@@ -63,14 +67,15 @@ def write_code(
     path.with_suffix(".h").write_bytes(sealed(c_header(artifact), "/* {} */"))
 
 
-def _artifact(program: Program, name: str) -> Artifact:
+def _artifact(program: Program, name: str, cache: Cache) -> Artifact:
     if program.plan is None:
         raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
     if is_gpu_program(program):
         from occ.backend.gpu_program import link_program
 
-        parts = link_program(program), program.target, program.signature, program.plan
-        return Artifact(*parts, weights=(), name=name, calls_outside=True)
-    llvm_ir = to_llvm_ir(program.module)
+        modules = [link_program(program, Toolchain(program.target, cache))]
+    else:
+        modules = kernel_modules(program.module, program.target)
     weights = [program.weights[weight] for weight in program.plan.weights]
-    return Artifact(llvm_ir, program.target, program.signature, program.plan, weights, name)
+    parts = modules, program.target, program.signature, program.plan, weights, name
+    return Artifact(*parts, calls_outside=is_gpu_program(program))

@@ -60,6 +60,7 @@ def test_every_format_takes_any_name(command, monkeypatch, name, suffix):
 def test_the_cache_and_the_temporary_folder_take_any_name(tmp_path):
     (folder := tmp_path / AWKWARD).mkdir()
     environment = ENVIRONMENT | {"TMPDIR": str(folder), "XDG_CACHE_HOME": str(folder)}
+    del environment["OCC_CACHE_DIR"]
     subprocess.run([*OCC, "run", save_layer(tmp_path / "a.onnx")], env=environment, check=True)
     assert [path.name for path in folder.iterdir()] == ["occ"]
 

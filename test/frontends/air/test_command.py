@@ -73,7 +73,8 @@ def test_host_code_calls_functions_of_the_program_that_loads_it(command, tmp_pat
         }""")
     command("compile", "a.mlir", "--no-dumps")
     tools = Toolchain(occ.TargetArch.detect_host())
-    tools.compile("define i32 @occ_test_answer() { ret i32 42 }", "-c", "-o", "b.o", cwd=tmp_path)
+    answer = "define i32 @occ_test_answer() { ret i32 42 }"
+    (tmp_path / "b.o").write_bytes(tools.compile(answer, "-emit-obj", tmp_path))
     tools.zig("ld.lld", "-shared", "b.o", "-o", "b.so", cwd=tmp_path)
     ctypes.CDLL(str(tmp_path / "b.so"), ctypes.RTLD_GLOBAL)
     assert [x.tolist() for x in occ.load(tmp_path / "a.so")()] == [42, [42, 42]]

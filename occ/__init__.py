@@ -15,9 +15,9 @@ from occ.errors import OccError, UsageError
 if TYPE_CHECKING:
     from occ.backend.jit import JITExecutor, JITModel
     from occ.driver.compiler import CPUCompiler
-    from occ.frontends.jax import JAXFrontend
-    from occ.frontends.onnx import ONNXFrontend
-    from occ.frontends.pytorch import PyTorchFrontend
+    from occ.frontends.jax.frontend import JAXFrontend
+    from occ.frontends.onnx.frontend import ONNXFrontend
+    from occ.frontends.pytorch.frontend import PyTorchFrontend
     from occ.runtime.library import CPURuntimeExecutor
     from occ.targets import TargetArch
 
@@ -40,9 +40,9 @@ _HOMES = {
     "CPUCompiler": "occ.driver.compiler",
     "CPURuntimeExecutor": "occ.runtime.library",
     "JITExecutor": "occ.backend.jit",
-    "ONNXFrontend": "occ.frontends.onnx",
-    "JAXFrontend": "occ.frontends.jax",
-    "PyTorchFrontend": "occ.frontends.pytorch",
+    "ONNXFrontend": "occ.frontends.onnx.frontend",
+    "JAXFrontend": "occ.frontends.jax.frontend",
+    "PyTorchFrontend": "occ.frontends.pytorch.frontend",
     "TargetArch": "occ.targets",
 }
 

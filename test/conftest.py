@@ -49,7 +49,7 @@ def pipeline_with(tmp_path, monkeypatch):
         monkeypatch.setattr(steps, "our_passes", lambda: names)
         monkeypatch.setitem(sys.modules, "occ.passes.extra", types.SimpleNamespace(run=function))
         steps._option_types.cache_clear()
-        lines = ["version = 1"]
+        lines = ["version = 2", "input = 'model'", "device = 'cpu'"]
         for each in load_pipeline("plain").stages:
             passes = [f"extra{{{options}}}"] * (each.name == stage) + list(map(str, each.steps))
             lines += ["[[stage]]", f"name = '{each.name}'", f"passes = {passes}"]

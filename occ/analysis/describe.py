@@ -1,5 +1,6 @@
 """What a model or a compiled library takes, returns and is made of, as plain data."""
 
+from occ.errors import blame
 import math
 from collections import Counter
 from pathlib import Path
@@ -9,8 +10,9 @@ import onnx
 
 from occ.abi.element_types import ELEMENT_TYPES
 from occ.abi.signature import TensorSpec
-from occ.driver.loading import ONNX_SUFFIXES, Choices, check_model_file, load_source
-from occ.errors import blame
+from occ.driver.loading import load_source
+from occ.frontends.common.protocol import Choices
+from occ.frontends.detection import format_of, open_source
 from occ.frontends.onnx.element_types import type_name
 from occ.frontends.onnx.interface import declared_shape, input_infos
 from occ.frontends.onnx.model_file import read_model
@@ -19,8 +21,7 @@ from occ.frontends.onnx.support import operator_name, unsupported_operators
 
 
 def describe_model(path: Path) -> dict[str, Any]:
-    check_model_file(path)
-    return _onnx(path) if path.suffix.lower() in ONNX_SUFFIXES else _imported(path)
+    return _onnx(open_source(path)) if format_of(path) == "onnx" else _imported(path)
 
 
 def _onnx(path: Path) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def _onnx(path: Path) -> dict[str, Any]:
 def _imported(path: Path) -> dict[str, Any]:
     loaded = load_source(path, None, None, Choices())
     program = loaded.program
-    kind = "PyTorch program" if path.suffix.lower() == ".pt2" else "MLIR model"
+    kind = "PyTorch program" if format_of(path) == "torch" else "MLIR model"
     return {
         "kind": "dump" if loaded.is_resumed else kind,
         **({"target": program.target.spelling} if loaded.is_resumed else {}),

@@ -11,15 +11,16 @@ import numpy as np
 from occ.analysis.roofline import Roofline, measure_roofline
 from occ.backend.cache import Cache
 from occ.codegen.cpu.counters import ARITHMETIC, COUNTERS
-from occ.driver.air import is_gpu_program
 from occ.driver.build import emit
 from occ.driver.isolation import run_isolated
-from occ.driver.loading import Choices, load_source
+from occ.driver.loading import load_source
 from occ.driver.pipelines.pipeline import Pipeline
 from occ.driver.progress import Listener, reported
 from occ.driver.stages import run_stages
 from occ.driver.staging import temporary_folder
 from occ.errors import UsageError
+from occ.frontends.common.protocol import Choices
+from occ.ir.program import MODEL
 from occ.runtime.library import CPURuntimeExecutor
 from occ.runtime.model import Model
 from occ.targets import TargetArch
@@ -95,7 +96,7 @@ def build_counting(
     def work(listener: Listener) -> list[Site]:
         with reported(listener, "import"):
             loaded = load_source(source, host, pipeline, choices)
-        if is_gpu_program(loaded.program):
+        if loaded.program.kind != MODEL:
             raise UsageError(f"{source}: a GPU program has no kernels to count", "occ bench")
         if loaded.program.plan:
             raise UsageError(

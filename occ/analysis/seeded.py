@@ -1,7 +1,7 @@
 """Random inputs for a model that is given none."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -30,27 +30,3 @@ def seeded_inputs(
         else:
             inputs[spec.name] = generator.standard_normal(shape, np.float32).astype(dtype)
     return inputs
-
-
-def symbol_sizes(
-    signature: Signature, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]
-) -> dict[str, int]:
-    """What `--shape` and `--dim` say about the symbols of a model that is already compiled."""
-    specs, sizes = {spec.name: spec for spec in signature.inputs}, dict(dims)
-    for name in dims:
-        if name not in signature.symbols:
-            known = ", ".join(signature.symbols)
-            raise UsageError(f"the library has no symbolic dimension '{name}'", known or None)
-    for name, shape in shapes.items():
-        if name not in specs:
-            raise UsageError(f"the library has no input '{name}'", ", ".join(specs))
-        declared = specs[name].shape
-        fitted = [
-            sizes.setdefault(dim, size) if isinstance(dim, str) else dim
-            for dim, size in zip(declared, shape)
-        ]
-        if len(declared) != len(shape) or fitted != list(shape):
-            needed = " x ".join(str(sizes.get(str(dim), dim)) for dim in declared) or "a scalar"
-            given = "x".join(map(str, shape))
-            raise UsageError(f"input '{name}' is {needed}, but --shape gives {given}")
-    return sizes

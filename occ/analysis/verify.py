@@ -15,9 +15,9 @@ from occ.analysis.reference import open_model, run_reference, with_external_data
 from occ.analysis.terms import estimates
 from occ.driver.compiler import CPUCompiler
 from occ.driver.isolation import run_isolated
-from occ.driver.loading import Choices
 from occ.driver.progress import ignore
 from occ.errors import OccError
+from occ.frontends.common.protocol import Choices
 from occ.frontends.onnx.structure import all_nodes, names_read, running_order
 
 _ROUNDS = 4

@@ -93,8 +93,8 @@ def compile_command(
     start = time.perf_counter()
     from occ.cli.progress import showing_progress
     from occ.driver.build.build import Request, build
-    from occ.driver.loading import Choices
     from occ.driver.pipelines.pipeline import load_pipeline
+    from occ.frontends.common.protocol import Choices
     from occ.targets import TargetArch
 
     if no_dumps and (dump_dir or dump_passes):

@@ -41,7 +41,8 @@ def opt_command(
     """
     from occ.cli.progress import showing_progress
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.loading import Choices, decode
+    from occ.frontends.common.protocol import Choices
+    from occ.frontends.detection import decode
 
     target = options.choose_target(target, gpu_arch, None)
     compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))

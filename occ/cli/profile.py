@@ -49,9 +49,9 @@ def profile_command(
     from occ.analysis.profile import build_counting, profile_model
     from occ.analysis.profile_page import render_page
     from occ.cli.progress import showing_progress
-    from occ.driver.loading import Choices
     from occ.driver.pipelines.pipeline import load_pipeline
     from occ.driver.staging import check_destination, replacing
+    from occ.frontends.common.protocol import Choices
 
     if is_compiled(subject.source):
         raise UsageError(

@@ -61,7 +61,7 @@ class Subject:
 
     def open(self) -> tuple[Model, Arrays]:
         """Loads a library as it is, and compiles anything else to one first."""
-        from occ.analysis.seeded import symbol_sizes
+        from occ.abi.sizes import given_sizes
         from occ.runtime.library import CPURuntimeExecutor
 
         if is_compiled(self.source):
@@ -70,14 +70,14 @@ class Subject:
                     f"{self.source}: is compiled already, so it takes no compile options"
                 )
             model = CPURuntimeExecutor(self.source, self.threads)
-            sizes = symbol_sizes(model.signature, self.shapes, self.dims)
+            sizes = given_sizes(model.signature.inputs, self.shapes, self.dims)
             return model, self.inputs(model.signature, sizes)
 
         from occ.cli.progress import showing_progress
         from occ.driver.build.build import Request, build
-        from occ.driver.loading import Choices
         from occ.driver.pipelines.pipeline import load_pipeline
         from occ.driver.staging import temporary_folder
+        from occ.frontends.common.protocol import Choices
         from occ.targets import TargetArch
 
         host, name = TargetArch.detect_host(), options.choose_pipeline(self.pipeline, self.level)

@@ -35,9 +35,10 @@ def verify_command(
     from occ.analysis.reference import default_reference
     from occ.analysis.verify import Trial
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.loading import ONNX_SUFFIXES, Choices
+    from occ.frontends.common.protocol import Choices
+    from occ.frontends.detection import format_of
 
-    if subject.source.suffix.lower() not in ONNX_SUFFIXES:
+    if format_of(subject.source) != "onnx":
         raise UsageError(f"{subject.source}: only an ONNX model has a reference to compare with")
     model, inputs = subject.open()
     outputs = subject.run(model, inputs)

@@ -15,15 +15,15 @@ from occ.backend.cache import Cache
 from occ.driver.build.build import Report, Request, build
 from occ.driver.build.emit import jit
 from occ.driver.dumps.dump import print_module
-from occ.driver.frameworks import framework_of
 from occ.driver.isolation import run_isolated
-from occ.driver.loading import Choices, Text, load_source, needs_framework
+from occ.driver.loading import load_source
 from occ.driver.pipelines.pipeline import load_pipeline
 from occ.driver.pipelines.steps import check_steps, parse_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
 from occ.driver.stages import run_stages
 from occ.errors import UsageError
-from occ.frontends.common.protocol import ImportedProgram
+from occ.frontends.common.protocol import Choices, ImportedProgram, Text
+from occ.frontends.detection import format_of, framework_of
 from occ.targets import TargetArch
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class CPUCompiler:
         """Writes `output` and its header as `occ compile` does, and dumps if given a folder."""
         choices = self._choices(source, example_inputs, shapes, dims)
         path = Path(source) if isinstance(source, str | os.PathLike) else None
-        if needs_framework(source, example_inputs):
+        if format_of(source) == "torch" or framework_of(source, example_inputs):
             # Before the build forks, which the frameworks' thread pools do not survive.
             source = load_source(source, self.target, self.pipeline, choices).program
         request = Request(

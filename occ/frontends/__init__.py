@@ -1,1 +1,1 @@
-"""Translators from each model format to the graph IR. Import only the one that is needed."""
+"""Translators from each model format to a program. `detection` picks the one for a source."""

@@ -1,5 +1,6 @@
 """A model on its way through a pipeline."""
 
+import re
 from dataclasses import dataclass, field
 
 from occ.abi.signature import MemoryPlan, Signature
@@ -7,6 +8,9 @@ from occ.ir import mlir
 from occ.ir.graph import Graph
 from occ.ir.weights import Weight
 from occ.targets import TargetArch
+
+MODEL, GPU_PROGRAM = "model", "gpu-program"  # the kinds of program, as pipeline files name them
+GPU_MARK = "occ.gpu_program"  # on a GPU program's module; holds the stem of its file's name
 
 
 @dataclass
@@ -26,6 +30,19 @@ class Program:
     kernels: int = 0  # distinct kernel functions, once lowered
     # In a profiling build, which adds an output of counters: each row's kernel, sources and loops.
     sites: list[tuple[str, tuple[str, ...], str]] | None = None
+
+    @property
+    def kind(self) -> str:
+        is_marked = not isinstance(self.code, Graph) and GPU_MARK in self.code.operation.attributes
+        return GPU_PROGRAM if is_marked else MODEL
+
+    @property
+    def dump_prefix(self) -> str:
+        """A GPU program's dumps are named after its file, as aircc's are."""
+        if self.kind == MODEL:
+            return ""
+        stem = getattr(self.module.operation.attributes[GPU_MARK], "value", "gpu")
+        return re.sub(r"[/\0]", "_", f"{stem}_")
 
     @property
     def graph(self) -> Graph:

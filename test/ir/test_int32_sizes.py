@@ -4,7 +4,7 @@ import numpy as np
 from support.onnx_models import refused, run, text_model
 
 import occ
-from occ.frontends.onnx import ONNXFrontend
+from occ.frontends.onnx.frontend import ONNXFrontend
 from occ.ir.graph import Size
 from occ.targets import TargetArch
 

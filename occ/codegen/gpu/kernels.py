@@ -48,7 +48,7 @@ def workgroup_globals(kernel: Operation) -> dict[str, list[Operation]]:
 
 def target_gpu(program: Program) -> GPU:
     if program.target.gpu is None:
-        raise UsageError("this pipeline is for a GPU", "--target gpu, or --pipeline air-cpu")
+        raise UsageError("this pass is for a GPU", "--target gpu, or --pipeline air-cpu")
     return program.target.gpu
 
 

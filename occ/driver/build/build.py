@@ -17,12 +17,13 @@ from occ.driver.build.install import install
 from occ.driver.dumps.edits import Kept, location
 from occ.driver.dumps.folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
-from occ.driver.loading import Choices, Loaded, load_source
+from occ.driver.loading import Loaded, load_source
 from occ.driver.pipelines.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
 from occ.driver.stages import run_stages
 from occ.driver.staging import check_destination, check_not_read, scratch_for
 from occ.errors import OccError, UsageError
+from occ.frontends.common.protocol import Choices
 from occ.ir.program import Program
 from occ.targets import TargetArch
 
@@ -209,7 +210,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
     names = ",".join(target.gpu.name if target.gpu else target.name for target in targets)
     report = Report(names, program.kernels, weight_bytes, *memory)
     continues = loaded.position if _resumes_in_place(request, loaded) else None
-    return _Compiled(report, scratch.outputs / name, read, continues, loaded.dump_prefix)
+    return _Compiled(report, scratch.outputs / name, read, continues, program.dump_prefix)
 
 
 def _load(request: Request, target: TargetArch | None) -> Loaded:

@@ -14,11 +14,10 @@ from occ.backend.jit import JITModel
 from occ.backend.modules import kernel_modules
 from occ.backend.output import write_output
 from occ.backend.toolchain import Toolchain
-from occ.driver.air import is_gpu_program
 from occ.driver.dumps.seal import sealed
 from occ.driver.pipelines.steps import PassFailure
 from occ.errors import OccError, UsageError
-from occ.ir.program import Program
+from occ.ir.program import GPU_PROGRAM, Program
 from occ.targets import TargetArch
 
 _DISK_FULL = re.compile("No space left|NoSpaceLeft|quota exceeded|DiskQuota")  # in a tool's words
@@ -70,7 +69,7 @@ def write_code(
 def _artifact(program: Program, name: str, cache: Cache) -> Artifact:
     if program.plan is None:
         raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
-    if is_gpu_program(program):
+    if program.kind == GPU_PROGRAM:
         from occ.backend.gpu_program import link_program
 
         modules = [link_program(program, Toolchain(program.target, cache))]
@@ -78,4 +77,4 @@ def _artifact(program: Program, name: str, cache: Cache) -> Artifact:
         modules = kernel_modules(program.module, program.target)
     weights = [program.weights[weight] for weight in program.plan.weights]
     parts = modules, program.target, program.signature, program.plan, weights, name
-    return Artifact(*parts, calls_outside=is_gpu_program(program))
+    return Artifact(*parts, calls_outside=program.kind == GPU_PROGRAM)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from occ.driver.dumps.text import contents_of, find_weights, is_dump, weights_named
-from occ.driver.loading import ONNX_SUFFIXES
 from occ.driver.pipelines.pipeline import Pipeline
+from occ.frontends.detection import format_of, frontend_named
 
 
 def files_read(model: Path | None, pipeline: Pipeline | None) -> list[Path]:
@@ -17,9 +17,5 @@ def _weights_files(model: Path) -> list[Path]:
     if model.suffix.lower() == ".mlir":
         text = contents_of(model).decode("latin-1")
         return [find_weights(path, text) for path in weights_named(model)] if is_dump(text) else []
-    if model.suffix.lower() not in ONNX_SUFFIXES:
-        return []
-    from occ.frontends.onnx.external_data import external_locations
-    from occ.frontends.onnx.model_file import read_model
-
-    return [model.parent / location for location in external_locations(read_model(model).model)]
+    name = format_of(model)
+    return frontend_named(name).weights_files(model) if name else []

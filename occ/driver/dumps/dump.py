@@ -67,7 +67,7 @@ def print_dump(
 ) -> str:
     record = {
         "dump_version": VERSION,
-        "kernels": program.kernels,
+        "kernels": program.kernels if program.plan else None,
         "pipeline": {"name": pipeline.name} if pipeline.is_builtin else {"text": pipeline.text},
         "plan": program.plan and asdict(program.plan),
         "precision": program.precision,
@@ -111,7 +111,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
             weights,
             plan,
             record["precision"],
-            record["kernels"],
+            record.get("kernels", 0),
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise OccError(f"{path}: the module's occ.* attributes are damaged ({error})") from None

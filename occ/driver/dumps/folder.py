@@ -25,7 +25,7 @@ class DumpWriter:
     ) -> None:
         self.program, self.pipeline = loaded.program, loaded.pipeline
         self.folder, self.listener, self.every_pass = folder, listener, every_pass
-        self.prefix = loaded.dump_prefix
+        self.prefix = loaded.program.dump_prefix
         self.weights: WeightsFile | None = None
 
     def share(self, weights: WeightsFile) -> None:

@@ -10,8 +10,15 @@ from typing import Any
 
 from occ.driver.pipelines.steps import Step, parse_steps
 from occ.errors import UsageError
+from occ.ir.program import GPU_PROGRAM, MODEL
+from occ.targets import TargetArch
 
-VERSION = 1
+VERSION = 2
+_ANY = "any"
+# The values of `input` and `device`, each with its name in messages.
+_INPUTS = {MODEL: "a model", GPU_PROGRAM: "a program in the air or gpu dialect", _ANY: "any input"}
+_DEVICES = {"cpu": "a CPU", "gpu": "a GPU", _ANY: "any device"}
+_DEFAULTS = ("default", "air", "air-cpu")
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Position:
 class Pipeline:
     name: str
     description: str
+    input: str
+    device: str
     stages: tuple[Stage, ...]
     text: str
     path: Path | None
@@ -39,6 +48,13 @@ class Pipeline:
     @property
     def is_builtin(self) -> bool:
         return self.path is not None and self.path.parent == _builtin_folder()
+
+    def accepts(self, kind: str, target: TargetArch) -> bool:
+        return self.input in (kind, _ANY) and self.device in (_device_of(target), _ANY)
+
+    def stages_before(self, position: Position) -> tuple[Stage, ...]:
+        """The stages that a program at `position` has been through, or has begun."""
+        return self.stages[: position.stage + bool(position.steps)]
 
     def stage_index(self, name: str) -> int:
         """The stage called `name`, which may also be spelt as its dump is: `step1_linalg`."""
@@ -64,13 +80,56 @@ def load_pipeline(name: str | Path) -> Pipeline:
     raise UsageError(f"unknown pipeline '{name}'", nearest[0] if nearest else "occ pipelines")
 
 
+def pipeline_for(kind: str, target: TargetArch, chosen: Pipeline | None = None) -> Pipeline:
+    """The pipeline that compiles this kind of program for `target`: `chosen`, or the default."""
+    if chosen and chosen.accepts(kind, target):
+        return chosen
+    default = next((each for each in map(_builtin, _DEFAULTS) if each.accepts(kind, target)), None)
+    wanted = f"{_INPUTS[kind]} for {_DEVICES[_device_of(target)]}"
+    if default is None:
+        raise UsageError(f"no pipeline of occ's compiles {wanted}", "a CPU as the --target")
+    if chosen:
+        raise UsageError(
+            f"pipeline '{chosen.name}' compiles {_INPUTS[chosen.input]}"
+            f" for {_DEVICES[chosen.device]}, not {wanted}",
+            f"--pipeline {default.name}",
+        )
+    return default
+
+
 def parse_pipeline(text: str, name: str, path: Path | None = None) -> Pipeline:
     try:
         table = tomllib.loads(text)
         stages = _stages(table)
+        if table["version"] == 1:
+            table |= _implied_by(stages)
+        kind, device = _choice(table, "input", _INPUTS), _choice(table, "device", _DEVICES)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name}: {error}") from None
-    return Pipeline(name, str(table.get("description", "")), stages, text, path)
+    return Pipeline(name, str(table.get("description", "")), kind, device, stages, text, path)
+
+
+def _device_of(target: TargetArch) -> str:
+    return "gpu" if target.gpu else "cpu"
+
+
+def _implied_by(stages: tuple[Stage, ...]) -> dict[str, str]:
+    """Format 1 has no `input` or `device`. The pass that does the lowering settles both."""
+    names = {step.name for stage in stages for step in stage.steps}
+    for lowering, kind, device in [
+        ("lower-to-buffers", MODEL, "cpu"),
+        ("emulate-kernels", GPU_PROGRAM, "cpu"),
+        ("convert-kernels-to-llvm", GPU_PROGRAM, "gpu"),
+    ]:
+        if lowering in names:
+            return {"input": kind, "device": device}
+    return {"input": _ANY, "device": _ANY}
+
+
+def _choice(table: dict[str, Any], key: str, known: dict[str, str]) -> str:
+    if not isinstance(value := table.get(key), str) or value not in known:
+        raise ValueError(f"`{key}` must be one of {', '.join(map(repr, known))}")
+    return value
 
 
 @cache
@@ -100,7 +159,8 @@ def _stages(table: dict[str, Any]) -> tuple[Stage, ...]:
         raise ValueError(f"a pipeline starts with `version = {VERSION}`")
     if version > VERSION:
         raise ValueError(f"pipeline format {version} needs a newer occ; this one reads {VERSION}")
-    _refuse_other_keys(table, "version", "description", "stage")
+    declarations = ("input", "device") if version > 1 else ()
+    _refuse_other_keys(table, "version", "description", *declarations, "stage")
     if not isinstance(table.get("stage"), list) or not table["stage"]:
         raise ValueError("a pipeline needs at least one [[stage]]")
     stages = tuple(map(_stage, table["stage"]))
@@ -121,6 +181,13 @@ def _steps(entry: Any) -> list[Step]:
     match entry:
         case str():
             return parse_steps(entry)
+        case {"include": str(name)}:
+            _refuse_other_keys(entry, "include")
+            if name not in builtin_pipelines():
+                raise ValueError(
+                    f"cannot include '{name}': `occ pipelines` lists those that can be"
+                )
+            return list(_builtin(name).stages[0].steps)
         case {"name": str(name)}:
             options = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
             del options["name"]

@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +9,14 @@ from occ.abi.signature import Signature
 from occ.codegen.gpu import air, memory
 from occ.codegen.gpu.building import move_operations, refusal, resolve
 from occ.codegen.gpu.entry import Entry
-from occ.errors import OccError
+from occ.errors import OccError, UsageError
 from occ.frontends.air.parser import Respelt, as_written, respell
 from occ.frontends.common import interface, parsing
+from occ.frontends.common.protocol import Choices, Frontend, Text
 from occ.ir import mlir
 from occ.ir.linalg.symbols import referenced_symbols
 from occ.ir.mlir import Module, Operation, PassManager, ir
-from occ.ir.program import Program
+from occ.ir.program import GPU_MARK, GPU_PROGRAM, Program
 from occ.targets import TargetArch
 
 _DIALECTS = {"air", "amdgpu", "gpu", "llvm", "nvgpu", "nvvm", "rocdl"}
@@ -24,38 +24,48 @@ _DIALECTS |= set(parsing.DIALECTS) - {"bufferization", "ml_program", "tensor"}
 _POSITION = re.compile(r'"-":(\d+):(\d+)')
 
 
-def load(
-    text: str,
-    path: Path,
-    target: TargetArch,
-    shapes: Mapping[str, Sequence[int]],
-    dims: Mapping[str, int],
-    entry: str | None,
-) -> Program:
-    """Without an evident entry the signature is empty: the file can be lowered but not linked."""
-    module = _parse(text, path)
-    with module.context, ir.Location.unknown():
-        for op in mlir.walk(module.operation):
-            if (dialect := op.name.partition(".")[0]) not in _DIALECTS:
-                raise refusal(op, f"a GPU program cannot use the dialect '{dialect}'")
-            if op.name == "gpu.launch_func" and _is_lowered(op):
-                raise refusal(op, "the kernel must be a gpu.func, and this one is already lowered")
-        # While each body is still a function, in which alone its affine symbols are valid.
-        PassManager.parse("builtin.module(lower-affine)").run(module.operation)
-        for op in mlir.find(module.operation, air.HIERARCHY):
-            _unwrap(op)
-        if (function := _find_entry(module, path, entry)) is None:
-            return Program(module, Signature((), ()), target)
-        inputs, outputs = interface.describe(function, path)
-        inputs = interface.fix_sizes(inputs, shapes, dims, path)
-        arguments = function.regions[0].blocks[0].arguments
-        written = [i for i, argument in enumerate(arguments) if memory.may_write(argument)]
-        Entry.mark(function, written)
-    outputs = [
+class AIRFrontend(Frontend):
+    kind = GPU_PROGRAM
+
+    def translate(self, source: Text, target: TargetArch, choices: Choices) -> Program:
+        text, path = source.text, source.path
+        assert isinstance(text, str), "bytecode is never taken for a GPU program"
+        if choices.precision not in (None, "f32"):
+            raise UsageError(f"{path}: a GPU program computes in the types that it is written with")
+        module = _parse(text, path)
+        with module.context, ir.Location.unknown():
+            _check_support(module)
+            # While each body is still a function, in which alone its affine symbols are valid.
+            PassManager.parse("builtin.module(lower-affine)").run(module.operation)
+            for op in mlir.find(module.operation, air.HIERARCHY):
+                _unwrap(op)
+            stem = path.stem.encode(errors="replace").decode()
+            module.operation.attributes[GPU_MARK] = ir.StringAttr.get(stem)
+            return Program(module, _signature(module, path, choices), target)
+
+
+def _check_support(module: Module) -> None:
+    for op in mlir.walk(module.operation):
+        if (dialect := op.name.partition(".")[0]) not in _DIALECTS:
+            raise refusal(op, f"a GPU program cannot use the dialect '{dialect}'")
+        if op.name == "gpu.launch_func" and _is_lowered(op):
+            raise refusal(op, "the kernel must be a gpu.func, and this one is already lowered")
+
+
+def _signature(module: Module, path: Path, choices: Choices) -> Signature:
+    """Marks the entry. A file with none has an empty signature, and cannot be linked."""
+    if (function := _find_entry(module, path, choices.entry)) is None:
+        return Signature((), ())
+    inputs, results = interface.describe(function, path)
+    inputs = interface.fix_sizes(inputs, choices.shapes, choices.dims, path)
+    arguments = function.regions[0].blocks[0].arguments
+    written = [i for i, argument in enumerate(arguments) if memory.may_write(argument)]
+    Entry.mark(function, written)
+    results = [
         replace(spec, shape=tuple(d if isinstance(d, int) else "?" for d in spec.shape))
-        for spec in outputs
-    ] + [inputs[position] for position in written]
-    return Program(module, Signature(tuple(inputs), tuple(outputs)), target)
+        for spec in results
+    ]
+    return Signature(tuple(inputs), (*results, *(inputs[position] for position in written)))
 
 
 def _is_lowered(launch: Operation) -> bool:
@@ -122,11 +132,7 @@ def _unwrap(op: Operation) -> None:
 
 def _find_entry(module: Module, path: Path, wanted: str | None) -> Operation | None:
     """@main, or else the one public function that nothing calls."""
-    functions = {
-        op.attributes["sym_name"].value: op.operation
-        for op in module.body.operations
-        if op.operation.name == "func.func" and len(op.regions[0].blocks)
-    }
+    functions = parsing.defined_functions(module)
     if wanted or "main" in functions:
         return parsing.find_entry(module, path, wanted)
     called = {name for op in module.body.operations for name in referenced_symbols(op.operation)}

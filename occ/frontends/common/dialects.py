@@ -21,6 +21,13 @@ _MHLO_LIST = re.compile(
 _MESH = re.compile(r"^[ \t]*sdy\.mesh .*", re.MULTILINE)
 _SHARDING = re.compile(r"sdy\.(?:sharding_constraint|reshard) (\S+) <@.*> : ")
 _ONNX_OPERATION = re.compile(r"\bonnx\.[A-Z]")
+_LOCATION = r"(?=[ \t]*(?:loc\(.*)?(?://.*)?$)"
+_CONSTANT = re.compile(
+    rf"= onnx\.Constant (\{{.*\}} )?((?:dense|sparse)\w*<.*> )?: (tensor<[^ \n]*>){_LOCATION}", re.M
+)
+_TERMINATOR = re.compile(
+    rf"^([ \t]*)(onnx\.(?:Return|Yield))\b(?: (%.*?) : (.*?))?{_LOCATION}", re.M
+)
 
 
 def prepared(source: str | bytes) -> tuple[str | bytes, ir.Context]:
@@ -42,9 +49,7 @@ def prepared(source: str | bytes) -> tuple[str | bytes, ir.Context]:
         context.allow_unregistered_dialects = mentions("onnx")
         return source, context
     if _ONNX_OPERATION.search(source):
-        from occ.frontends.onnx.dialect.spelling import generic_form
-
-        context.allow_unregistered_dialects, source = True, generic_form(source)
+        context.allow_unregistered_dialects, source = True, _generic_onnx(source)
     if mentions("mhlo.") and _MHLO_OPERATION.search(source):
         source = _as_stablehlo(source)
     if mentions("sdy."):
@@ -62,6 +67,21 @@ def family_of(module: Module) -> str | None:
         if op.name == "func.func" and "!torch." in str(op.attributes["function_type"]):
             return "torch"
     return None
+
+
+def _generic_onnx(text: str) -> str:
+    """Rewrites the three operations that onnx-mlir prints in a form of its own, line for line."""
+
+    def constant(match: re.Match[str]) -> str:
+        attributes, value, type = match.groups("")
+        listed = [attributes.strip()[1:-1], value and f"value = {value}: {type}"]
+        return f'= "onnx.Constant"() {{{", ".join(filter(None, listed))}}} : () -> {type}'
+
+    def terminator(match: re.Match[str]) -> str:
+        indent, name, operands, types = match.groups("")
+        return f'{indent}"{name}"({operands}) : ({types}) -> ()'
+
+    return _TERMINATOR.sub(terminator, _CONSTANT.sub(constant, text))
 
 
 def _as_stablehlo(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from occ.abi.signature import TensorSpec
+from occ.abi.sizes import given_sizes, substituted
 from occ.errors import OccError, UsageError
 from occ.ir import mlir
 from occ.ir.linalg import marks
@@ -75,43 +76,10 @@ def fix_sizes(
     path: Path,
 ) -> list[TensorSpec]:
     """Applies --shape and --dim."""
-    by_name = {spec.name: spec for spec in inputs}
-    symbols = dict.fromkeys(d for spec in inputs for d in spec.shape if isinstance(d, str))
-    for name in dims:
-        if name not in symbols:
-            known = f"they are {', '.join(symbols)}" if symbols else "the inputs have none"
-            raise UsageError(f"{path}: --dim {name}: no symbolic dimension has that name; {known}")
-    sizes = dict(dims)
-    for name, shape in shapes.items():
-        if name not in by_name:
-            known = f"they are {', '.join(by_name)}" if by_name else "the model has none"
-            raise UsageError(f"{path}: --shape {name}: no input has that name; {known}")
-        _fix_shape(by_name[name], shape, sizes, path)
-    if negative := [name for name, size in sizes.items() if size < 0]:
-        raise UsageError(f"{path}: {negative[0]} cannot be {sizes[negative[0]]}")
-    return substituted(inputs, sizes)
-
-
-def _fix_shape(spec: TensorSpec, shape: Sequence[int], sizes: dict[str, int], path: Path) -> None:
-    declared, given = " x ".join(map(str, spec.shape)), "x".join(map(str, shape))
-    example = "x".join(str(sizes.get(d, 1) if isinstance(d, str) else d) for d in spec.shape)
-    hint, start = f"--shape {spec.name}={example}", f"{path}: input '{spec.name}'"
-    if len(shape) != len(spec.shape):
-        cause = f"has rank {len(spec.shape)} ({declared}), but --shape gives {given}"
-        raise UsageError(f"{start} {cause}", hint)
-    for dim, size in zip(spec.shape, shape):
-        if isinstance(dim, int) and dim != size:
-            raise UsageError(f"{start} is {declared}, but --shape gives {given}", hint)
-        if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
-            cause = f"is {declared} with {dim} = {sizes[dim]}, but --shape gives {given}"
-            raise UsageError(f"{start} {cause}", hint)
-
-
-def substituted(specs: Sequence[TensorSpec], dims: Mapping[str, int | str]) -> list[TensorSpec]:
-    return [
-        replace(spec, shape=tuple(dims.get(d, d) if isinstance(d, str) else d for d in spec.shape))
-        for spec in specs
-    ]
+    try:
+        return substituted(inputs, given_sizes(inputs, shapes, dims))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error.message}", error.hint) from None
 
 
 def with_shapes(specs: Sequence[TensorSpec], tensors: Sequence[Tensor]) -> tuple[TensorSpec, ...]:

@@ -1,17 +1,16 @@
-"""Parses a file, refuses what cannot be compiled, and finds the entry function."""
+"""Parses MLIR, and finds its entry function."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from occ.errors import OccError
 from occ.frontends.common import dialects
-from occ.frontends.mlir.buffers import may_write
-from occ.ir import mlir
+from occ.frontends.common.protocol import Text
 from occ.ir.linalg import marks
 from occ.ir.linalg.locations import line_and_column
-from occ.ir.linalg.symbols import referenced_symbols
 from occ.ir.mlir import Module, Operation, PassManager, ir
 
 DIALECTS = (
@@ -22,12 +21,28 @@ MAX_NESTING = 200  # the parser recurses, and would overflow the stack
 
 _BRACKET = re.compile(r'"(?:[^"\\\n]+|\\.)*+"|//.*|([(\[{])|([)\]}])')
 _UNKNOWN_DIALECT = re.compile(r"[Dd]ialect [`'\"](\w+)['\"] not found|unregistered dialect")
-_DIALECT_HINT = "lower it to linalg, tensor, arith, math, scf, affine, memref or vector first"
+DIALECT_HINT = "lower it to linalg, tensor, arith, math, scf, affine, memref or vector first"
 _PORTABLE_PRODUCER = b"StableHLO_v"
 _MAX_SHOWN = 16  # elements of a constant
 _NOT_LOWERED = re.compile(r"failed to legalize operation '([^']+)'")
-_NO_PASS = "is not supported here: upstream's passes do not lower it"
-_STATE = "a compiled model keeps no state between runs"
+NO_PASS = "is not supported here: upstream's passes do not lower it"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """An MLIR file, as the frontend for its dialect takes it. `path` is for messages."""
+
+    module: Module
+    function: Operation  # the entry
+    family: str | None  # see `dialects.family_of`
+    path: Path
+
+
+def parse_file(source: Text, entry: str | None) -> Parsed:
+    """The entry is `main` by default, or the only public function."""
+    module = parse(source.text, source.path)
+    function = find_entry(module, source.path, entry)
+    return Parsed(module, function, dialects.family_of(module), source.path)
 
 
 def parse(source: str | bytes, path: Path) -> Module:
@@ -67,18 +82,22 @@ def diagnosed(error: ir.MLIRError, path: Path) -> OccError:
     place, message = f"{path}{line_and_column(first.location)}", first.message.splitlines()[0]
     if unknown := _UNKNOWN_DIALECT.search(message):
         name = f"the dialect '{unknown[1]}'" if unknown[1] else "this dialect"
-        return OccError(f"{place}: occ does not read {name}", _DIALECT_HINT)
+        return OccError(f"{place}: occ does not read {name}", DIALECT_HINT)
     if left := _NOT_LOWERED.match(message):
-        return OccError(f"{place}: {left[1]} {_NO_PASS}")
+        return OccError(f"{place}: {left[1]} {NO_PASS}")
     return OccError(f"{place}: {message}")
 
 
-def find_entry(module: Module, path: Path, wanted: str | None) -> Operation:
-    defined = {
+def defined_functions(module: Module) -> dict[str, Operation]:
+    return {
         op.attributes["sym_name"].value: op.operation
         for op in module.body.operations
         if op.operation.name == "func.func" and len(op.regions[0].blocks)
     }
+
+
+def find_entry(module: Module, path: Path, wanted: str | None) -> Operation:
+    defined = defined_functions(module)
     public = [n for n, op in defined.items() if marks.text(op.attributes, "sym_visibility") is None]
     if wanted is None and "main" not in defined and len(public) == 1:
         return defined[public[0]]
@@ -91,29 +110,6 @@ def find_entry(module: Module, path: Path, wanted: str | None) -> Operation:
         f"{path}: there is no @{name}, and the functions are {listed}",
         None if wanted else "--entry NAME",
     )
-
-
-def check_supported(module: Module, entry: Operation, path: Path) -> None:
-    """Looks only at what the entry can reach."""
-    symbols, pending, seen = ir.SymbolTable(module.operation), [entry], set[str]()
-    while pending:
-        for op in mlir.walk(function := pending.pop()):
-            if refusal := _refusal(op, symbols):
-                raise OccError(f"{path}{line_and_column(op.location)}: {refusal[0]}", refusal[1])
-        names = {name for name in referenced_symbols(function) if name in symbols} - seen
-        pending += [symbols[name].operation for name in sorted(names)]
-        seen |= names
-
-
-def simplify(module: Module, entry: Operation, path: Path) -> None:
-    """A file that holds kernels has been optimised, and is left as it is."""
-    functions = [op.operation for op in module.body.operations if "sym_name" in op.attributes]
-    if any(marks.KERNEL in function.attributes for function in functions):
-        return
-    for function in functions:
-        visibility = "public" if function == entry else "private"
-        function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
-    run_passes(module, "symbol-dce,inline,canonicalize,cse", path)
 
 
 def _deserialize(artifact: bytes, context: ir.Context, path: Path) -> Module:
@@ -134,28 +130,6 @@ def _deserialize(artifact: bytes, context: ir.Context, path: Path) -> Module:
         f"{path}: the StableHLO artifact cannot be read: {cause.partition('. If')[0]}",
         "save the module as text, with `mlir_module()`",
     )
-
-
-def _refusal(op: Operation, symbols: ir.SymbolTable) -> tuple[str, str | None] | None:
-    if (dialect := op.name.partition(".")[0]) in ("stablehlo", "tosa"):
-        return f"{op.name} {_NO_PASS}", None
-    if dialect not in DIALECTS:
-        return f"occ does not read the dialect '{dialect}'", _DIALECT_HINT
-    if op.name == "vector.print":
-        return "vector.print: a compiled model cannot print", "return the value"
-    if op.name.startswith("ml_program.global_store"):
-        return f"{op.name}: {_STATE}", "pass the value in and return it"
-    if op.name in ("func.call", "func.constant"):
-        name = op.attributes["callee" if op.name == "func.call" else "value"].value
-        if not len(symbols[name].regions[0].blocks):
-            return f"@{name} is declared but not defined", "give it a body in this file"
-    if op.name == "memref.get_global":
-        name = op.attributes["name"].value
-        if may_write(op.result, symbols):
-            return f"@{name} may be written, and {_STATE}", "make it an argument"
-        if "initial_value" not in symbols[name].attributes:
-            return f"@{name} is declared but not defined", "give it a value in this file"
-    return None
 
 
 def _check_nesting(text: str, path: Path) -> None:

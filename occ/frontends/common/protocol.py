@@ -1,18 +1,71 @@
-"""What a frontend may know about a model beyond its code."""
+"""What a frontend is given, and what it returns."""
 
 import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from occ.abi.trees import Trees
 from occ.errors import OccError
-from occ.ir.program import Program
+from occ.ir.program import MODEL, Program
+from occ.targets import TargetArch
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The user's options that shape the program itself."""
+
+    shapes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    entry: str | None = None
+    precision: str | None = None
+    examples: Any = None  # the arguments to trace a Python function with
+
+
+@dataclass(frozen=True)
+class Text:
+    """The contents of an MLIR file: text, or bytecode. `path` is for messages."""
+
+    text: str | bytes
+    path: Path
+
+
+class Frontend(ABC):
+    """Turns one format of model into a program."""
+
+    kind = MODEL  # of the programs that it makes; the driver picks a pipeline by it
+
+    def load(
+        self,
+        source: Any,
+        target: TargetArch,
+        shapes: Mapping[str, Sequence[int | str]] | None = None,
+        dims: Mapping[str, int] | None = None,
+        example_inputs: Any = None,
+    ) -> Program:
+        """Imports a model without compiling it. The options are those of `CPUCompiler.jit`."""
+        choices = Choices(shapes or {}, dims or {}, examples=example_inputs)
+        return self.translate(source, target, choices)
+
+    @abstractmethod
+    def translate(self, source: Any, target: TargetArch, choices: Choices) -> Program:
+        """`load`, with the options gathered. This is the one method that a frontend must have."""
+
+    def weights_files(self, model: Path) -> list[Path]:
+        """The other files that loading `model` reads."""
+        return []
 
 
 @dataclass
 class ImportedProgram(Program):
-    """Its weights and `input_text` are read in a forked process, so they call no framework."""
+    """A program, with what its frontend knows beyond the code.
+
+    The build may fork before it reads the weights and `input_text`, so those must not call PyTorch
+    or JAX.
+    """
 
     # The model in its framework's dialect, without bulk weights. Called only for a dump.
     input_text: Callable[[], str] | None = None

@@ -1,6 +1,6 @@
 """From a JAX function and example arguments to a program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,26 +9,19 @@ from typing import Any
 from occ.abi.signature import Signature
 from occ.abi.trees import Trees
 from occ.frontends.common import interface, parsing
-from occ.frontends.common.protocol import ImportedProgram, require
+from occ.frontends.common.protocol import Choices, Frontend, ImportedProgram, require
 from occ.targets import TargetArch
 
 
-class JAXFrontend:
-    def load(
-        self,
-        source: Any,
-        target: TargetArch,
-        shapes: Mapping[str, Sequence[int | str]] | None = None,
-        dims: Mapping[str, int] | None = None,
-        example_inputs: Any = None,
-    ) -> ImportedProgram:
+class JAXFrontend(Frontend):
+    def translate(self, source: Any, target: TargetArch, choices: Choices) -> ImportedProgram:
         """`source` is a function, or a `jax.export.Exported`, which needs no examples."""
         require("jax", "JAX")
         from occ.frontends.jax import arguments, tracing
         from occ.frontends.stablehlo import read_entry
 
-        call = arguments.Call.of(source, example_inputs)
-        examples = call.examples_with(shapes or {})
+        call = arguments.Call.of(source, choices.examples)
+        examples = call.examples_with(choices.shapes)
         traced, origin = tracing.trace(call, examples), Path(call.name)
         module = parsing.parse(traced.text, origin)
         function = parsing.find_entry(module, origin, "main")
@@ -39,7 +32,7 @@ class JAXFrontend:
             replace(spec, name=name, shape=(*_sizes(x.shape), *spec.shape[len(x.shape) :]))
             for spec, name, x in zip(inputs[len(traced.weights) :], call.input_names, examples)
         ]
-        inputs = interface.fix_sizes(inputs, {}, dims or {}, origin)
+        inputs = interface.fix_sizes(inputs, {}, choices.dims, origin)
         graph = read_entry(module, function, inputs, call.name, traced.weights)
         names = arguments.output_names(traced.results)
         outputs = [replace(spec, name=name) for spec, name in zip(outputs, names)]

@@ -1,17 +1,20 @@
-"""From the text or bytecode of an MLIR file to a program."""
+"""From MLIR in upstream's dialects, StableHLO or TOSA to a program."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from occ.abi.signature import Signature, TensorSpec
+from occ.abi.sizes import substituted
 from occ.errors import OccError
-from occ.frontends.common import dialects, interface, parsing
-from occ.frontends.common.protocol import ImportedProgram
+from occ.frontends.common import interface, parsing
+from occ.frontends.common.protocol import Choices, Frontend, ImportedProgram
 from occ.frontends.mlir import buffers
+from occ.frontends.mlir.support import check_supported
 from occ.ir.graph import Check, Graph
 from occ.ir.index import Symbol
+from occ.ir.linalg import marks
 from occ.ir.linalg.entry import read_function
 from occ.ir.mlir import Module, Operation, ir
 from occ.ir.program import Program
@@ -31,37 +34,19 @@ _TO_LINALG = {
 }
 
 
-class MLIRFrontend:
-    def load(
-        self,
-        text: str | bytes,
-        path: Path,
-        target: TargetArch,
-        shapes: Mapping[str, Sequence[int]] | None = None,
-        dims: Mapping[str, int] | None = None,
-        entry: str | None = None,
-    ) -> Program:
-        """`path` is for messages. The entry is `main` by default, or the only public function."""
-        module = parsing.parse(text, path)
+class MLIRFrontend(Frontend):
+    def translate(self, source: parsing.Parsed, target: TargetArch, choices: Choices) -> Program:
+        module, function, family, path = source.module, source.function, source.family, source.path
         with module.context, ir.Location.unknown(), parsing.diagnosing(path):
-            function, family = parsing.find_entry(module, path, entry), dialects.family_of(module)
-            if family == "torch":
-                from occ.frontends.pytorch.dialect import load_function as load_torch
-
-                return load_torch(module, function, path, target, shapes, dims)
-            if family == "onnx":
-                from occ.frontends.onnx.dialect.reader import load_function as load_onnx
-
-                return load_onnx(function, path, target, shapes, dims)
             shown = parsing.without_weights(module) if family else None
             interface.spread_tuple(function)
             inputs, outputs = interface.describe(function, path)
-            inputs = interface.fix_sizes(inputs, shapes or {}, dims or {}, path)
+            inputs = interface.fix_sizes(inputs, choices.shapes, choices.dims, path)
             read = _stablehlo_reader(module, function, path) if family == "stablehlo" else None
             if read is None:
                 if family:
                     parsing.run_passes(module, _TO_LINALG[family], path)
-                    function = parsing.find_entry(module, path, entry)
+                    function = parsing.find_entry(module, path, choices.entry)
                 read, outputs = _upstream_reader(module, function, inputs, outputs, path)
             if not outputs:
                 raise OccError(f"{path}: the entry returns nothing and writes to no argument")
@@ -87,20 +72,31 @@ def _upstream_reader(
     path: Path,
 ) -> tuple[GraphReader, list[TensorSpec]]:
     """Also gives the outputs, which gain the memrefs that the function writes."""
-    parsing.check_supported(module, function, path)
+    check_supported(module, function, path)
     type_ = function.attributes["function_type"].value
     if any(isinstance(t, ir.MemRefType) for t in (*type_.inputs, *type_.results)):
         function, written = buffers.wrap(module, function)
         outputs = [*outputs, *(inputs[position] for position in written)]
         _check_layouts(module, path)
     name = function.attributes["sym_name"].value
-    parsing.simplify(module, function, path)
+    _simplify(module, function, path)
 
     def read(inputs: list[TensorSpec]) -> Graph:
         signature = Signature(tuple(inputs), tuple(outputs))
         return read_function(module, name, signature, {}, str(path)).place.graph
 
     return read, outputs
+
+
+def _simplify(module: Module, entry: Operation, path: Path) -> None:
+    """A file that holds kernels has been optimised, and is left as it is."""
+    functions = [op.operation for op in module.body.operations if "sym_name" in op.attributes]
+    if any(marks.KERNEL in function.attributes for function in functions):
+        return
+    for function in functions:
+        visibility = "public" if function == entry else "private"
+        function.attributes["sym_visibility"] = ir.StringAttr.get(visibility)
+    parsing.run_passes(module, "symbol-dce,inline,canonicalize,cse", path)
 
 
 def _check_layouts(module: Module, path: Path) -> None:
@@ -123,7 +119,7 @@ def _read_settled(read: GraphReader, inputs: list[TensorSpec]) -> tuple[Graph, l
     """Input sizes that every run needs to be equal get one name, which the runtime then checks."""
     while True:
         graph = read(inputs)
-        settled = interface.substituted(inputs, _equal_sizes(graph, inputs))
+        settled = substituted(inputs, _equal_sizes(graph, inputs))
         if settled == inputs:
             return graph, inputs
         inputs = settled

@@ -1,14 +1,17 @@
 """From an ONNX model to a program."""
 
-from collections.abc import Mapping, Sequence
+import os
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 from occ.abi.signature import Signature, TensorSpec
-from occ.errors import OccError, blame
-from occ.frontends.common.protocol import ImportedProgram
+from occ.errors import OccError, UsageError, blame
+from occ.frontends.common.parsing import Parsed
+from occ.frontends.common.protocol import Choices, Frontend, ImportedProgram
 from occ.frontends.onnx.element_types import element_type, type_name
+from occ.frontends.onnx.external_data import external_locations
 from occ.frontends.onnx.importer import import_main_graph
 from occ.frontends.onnx.interface import input_specs
 from occ.frontends.onnx.model_file import ModelFile, read_model
@@ -21,29 +24,39 @@ from occ.ops.limits import MAX_NODES
 from occ.targets import TargetArch
 
 
-class ONNXFrontend:
-    def load(
-        self,
-        source: str | Path | onnx.ModelProto,
-        target: TargetArch,
-        shapes: Mapping[str, Sequence[int]] | None = None,
-        dims: Mapping[str, int] | None = None,
-    ) -> Program:
-        """Translates a model. `shapes` fixes whole inputs, and `dims` named dimensions."""
-        with blame(source_name(source)):
-            file = read_model(source if isinstance(source, onnx.ModelProto) else Path(source))
-            return translate(file, target, shapes or {}, dims or {})
+class ONNXFrontend(Frontend):
+    def translate(self, source: Any, target: TargetArch, choices: Choices) -> Program:
+        """Takes a path, an `onnx.ModelProto`, or the `onnx` dialect."""
+        with blame(_name_of(source)):
+            return _translate(_read(source), target, choices)
+
+    def weights_files(self, model: Path) -> list[Path]:
+        return [model.parent / location for location in external_locations(read_model(model).model)]
 
 
-def translate(
-    file: ModelFile,
-    target: TargetArch,
-    shapes: Mapping[str, Sequence[int]],
-    dims: Mapping[str, int],
-) -> Program:
+def _name_of(source: Any) -> str:
+    if isinstance(source, onnx.ModelProto):
+        return f"model {source.graph.name!r}"
+    if not isinstance(source, Parsed | str | os.PathLike):
+        raise UsageError(
+            f"cannot compile a {type(source).__name__}",
+            "a path, an onnx.ModelProto, a PyTorch module or a JAX function",
+        )
+    return str(source.path if isinstance(source, Parsed) else source)
+
+
+def _read(source: Parsed | onnx.ModelProto | str | Path) -> ModelFile:
+    if isinstance(source, Parsed):
+        from occ.frontends.onnx.dialect.reader import read_function
+
+        return ModelFile(read_function(source.function, source.path))
+    return read_model(source if isinstance(source, onnx.ModelProto) else Path(source))
+
+
+def _translate(file: ModelFile, target: TargetArch, choices: Choices) -> Program:
     _check_support(file.model)
     graph, builder = file.model.graph, Builder()
-    inputs = input_specs(graph, shapes, dims)
+    inputs = input_specs(graph, choices.shapes, choices.dims)
     arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
     results = import_main_graph(file, builder, arguments)
     outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
@@ -54,10 +67,6 @@ def translate(
         return write_dialect(file.model, inputs)
 
     return ImportedProgram(builder.graph, Signature(inputs, outputs), target, input_text=text)
-
-
-def source_name(source: str | Path | onnx.ModelProto) -> str:
-    return f"model {source.graph.name!r}" if isinstance(source, onnx.ModelProto) else str(source)
 
 
 def _check_support(model: onnx.ModelProto) -> None:

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import onnx
 
 from occ.abi.signature import TensorSpec
-from occ.errors import OccError, UsageError
+from occ.abi.sizes import given_sizes, substituted
+from occ.errors import OccError
 
 
 def input_infos(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -32,31 +32,13 @@ def declared_shape(info: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:
 def input_specs(
     graph: onnx.GraphProto, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]
 ) -> tuple[TensorSpec, ...]:
-    """A size given for a named dimension holds for every input that has it."""
     infos = input_infos(graph)
     names = [str(info.name) for info in infos]
     if len(set(names)) < len(names):
         raise OccError(f"two inputs are named {max(names, key=names.count)!r}")
-    for name in shapes:
-        if name not in names:
-            raise UsageError(f"there is no input {name!r}; the inputs are {_listed(names)}")
     taken = {dim for info in infos for dim in declared_shape(info) or ()}
     specs = [_declared_spec(info, shapes.get(info.name), taken) for info in infos]
-    symbols = [dim for spec in specs for dim in spec.shape if isinstance(dim, str)]
-    for name, size in dims.items():
-        if name not in symbols:
-            known = _listed(symbols)
-            raise UsageError(f"there is no dimension {name!r}; the symbolic ones are {known}")
-        if size < 0:
-            raise UsageError(f"dimension {name!r} cannot be {size}")
-    sizes = {name: int(size) for name, size in dims.items()}
-    for spec in specs:
-        if spec.name in shapes:
-            _bind(spec, [int(size) for size in shapes[spec.name]], sizes)
-    return tuple(
-        replace(spec, shape=tuple(sizes.get(d, d) if isinstance(d, str) else d for d in spec.shape))
-        for spec in specs
-    )
+    return tuple(substituted(specs, given_sizes(specs, shapes, dims)))
 
 
 def _declared_spec(
@@ -80,25 +62,3 @@ def _fresh(stem: str, taken: set[int | str]) -> str:
     name = next(name for k in itertools.count() if (name := stem + "_" * k) not in taken)
     taken.add(name)
     return name
-
-
-def _bind(spec: TensorSpec, given: Sequence[int], sizes: dict[str, int]) -> None:
-    declared, shown = " x ".join(map(str, spec.shape)), "x".join(map(str, given))
-    padded = [1] * len(spec.shape) + [max(size, 0) for size in given]
-    example = [
-        dim if isinstance(dim, int) else sizes.get(dim, size)
-        for dim, size in zip(spec.shape, padded[len(given) :])
-    ]
-    hint = f"--shape {spec.name}={'x'.join(map(str, example))}"
-    subject, but = f"input {spec.name!r}", f"but --shape gives {shown}"
-    if len(given) != len(spec.shape):
-        raise UsageError(f"{subject} has rank {len(spec.shape)} ({declared}), {but}", hint)
-    for dim, size in zip(spec.shape, given):
-        if size < 0 or (isinstance(dim, int) and dim != size):
-            raise UsageError(f"{subject} is {declared}, {but}", hint)
-        if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
-            raise UsageError(f"{subject} is {declared} with {dim} = {sizes[dim]}, {but}", hint)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, dict.fromkeys(names))) or "none"

@@ -1,29 +1,30 @@
 """From a PyTorch program to a program."""
 
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from occ.errors import UsageError
-from occ.frontends.common.protocol import ImportedProgram, require
+from occ.frontends.common.parsing import Parsed, diagnosing
+from occ.frontends.common.protocol import Choices, Frontend, ImportedProgram, require
 from occ.targets import TargetArch
 
 
-class PyTorchFrontend:
-    def load(
-        self,
-        source: Any,
-        target: TargetArch,
-        shapes: Mapping[str, Sequence[Any]] | None = None,
-        dims: Mapping[str, int] | None = None,
-        example_inputs: Any = None,
-    ) -> ImportedProgram:
-        """Translates an `ExportedProgram` or a .pt2 file, or traces a module or a function.
+class PyTorchFrontend(Frontend):
+    def translate(self, source: Any, target: TargetArch, choices: Choices) -> ImportedProgram:
+        """Takes the `torch` dialect, an `ExportedProgram`, a .pt2 file, a module or a function.
 
-        `example_inputs` are a tuple of arguments, a dict of keyword arguments, or the only
-        argument. When tracing, a name in `shapes` makes that dimension symbolic.
+        The examples are a tuple of arguments, a dict of keyword arguments, or the only argument.
+        When tracing, a name in the shapes makes that dimension symbolic.
         """
+        shapes, dims, examples = choices.shapes, choices.dims, choices.examples
+        if isinstance(source, Parsed):
+            from occ.frontends.pytorch.dialect import load_function
+
+            with diagnosing(source.path):
+                return load_function(
+                    source.module, source.function, source.path, target, shapes, dims
+                )
         torch = require("torch", "PyTorch")
         from occ.frontends.pytorch import archive, exported, tracing
 
@@ -33,15 +34,14 @@ class PyTorchFrontend:
             call = source.module_call_graph[0].signature
             traced = exported.adopt(source, "the exported program", call, source._guards_code)
         elif callable(source):
-            traced, shapes = tracing.trace(source, example_inputs, shapes or {}), None
-            example_inputs = None
+            traced, shapes, examples = tracing.trace(source, examples, shapes), {}, None
         else:
             raise UsageError(f"cannot compile a {type(source).__name__}", "a module or a function")
-        if any(isinstance(size, str) for shape in (shapes or {}).values() for size in shape):
+        if any(isinstance(size, str) for shape in shapes.values() for size in shape):
             raise UsageError(
                 f"{traced.origin}: its symbolic dimensions are settled",
                 "give dynamic_shapes to torch.export.export",
             )
-        if example_inputs is not None:
-            shapes = {**traced.inputs.shapes(example_inputs), **(shapes or {})}
+        if examples is not None:
+            shapes = {**traced.inputs.shapes(examples), **shapes}
         return exported.translate(traced, target, shapes, dims)

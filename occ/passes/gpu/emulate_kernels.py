@@ -122,7 +122,7 @@ class _Kernel:
 def run(program: Program) -> None:
     module = program.module
     if program.target.gpu:
-        raise UsageError("this pipeline is for a CPU", "--pipeline air, or a CPU as the --target")
+        raise UsageError("this pass is for a CPU", "--pipeline air, or a CPU as the --target")
     settle_target(program)
     with module.context, ir.Location.unknown():
         kernels = {op: _Kernel(op) for op in mlir.find(module.operation, {"gpu.func"})}

@@ -5,8 +5,9 @@ from support.kernel_cases import Case, check, given, weight
 from support.machines import HOST
 
 import occ
-from occ.driver.loading import Choices, load_source
+from occ.driver.loading import load_source
 from occ.driver.stages import run_stages
+from occ.frontends.common.protocol import Choices
 
 SHARING = [
     "y1 = Identity(x)  y2 = Identity(x)  y3 = Identity(w)",

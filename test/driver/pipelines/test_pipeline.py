@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -6,17 +7,48 @@ from support.layer_model import assert_right, layer
 
 import occ
 from occ.driver.pipelines.pipeline import builtin_pipelines, load_pipeline, parse_pipeline
-from occ.driver.pipelines.steps import check_steps, parse_steps
+from occ.driver.pipelines.steps import check_steps, our_passes, parse_steps
 
-STAGE = "version = 1\n[[stage]]\nname = 'a'\n"
+HEAD = "version = 2\ninput = 'model'\ndevice = 'cpu'\n"
+STORED = Path(__file__).parents[2] / "stored/Inputs"
+STAGE = HEAD + "[[stage]]\nname = 'a'\n"
 
 
 @pytest.mark.parametrize("name", builtin_pipelines())
 def test_a_builtin_pipeline_has_its_stages_and_only_known_passes(name):
     pipeline = load_pipeline(name)
     stages = {"air": "rocdl outlined gpu binary", "air-cpu": "rocdl outlined threads llvm"}
+    stages["neutral"] = "linalg"
     assert " ".join(x.name for x in pipeline.stages) == stages.get(name, "linalg vector llvm")
     check_steps([step for stage in pipeline.stages for step in stage.steps], name)
+
+
+@pytest.mark.parametrize("name", ["default", "plain", "air", "air-cpu"])
+def test_a_file_of_format_1_gets_the_input_and_device_that_its_passes_imply(name):
+    old, new = load_pipeline(STORED / f"{name}.toml"), load_pipeline(name)
+    assert (old.input, old.device) == (new.input, new.device)
+
+
+def test_a_file_of_format_1_that_lowers_nothing_takes_anything():
+    old = parse_pipeline("version = 1\n[[stage]]\nname = 'a'\npasses = ['cse']", "mine")
+    assert (old.input, old.device) == ("any", "any")
+
+
+def test_the_default_pipeline_starts_with_the_passes_that_hold_for_any_device():
+    [neutral] = load_pipeline("neutral").stages
+    assert load_pipeline("default").stages[0].steps[: len(neutral.steps)] == neutral.steps
+    assert all(our_passes()[step.name].startswith("occ.passes.graph.") for step in neutral.steps)
+
+
+def test_the_neutral_passes_give_the_same_graph_for_every_device(command):
+    options = STORED / "attention.onnx", "--pipeline", "neutral", "--stage", "linalg"
+    graphs = {command("opt", *options, "--target", x).out for x in ("haswell", "sm_90")}
+    assert len(graphs) == 1
+
+
+def test_a_pipeline_for_another_input_is_refused():
+    with pytest.raises(occ.UsageError, match=r"(?s)not a model for a CPU.*--pipeline default"):
+        occ.compile(layer(), pipeline=STORED / "air-cpu.toml")
 
 
 def test_upstream_options_are_spelt_as_mlir_wants():
@@ -40,12 +72,17 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "starts with `version = 1`"),
-        ("version = 2\nnew = 1", "needs a newer occ"),
+        ("", "starts with `version = 2`"),
+        ("version = 3\nnew = 1", "needs a newer occ"),
         ("version = 1", "at least one [[stage]]"),
         ("version = 1\nstages = []", "unknown key 'stages'"),
         ("version = 1\n[[stage]\n", "line 2"),
         ("version = 1\nstage = " + "[" * 5000, "recursion"),
+        (STAGE.replace("input = 'model'", "") + "passes = []", "`input` must be one of 'model', "),
+        (STAGE.replace("'cpu'", "['cpu']") + "passes = []", "`device` must be one of 'cpu', "),
+        (STAGE.replace("= 2", "= 1") + "passes = []", "unknown key 'input'"),
+        (STAGE + "passes = [{include = '../mine'}]", "cannot include '../mine'"),
+        (STAGE + "passes = [{include = 'neutral', name = 'cse'}]", "unknown key 'name'"),
         (STAGE, "a list of `passes`"),
         (STAGE.replace("'a'", "'../a'") + "passes = []", "one-word `name`"),
         (STAGE + "passes = [3]", "not 3"),

@@ -8,7 +8,8 @@ import pytest
 
 import occ
 from occ.backend.toolchain import Toolchain
-from occ.frontends.air import frontend
+from occ.frontends.air.frontend import AIRFrontend
+from occ.frontends.common.protocol import Text
 from occ.passes.gpu import air_to_gpu
 
 COPY = """\
@@ -119,7 +120,7 @@ def test_errors_name_the_place(old, new, message, tmp_path):
     assert old in COPY
     path, host = tmp_path / "bad.mlir", occ.TargetArch.detect_host()
     with pytest.raises(occ.OccError) as error:
-        air_to_gpu.run(frontend.load(COPY.replace(old, new), path, host, {}, {}, None))
+        air_to_gpu.run(AIRFrontend().load(Text(COPY.replace(old, new), path), host))
     assert error.value.message.startswith(f"{path}:")
     assert message in error.value.message
 
@@ -154,13 +155,13 @@ MIXED = """func.func @f(%y: memref<8xi32>) {
 def test_a_herd_that_cannot_be_made_of_wavefronts(size, message, tmp_path):
     path, host = tmp_path / "bad.mlir", occ.TargetArch.detect_host()
     with pytest.raises(occ.OccError, match=message):
-        air_to_gpu.run(frontend.load(MIXED.replace("SIZE", size), path, host, {}, {}, None))
+        air_to_gpu.run(AIRFrontend().load(Text(MIXED.replace("SIZE", size), path), host))
 
 
 def test_no_part_of_a_program_gives_a_traceback(tmp_path):
     for end in range(COPY.index("air.launch"), len(COPY) - 2, 3):
         with pytest.raises(occ.OccError, match=r"cut.mlir:\d+:\d+: "):
-            frontend.load(COPY[:end], tmp_path / "cut.mlir", None, {}, {}, None)
+            AIRFrontend().load(Text(COPY[:end], tmp_path / "cut.mlir"), None)
 
 
 @pytest.mark.parametrize(
@@ -169,9 +170,9 @@ def test_no_part_of_a_program_gives_a_traceback(tmp_path):
         ("--gpu-arch sm_11", COPY, "unknown GPU 'sm_11'", 2),
         ("--gpu-arch sm_90 --gpu-runtime HIP", COPY, "sm_90 is launched through CUDA, not HIP", 2),
         ("--target gpu,host", COPY, "a library for a GPU has one target", 2),
-        ("--pipeline air", COPY, "this pipeline is for a GPU", 2),
-        ("--target gpu -O0", COPY, "pipeline 'plain' is for models", 2),
-        ("--target gpu", "func.func @main() { return } // gpu.launch", "this is neither", 2),
+        ("--pipeline air", COPY, "for a GPU, not a program in the air or gpu dialect for a CPU", 2),
+        ("--target gpu -O0", COPY, "pipeline 'plain' compiles a model for a CPU", 2),
+        ("--target gpu", "func.func @main() { return } // gpu.launch", "a model for a GPU", 2),
         ("--target host", COPY + COPY[21:].replace("@copy", "@other"), "--entry FUNCTION", 2),
         ("--gpu-arch sm_90", COPY.replace("<32xf32", "<13000xf32").replace("%t[] []", "%t[] [32]"),
          "a.mlir:3:3: this kernel needs 52000 bytes of sm_90's workgroup memory", 1),

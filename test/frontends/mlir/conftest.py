@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 import occ
-from occ.frontends.mlir import MLIRFrontend
+from occ.driver.loading import load_source
+from occ.frontends.common.protocol import Choices, Text
 from occ.ir.graph import Foreign
 from occ.targets import TargetArch
 
@@ -11,7 +12,8 @@ from occ.targets import TargetArch
 @pytest.fixture
 def load():
     def load(text, **options):
-        return MLIRFrontend().load(text, Path("m.mlir"), TargetArch.named("haswell"), **options)
+        source = Text(text, Path("m.mlir"))
+        return load_source(source, TargetArch.named("haswell"), None, Choices(**options)).program
 
     return load
 

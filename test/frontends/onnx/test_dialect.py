@@ -8,7 +8,8 @@ from frontends.onnx.test_node_suite import all_cases
 from support.onnx_models import FULL, assert_close, floats, refused, run, text_model
 
 import occ
-from occ.driver.loading import Choices, Text, load_source
+from occ.driver.loading import load_source
+from occ.frontends.common.protocol import Choices, Text
 from occ.frontends.onnx.dialect.writer import write_dialect
 
 

@@ -1,9 +1,9 @@
-"""Compiles a function in the `onnx` dialect, by rebuilding the ONNX model that it stands for."""
+"""Rebuilds the ONNX model that a function in the `onnx` dialect stands for."""
 
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,6 @@ from onnx import helper, numpy_helper
 from occ.errors import OccError, blame
 from occ.frontends.onnx.dialect import spelling
 from occ.frontends.onnx.element_types import element_type
-from occ.frontends.onnx.frontend import translate
-from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.schemas import find_schema
 from occ.frontends.onnx.support import NEWEST_OPSET
 from occ.ir.linalg import marks
@@ -23,27 +21,17 @@ from occ.ir.linalg.constants import Constants
 from occ.ir.linalg.locations import line_and_column
 from occ.ir.linalg.values import Unsupported
 from occ.ir.mlir import Block, Operation, Type, Value, ir
-from occ.ir.program import Program
 from occ.ops.limits import MAX_DENSE_BYTES
-from occ.targets import TargetArch
 
 _CODES = {name: code for code, name in spelling.ELEMENTS.items()}
 _CODES |= {f"s{name}": code for name, code in _CODES.items() if name.startswith("i")}
 _DOMAIN = "mlir"  # of the ONNX functions that stand for `func.func`s and for old versions
 
 
-def load_function(
-    function: Operation,
-    path: Path,
-    target: TargetArch,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int] | None = None,
-) -> Program:
-    """`function` is the entry, in a module parsed from `generic_form`. `path` is for messages."""
-    with blame(str(path)):
-        with function.context:
-            model = _Reader(function.parent, path).model_of(function)
-        return translate(ModelFile(model), target, shapes or {}, dims or {})
+def read_function(function: Operation, path: Path) -> onnx.ModelProto:
+    """`function` is the entry, with its operations in generic form. `path` is for messages."""
+    with function.context:
+        return _Reader(function.parent, path).model_of(function)
 
 
 class _Reader:

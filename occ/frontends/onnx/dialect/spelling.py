@@ -28,29 +28,6 @@ SINGLE_OUTPUT = {
 ELEMENTS = {code: type.mlir for code, type in ELEMENT_TYPES.items()}
 ELEMENTS[TensorProto.STRING] = "!onnx.String"
 
-_LOCATION = r"(?=[ \t]*(?:loc\(.*)?(?://.*)?$)"
-_CONSTANT = re.compile(
-    rf"= onnx\.Constant (\{{.*\}} )?((?:dense|sparse)\w*<.*> )?: (tensor<[^ \n]*>){_LOCATION}", re.M
-)
-_TERMINATOR = re.compile(
-    rf"^([ \t]*)(onnx\.(?:Return|Yield))\b(?: (%.*?) : (.*?))?{_LOCATION}", re.M
-)
-
-
-def generic_form(text: str) -> str:
-    """Rewrites the three operations that onnx-mlir prints in a form of its own, line for line."""
-
-    def constant(match: re.Match[str]) -> str:
-        attributes, value, type = match.groups("")
-        listed = [attributes.strip()[1:-1], value and f"value = {value}: {type}"]
-        return f'= "onnx.Constant"() {{{", ".join(filter(None, listed))}}} : () -> {type}'
-
-    def terminator(match: re.Match[str]) -> str:
-        indent, name, operands, types = match.groups("")
-        return f'{indent}"{name}"({operands}) : ({types}) -> ()'
-
-    return _TERMINATOR.sub(terminator, _CONSTANT.sub(constant, text))
-
 
 @cache
 def versioned_name(operator: str, opset: int) -> str:

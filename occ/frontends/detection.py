@@ -1,0 +1,140 @@
+"""Tells what kind of model a source is, and so which frontend reads it.
+
+A frontend is imported only once it is chosen: each brings in libraries that are slow to load.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from occ.errors import OccError, UsageError
+from occ.frontends.air.tokens import has_gpu_operations
+from occ.frontends.common.protocol import Choices, Frontend, Text
+
+# The frontend for each suffix, and for the objects of each Python package.
+_SUFFIXES = {
+    ".onnx": "onnx",
+    ".onnxtxt": "onnx",
+    ".mlir": "mlir",
+    ".mlirbc": "mlir",
+    ".pt2": "torch",
+}
+_PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+_BYTECODE_MAGIC = b"ML\xefR"
+_PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
+
+
+def detect(source: Any, choices: Choices) -> tuple[Frontend, Any]:
+    """The frontend for what `open_source` returned, and the source in the form that it takes."""
+    if isinstance(source, Text):
+        if isinstance(source.text, str) and has_gpu_operations(source.text):
+            return frontend_named("air"), source
+        from occ.frontends.common.parsing import parse_file
+
+        source = parse_file(source, choices.entry)
+        return frontend_named(
+            source.family if source.family in ("torch", "onnx") else "mlir"
+        ), source
+    if choices.entry:
+        raise UsageError("--entry picks a function of an MLIR file, and this model is not one")
+    name = format_of(source) or framework_of(source, choices.examples)
+    return frontend_named(name or "onnx"), source
+
+
+def frontend_named(name: str) -> Frontend:
+    if name == "air":
+        from occ.frontends.air.frontend import AIRFrontend
+
+        return AIRFrontend()
+    if name == "mlir":
+        from occ.frontends.mlir.frontend import MLIRFrontend
+
+        return MLIRFrontend()
+    if name == "torch":
+        from occ.frontends.pytorch.frontend import PyTorchFrontend
+
+        return PyTorchFrontend()
+    if name == "jax":
+        from occ.frontends.jax.frontend import JAXFrontend
+
+        return JAXFrontend()
+    from occ.frontends.onnx.frontend import ONNXFrontend
+
+    return ONNXFrontend()
+
+
+def format_of(source: Any) -> str | None:
+    """The name of the frontend that a file's suffix stands for. None if it is not such a file."""
+    is_path = isinstance(source, str | os.PathLike)
+    return _SUFFIXES.get(Path(source).suffix.lower()) if is_path else None
+
+
+def framework_of(source: Any, examples: Any) -> str | None:
+    """Whether a Python object is "torch"'s, "jax"'s or neither's, found without importing them."""
+    if own := _owner(source):
+        return own
+    if not callable(source):
+        return None
+    for leaf in (getattr(source, "__self__", None), *_leaves(examples)):
+        if owner := _owner(leaf):
+            return owner
+    # NumPy's arrays are what a JAX function takes, and not what a PyTorch one does.
+    return "torch" if "torch" in sys.modules and "jax" not in sys.modules else "jax"
+
+
+def open_source(source: Any) -> Any:
+    """Checks a model's file, and reads it if it is MLIR. Any other source is left as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    _check_file(path := Path(source))
+    return decode(path.read_bytes(), path) if format_of(path) == "mlir" else path
+
+
+def decode(data: bytes, path: Path) -> Text:
+    if data.startswith(_BYTECODE_MAGIC):
+        return Text(data, path)
+    try:
+        return Text(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), path)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise OccError(f"{path}:{line}: the file is not text in UTF-8") from None
+
+
+def _check_file(path: Path) -> None:
+    """Refuses the files that people mistake for a model."""
+    if path.is_dir():
+        models = sorted(path.glob("*.onnx")) or sorted(path.glob("onnx/*.onnx"))
+        raise OccError(f"{path}: is a folder, not a model", str(models[0]) if models else None)
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise OccError(f"{path}: {error.strerror}") from None
+    if not start:
+        raise OccError(f"{path}: the file is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise OccError(f"{path}: is a Git LFS pointer, not the model itself", "git lfs pull")
+    is_archive = start.startswith(b"PK\3\4") and format_of(path) != "torch"
+    if path.suffix.lower() in _PICKLE_SUFFIXES or is_archive or start.startswith(b"\x80"):
+        raise OccError(
+            f"{path}: looks like a pickle or a checkpoint, which occ does not open",
+            "load it in Python, and save a .pt2 with torch.export.save, or use torch.onnx.export",
+        )
+    if format_of(path) is None:
+        raise OccError(f"{path}: occ reads {', '.join(_SUFFIXES)} files, told apart by suffix")
+
+
+def _owner(value: Any) -> str | None:
+    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
+
+
+def _leaves(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, Mapping | list | tuple):
+        for child in tree.values() if isinstance(tree, Mapping) else tree:
+            yield from _leaves(child)
+    else:
+        yield tree

@@ -11,9 +11,9 @@ import numpy as np
 from llvmlite import ir
 
 from occ.backend.jit import JITExecutor
-from occ.codegen.cpu.dot import Dot, best_dot
 from occ.ir.semantics import F32, I32
 from occ.targets import TargetArch
+from occ.targets.dots import Dot
 
 _TRIAL_SECONDS = 0.01
 _TRIALS = 10
@@ -80,7 +80,7 @@ def peak_gflops(target: TargetArch, threads: int, kind: str = "f32") -> float:
         flags = ["contract"] if target.has_fma else []
         return builder.fadd(builder.fmul(total, zero, flags=flags), total, flags=flags)
 
-    dot = best_dot(target, I32 if kind == "int8" else F32) if kind in ("int8", "bf16") else None
+    dot = target.dot(I32 if kind == "int8" else F32) if kind in ("int8", "bf16") else None
     if dot:
         operations *= dot.group
         vector = ir.VectorType(ir.IntType(32), vector.count) if kind == "int8" else vector

@@ -10,12 +10,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 from occ.ir.index import Dim, Shape, Symbol, loop_vars
 from occ.ir.rewrite import renaming, substitute
 from occ.ir.scalar import Load, Scalar, Tensor
 from occ.ir.weights import Weight
+
+# How a node runs, by the names in docs/schedules.md. `occ.schedule` gives them their meaning.
+Schedule: TypeAlias = Mapping[str, Any]
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Node:
     """Subclasses list the names of their fields that hold payloads, tensors and graphs."""
 
     sources: tuple[str, ...] = field(default=(), kw_only=True)  # the model's nodes behind this one
+    schedule: Schedule = field(default_factory=dict, kw_only=True)
 
     _scalars = _operands = _graphs = tuple[str, ...]()
 
@@ -111,7 +115,7 @@ class Node:
 
     def _map(self, names: Sequence[str], change: Callable) -> Self:
         old = {name: getattr(self, name) for name in names}
-        new = {
+        new: dict[str, Any] = {
             k: tuple(map(change, v)) if isinstance(v, tuple) else change(v) for k, v in old.items()
         }
         return self if new == old else replace(self, **new)
@@ -138,6 +142,7 @@ class Compute(Producer):
     body: Scalar
     reduction: Shape = ()
     combiner: str | None = None  # one of `semantics.COMBINERS`, if there is a reduction
+    role: str = field(default="", kw_only=True)  # why a pass made it, which names its kernel
 
     _scalars = ("body",)
 

@@ -4,7 +4,7 @@ Operations are created by name. The generated dialect modules would add a third 
 every start, and are slower to call.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,30 @@ def segments(*sizes: int) -> ir.Attribute:
 
 def i64_attr(number: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), number)
+
+
+def to_attribute(value: Any) -> ir.Attribute:
+    """The attribute for a tree of dictionaries, sequences, strings, booleans and integers."""
+    if isinstance(value, Mapping):
+        return ir.DictAttr.get({key: to_attribute(item) for key, item in value.items()})
+    if isinstance(value, tuple | list):
+        return ir.ArrayAttr.get([to_attribute(item) for item in value])
+    if isinstance(value, str):  # a file's name need not be UTF-8
+        return ir.StringAttr.get(value.encode(errors="surrogateescape"))
+    return ir.BoolAttr.get(value) if isinstance(value, bool) else i64_attr(int(value))
+
+
+def from_attribute(attribute: ir.Attribute) -> Any:
+    """The inverse of `to_attribute`. Any other kind of attribute comes back as its text."""
+    if isinstance(attribute, ir.DictAttr):
+        return {entry.name: from_attribute(entry.attr) for entry in attribute}
+    if isinstance(attribute, ir.ArrayAttr):
+        return tuple(map(from_attribute, attribute))
+    if isinstance(attribute, ir.StringAttr):
+        return attribute.value_bytes.decode(errors="surrogateescape")
+    return (
+        attribute.value if isinstance(attribute, ir.IntegerAttr | ir.BoolAttr) else str(attribute)
+    )
 
 
 def element_type(dtype: np.dtype) -> Type:

@@ -26,7 +26,8 @@ def outline(node: Kernel | Compute | Update) -> Outline:
     stand_ins = {t: _stand_in(i, t.dtype, t.shape) for i, t in enumerate(tensors)}
     rename = renaming(stand_ins)
     loops = [(p.reduction, p.combiner) if isinstance(p, Compute) else p.extents for p in parts]
-    key = (*stand_ins.values(), *loops, *map(rename, node.scalars))
+    schedules = repr([part.schedule for part in (node, *parts)])
+    key = (*stand_ins.values(), *loops, schedules, *map(rename, node.scalars))
     return Outline(key, operands, used_symbols(node))
 
 

@@ -145,8 +145,11 @@ class Op(Scalar):
         return f"{self.op}({', '.join(map(repr, self.args))})"
 
 
-def walk(*roots: Scalar) -> Iterator[Scalar]:
-    """Each distinct scalar under `roots` once, operands before their users."""
+def walk(*roots: Scalar, branches: bool = True) -> Iterator[Scalar]:
+    """Each distinct scalar under `roots` once, operands before their users.
+
+    Without `branches`, it stays out of the sides of a `when`.
+    """
     seen: set[Scalar] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:
@@ -155,7 +158,8 @@ def walk(*roots: Scalar) -> Iterator[Scalar]:
             yield scalar
         elif scalar not in seen:
             seen.add(scalar)
-            stack += [(scalar, True), *((child, False) for child in reversed(scalar.children))]
+            children = scalar.children if branches or not is_op(scalar, "when") else scalar.args[:1]
+            stack += [(scalar, True), *((child, False) for child in reversed(children))]
 
 
 def is_op(scalar: Scalar, *ops: str) -> bool:

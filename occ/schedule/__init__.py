@@ -1,1 +1,1 @@
-"""Each kernel's kind, tile, blocks and instruction, and the cost model that picks them."""
+"""Chooses how each kernel runs on a CPU: its kind, tiles, cache blocks and instruction."""

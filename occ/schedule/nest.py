@@ -4,13 +4,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from occ.codegen.common.code import Code
 from occ.ir import index
 from occ.ir.graph import Compute
 from occ.ir.index import Dim, Var
-from occ.ir.patterns import cost, divided_loop, extents, memory_order, varying
+from occ.ir.patterns import (
+    Contraction,
+    cost,
+    divided_loop,
+    extents,
+    match_contraction,
+    memory_order,
+    varying,
+)
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor, less, walk, when
+from occ.schedule.site import Site
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,27 @@ class Nest:
     def depth(self) -> Dim:
         return index.product(extents(self.reduction.axes)) if self.reduction else 1
 
-    def work(self, code: Code, points: Dim) -> Dim:
+    @property
+    def contraction(self) -> Contraction | None:
+        """The nest as a contraction whose columns are its innermost loop."""
+        if not (self.axes and (reduction := self.reduction) and reduction.axes):
+            return None
+        return match_contraction(self.axes, self.axes[-1], reduction.term, reduction.combiner)
+
+    def widest(self, site: Site, axis: Dim, lanes: int, counts: Sequence[int]) -> int:
+        """The first of `counts` vectors that the result can be stored in at once, with no gather.
+
+        LLVM interleaves the long chains of instructions of such a vector's registers.
+        """
+        scalars = (self.target, self.value)
+        return next((n for n in counts if site.is_dense(scalars, axis, n * lanes)), 1)
+
+    def work(self, site: Site, points: Dim) -> Dim:
         """The vector instructions that so many points take."""
         per_point: Dim = cost(self.value) + 2 * len(self.value.loads) + 2
         if self.reduction:
             per_point += self.depth * max(cost(self.reduction.term), 1)
-        return index.ceildiv(points * per_point, code.lanes(self.target.dtype))
+        return index.ceildiv(points * per_point, site.lanes(self.target.dtype))
 
     def rewritten(self, rewrite: Rewriter) -> "Nest":
         """The nest with new payloads, and with any loop that `rewrite` binds replaced or gone."""
@@ -70,12 +93,17 @@ class Nest:
             reduction = Reduction(loops(reduction.axes), term, reduction.combiner, total)
         return Nest(loops(self.axes), target, rewrite(self.value), reduction)
 
-    def sliced(self, code: Code, number: Dim, length: int) -> "Nest":
+    def part(self, site: Site, start: int, end: int) -> "Nest":
+        """The nest over a range of its innermost loop."""
+        step = site.new_var(end - start)
+        return self.respanned(self.axes[-1:], [step], [start + step])
+
+    def sliced(self, site: Site, number: Dim, length: int) -> "Nest":
         """The nest that sums one slice of the outermost reduction loop onto those before it."""
         assert self.reduction
         axis, total = self.reduction.axes[0], self.reduction.total
         size = index.minimum(length, axis.extent - number * length)
-        step = code.new_var(code.let(size, length + 1))
+        step = site.new_var(site.let(size, length + 1))
         so_far = total + when(less(0, number), self.target, 0)
         tail = Rewriter(on_load=lambda load: so_far if load is total else load)(self.value)
         value = when(less((number + 1) * length, axis.extent), so_far, tail)
@@ -98,18 +126,16 @@ class Nest:
         return replace(nest, axes=spliced(self.axes))
 
 
-def normalised(code: Code, nest: Nest) -> Nest:
+def normalised(site: Site, nest: Nest) -> Nest:
     """The same nest on flat offsets, with as few loops as leave its offsets linear."""
     flat: dict[Tensor, Tensor] = {}
 
     def flatten(load: Load) -> Scalar:
         if load.tensor not in flat:
-            flat[load.tensor] = Tensor(load.dtype, (load.tensor.size,))
-            if load.tensor in code.values:
-                code.values[flat[load.tensor]] = code.values[load.tensor]
+            flat[load.tensor] = site.flat(load.tensor)
         return flat[load.tensor][load.offset]
 
-    nest = _split(code, nest.rewritten(Rewriter(on_load=flatten)))
+    nest = _split(site, nest.rewritten(Rewriter(on_load=flatten)))
     if nest.reduction:
         nest = replace(
             nest,
@@ -117,25 +143,25 @@ def normalised(code: Code, nest: Nest) -> Nest:
                 nest.reduction, axes=memory_order(nest.reduction.axes, nest.reduction.term)
             ),
         )
-    return _coalesced(code, nest)
+    return _coalesced(site, nest)
 
 
 def _subscripts(nest: Nest) -> list[Dim]:
     return [i for x in walk(*nest.scalars) for i in x.indices]
 
 
-def _split(code: Code, nest: Nest) -> Nest:
+def _split(site: Site, nest: Nest) -> Nest:
     """Splits a loop that a subscript divides by a factor of its extent, as after a reshape."""
     # A reduction's parallel loops stay whole: there a division picks the panel of packed weights.
     loops = nest.reduction.axes if nest.reduction else nest.axes
     if not (found := divided_loop(loops, _subscripts(nest))):
         return nest
     loop, factor = found
-    outer, inner = code.new_var(loop.extent // factor), code.new_var(factor)
-    return _split(code, nest.respanned([loop], [outer, inner], [outer * factor + inner]))
+    outer, inner = site.new_var(loop.extent // factor), site.new_var(factor)
+    return _split(site, nest.respanned([loop], [outer, inner], [outer * factor + inner]))
 
 
-def _coalesced(code: Code, nest: Nest) -> Nest:
+def _coalesced(site: Site, nest: Nest) -> Nest:
     subscripts = _subscripts(nest)
     for outer, inner in (
         *pairwise(nest.axes),
@@ -143,6 +169,6 @@ def _coalesced(code: Code, nest: Nest) -> Nest:
     ):
         strides = [(index.coefficient(x, outer), index.coefficient(x, inner)) for x in subscripts]
         if all(b is not None and a == b * inner.extent for a, b in strides):
-            merged = code.new_var(outer.extent * inner.extent)
-            return _coalesced(code, nest.respanned([outer, inner], [merged], [0, merged]))
+            merged = site.new_var(outer.extent * inner.extent)
+            return _coalesced(site, nest.respanned([outer, inner], [merged], [0, merged]))
     return nest

@@ -29,6 +29,10 @@ def listed_cpus() -> list[str]:
     return _table("cpus")["listed"]
 
 
+def costs(cpu: str) -> dict[str, Any]:
+    return _table("cpus")["costs"] | cpus()[cpu].get("costs", {})
+
+
 def features(arch: str) -> dict[str, dict[str, Any]]:
     return _table("features")[arch]
 

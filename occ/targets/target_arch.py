@@ -7,12 +7,31 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from occ.errors import UsageError
 from occ.targets import tables
+from occ.targets.dots import DOTS, Dot
 from occ.targets.gpus import DEFAULT_GPUS, GPU, GPUS
 from occ.targets.host import host_arch, host_spelling
 
 _LIBRARY_SUFFIXES = {"linux": ".so", "macos": ".dylib"}
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What the cost model knows of a CPU's speed. cpus.toml explains each."""
+
+    fmas_per_cycle: int
+    fmas_in_flight: int
+    load: float
+    panel_fetch: int
+    row_pointers: int
+    memory_bytes_per_cycle: float
+    cycles_per_cached_byte: float
+    task_work: int
+    parallel_work: int
+    tasks_wanted: int
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,7 @@ class TargetArch:
     l1_bytes: int
     l2_bytes: int  # for each core
     cache_line: int
+    costs: Costs
     gpu: GPU | None = None  # runs the kernels, while the CPU runs the code around them
 
     @staticmethod
@@ -95,6 +115,15 @@ class TargetArch:
         gpu = [self.gpu.name] if self.gpu else []
         return ":".join([self.name, self.os, *gpu, *added, *removed])
 
+    def lanes(self, dtype: np.dtype) -> int:
+        """Narrow types take as many lanes as the 32-bit ones that they usually meet."""
+        return self.vector_bytes // max(dtype.itemsize, 4)
+
+    def dot(self, total: np.dtype) -> Dot | None:
+        """The best dot-product instruction whose sums have that type."""
+        usable = (d for d in DOTS if d.feature in self.features and d.total == total)
+        return next((d for d in usable if d.vector_bytes == self.vector_bytes), None)
+
     @property
     def multiplies_by_lane(self) -> bool:
         """Whether an FMA can take one factor from a lane of a register, as NEON's can."""
@@ -123,6 +152,7 @@ def _describe(cpu: str) -> TargetArch:
         l1_bytes=caches["l1"] * 1024,
         l2_bytes=caches["l2"] * 1024,
         cache_line=caches["line"],
+        costs=Costs(**tables.costs(cpu)),
         gpu=None,
         **tables.vector_unit(cpu, features),
     )

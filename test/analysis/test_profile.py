@@ -12,7 +12,6 @@ from support.kernel_cases import Case, given, weight
 from occ.analysis import profile
 from occ.analysis.roofline import Bandwidth, Roofline
 from occ.codegen.cpu.counters import COUNTERS
-from occ.codegen.cpu.dot import best_dot
 from occ.ir.semantics import I32
 from occ.targets import TargetArch
 
@@ -72,7 +71,7 @@ def test_counts_the_work_of_each_call(command):
     assert first["intensity"] == first["flops"] / first["bytes"]
     assert first["gflops"] == pytest.approx(first["flops"] / first["time_ms"] / 1e6)
     assert (doubles["arithmetic"], doubles["flops"], doubles["bytes"]) == ("f64", 100, 1600)
-    if best_dot(TargetArch.detect_host(), I32):
+    if TargetArch.detect_host().dot(I32):
         dots = [row["flops"] for row in rows_of(report, "bytes") if row["arithmetic"] == "int8"]
         assert dots == [2 * 8 * 32 * 16]
 

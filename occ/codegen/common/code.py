@@ -1,6 +1,5 @@
 """Emits the structure of a function: loops, branches, tasks and index arithmetic."""
 
-import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,15 +13,8 @@ from occ.ir.index import Atom, Binary, Dim, Expr, Lookup, Shape
 from occ.ir.mlir import Block, Operation, Type, Value, ir
 from occ.ir.scalar import Scalar, Tensor
 from occ.ir.semantics import BOOL, I64, U8
+from occ.schedule.site import Site
 from occ.targets import TargetArch
-
-# Work is counted in vector instructions. A task has to outweigh the cost of claiming it, and a
-# kernel that of waking the other threads and moving its data to them.
-TASK_WORK = 6_000
-PARALLEL_WORK = 24_000
-TASKS_WANTED = 64
-
-_FIRST_LOCAL = 1 << 20  # above the position of any variable of a graph's nodes
 
 
 @dataclass
@@ -31,11 +23,6 @@ class Loop:
 
     index: Dim
     values: list[Value]
-
-
-def lanes_for(target: TargetArch, dtype: np.dtype) -> int:
-    """Narrow types take as many lanes as the 32-bit ones that they usually meet."""
-    return target.vector_bytes // max(dtype.itemsize, 4)
 
 
 def storage_type(dtype: np.dtype) -> np.dtype:
@@ -48,7 +35,7 @@ def buffer_type(tensor: Tensor) -> Type:
     return ir.MemRefType.get([size], mlir.element_type(storage_type(tensor.dtype)))
 
 
-class Code:
+class Code(Site):
     """The state of the function being emitted.
 
     `values` remembers what has been emitted in the enclosing scopes: the buffer of each tensor,
@@ -56,23 +43,12 @@ class Code:
     """
 
     def __init__(self, target: TargetArch, evaluate: Callable[["Code", Scalar], Value]) -> None:
-        self.target = target
+        super().__init__(target)
         self.values: ChainMap[Any, Value] = ChainMap()
         self._evaluate = evaluate
-        self._serial = itertools.count(_FIRST_LOCAL)
         self._constants: dict[Any, Value] = {}
         self._entry: Block = ir.InsertionPoint.current.block
         self._frame = self._entry  # the body of the function or of the task
-
-    @property
-    def in_task(self) -> bool:
-        return self._frame is not self._entry
-
-    def lanes(self, dtype: np.dtype) -> int:
-        return lanes_for(self.target, dtype)
-
-    def new_var(self, extent: Dim) -> Dim:
-        return index.var(next(self._serial), extent)
 
     def new_symbol(self, value: Value, signed: bool = False) -> Dim:
         """Names a value, hiding from the algebra how it came about."""
@@ -80,16 +56,14 @@ class Code:
         self.values[symbol] = value
         return symbol
 
-    def let(self, x: Dim, extent: Dim) -> Dim:
-        """A variable equal to `x`, which must lie in [0, extent)."""
-        if not isinstance(x, Expr) or isinstance(x, Atom) or extent == 1:
-            return x
-        variable = self.new_var(extent)
-        self.values[variable] = self.index(x)
-        return variable
+    def flat(self, tensor: Tensor) -> Tensor:
+        flat = super().flat(tensor)
+        if tensor in self.values:
+            self.values[flat] = self.values[tensor]
+        return flat
 
-    def unflatten(self, offset: Dim, shape: Sequence[Dim]) -> Shape:
-        return tuple(map(self.let, index.unflatten(offset, shape), shape))
+    def _define(self, name: Dim, x: Dim) -> None:
+        self.values[name] = self.index(x)
 
     def constant(self, number: Any, dtype: np.dtype, lanes: int | None = None) -> Value:
         array = np.asarray(number, dtype)
@@ -199,18 +173,19 @@ class Code:
 
         Each thread gets its own buffers for the `scratch` tensors.
         """
-        is_small = not isinstance(total := count * work, Expr) and total < PARALLEL_WORK
+        costs = self.target.costs
+        is_small = not isinstance(total := count * work, Expr) and total < costs.parallel_work
         if self.in_task or ((is_small or count == 1) and not scratch):
             with self.loop(count) as loop:
                 yield loop.index
             return
-        grain = index.ceildiv(TASK_WORK, index.maximum(work, 1))
-        grain = index.maximum(grain, count // (4 * TASKS_WANTED))
+        grain = index.ceildiv(costs.task_work, index.maximum(work, 1))
+        grain = index.maximum(grain, count // (4 * costs.tasks_wanted))
         # The factor is 1 for a kernel too small to share, and otherwise 0.
-        alone = index.minimum(index.maximum(PARALLEL_WORK - total, 0), 1)
+        alone = index.minimum(index.maximum(costs.parallel_work - total, 0), 1)
         grain = index.maximum(grain, alone * count)
         if isinstance(grain, Expr):
-            grain = self.new_symbol(self.index(grain - 1)) + 1
+            grain = self.opaque(grain - 1) + 1
         with self._parallel(index.ceildiv(count, grain), scratch) as task:
             steps = 1 if grain == 1 else index.minimum(grain, count - task * grain)
             with self.loop(steps) as step:
@@ -225,7 +200,7 @@ class Code:
         )
         block = mlir.add_block(op, [ir.IndexType.get()])
         with self.scope(block):
-            self._frame, task = block, self.new_var(count)
+            self._frame, self.in_task, task = block, True, self.new_var(count)
             if isinstance(task, Expr):
                 self.values[task] = block.arguments[0]
             for tensor, size in zip(scratch, sizes):
@@ -234,7 +209,7 @@ class Code:
             for tensor in scratch:
                 mlir.create("memref.dealloc", [self.values[tensor]])
             mlir.create("scf.reduce")
-            self._frame = self._entry
+            self._frame, self.in_task = self._entry, False
 
     def _hoisted(self, key: Any, emit: Callable[[], Value], block: Block | None = None) -> Value:
         if (value := self._constants.get(key)) is None:

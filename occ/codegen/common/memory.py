@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from occ.ir.graph import Compute, Constant, Graph, If, Kernel, Loop, Node, Producer, Update
-from occ.ir.index import Expr, leaves, loop_vars, product
+from occ.ir.index import Expr, leaves, loop_vars
 from occ.ir.patterns import can_be_tail, invariants, is_reshape
 from occ.ir.scalar import Tensor
 from occ.ir.weights import Weight, aligned
-from occ.schedule.blocking import MAX_UNSLICED_DEPTH
 
 
 @dataclass(eq=False)
@@ -218,5 +217,5 @@ def _may_overwrite(node: Node, tensor: Tensor) -> bool:
 
 
 def _keeps_totals_in_registers(stage: Compute, tail: Compute) -> bool:
-    depth = product(stage.reduction)
-    return can_be_tail(stage, tail) and (isinstance(depth, Expr) or depth <= MAX_UNSLICED_DEPTH)
+    """The totals of a sliced contraction lie in the result's buffer between slices."""
+    return bool(stage.reduction) and can_be_tail(stage, tail) and not stage.schedule.get("slice")

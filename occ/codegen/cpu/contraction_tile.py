@@ -16,25 +16,41 @@ from occ.codegen.common import payload
 from occ.codegen.common.code import Code, buffer_type, enclosing_module
 from occ.codegen.common.payload import Lanes
 from occ.codegen.cpu import tile
-from occ.codegen.cpu.dot import Dot, add_dot, left_operand, right_operand
+from occ.codegen.cpu.dot import add_dot, left_operand, right_operand
 from occ.codegen.cpu.sums import reduce_over, sweep
 from occ.codegen.cpu.tile import Bindings, Point
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value, ir
-from occ.ir.patterns import Contraction, cost, estimate, extents, has_branch, padding_of
+from occ.ir.patterns import Contraction, extents, padding_of
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor
+from occ.schedule.contraction import FMA
 from occ.schedule.nest import Nest, Reduction
+from occ.targets.dots import Dot
 
-_UNROLL = 4
-_FMAS_PER_ITERATION = 48  # hides the loop's own instructions
-_MAX_UNROLLED_DEPTH = 8
-_MAX_INLINE_TAIL = 10
-_DEEP = 256
 _BLOCK = 512  # terms of a long sum at a time; between blocks, the totals leave the registers
 
 Factors = list[tuple[Scalar, Scalar, Lanes]]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A contraction's schedule. A step of a fused kernel has no slices or blocks of its own."""
+
+    tile: tuple[int, int]
+    instruction: str
+    unroll: int
+    tail_loop: bool
+    tail_vectors: int
+    panel: int = 0
+    slice: int = 0
+    slices_outside: bool = False
+    block_tiles: int = 0
+    min_blocks: int = 1
+    groups: int = 1
+    prefetch: bool = False
+    panels_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,9 +67,7 @@ class ContractionTile:
     code: Code
     nest: Nest
     contraction: Contraction
-    dot: Dot | None  # if set, it does the innermost reduction loop
-    rows: int  # at most
-    width: int
+    tiling: Tiling
     panel: Dim
     stream: Stream | None
 
@@ -67,7 +81,7 @@ class ContractionTile:
             return self._sweep(points, sums, first_row + rows)
 
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
-            is_compact = is_rare or active != self.width or self._loops_over_tail
+            is_compact = is_rare or active != self.width or self.tiling.tail_loop
             if is_compact and rows > 1:
                 self._finish_in_loop(first_row, rows, start, active, sums)
                 return
@@ -91,10 +105,14 @@ class ContractionTile:
         return self.nest.reduction
 
     @cached_property
-    def _loops_over_tail(self) -> bool:
-        """Such a loop is less code, and costs little after a deep sum or with a long tail."""
-        tail, is_deep = self.nest.value, estimate(self.nest.depth) >= _DEEP
-        return cost(tail) > _MAX_INLINE_TAIL or has_branch(tail) or (is_deep and cost(tail) > 0)
+    def dot(self) -> Dot | None:
+        """If there is one, it does the innermost reduction loop."""
+        is_dot = self.tiling.instruction != FMA
+        return self.code.target.dot(self._reduction.term.dtype) if is_dot else None
+
+    @property
+    def width(self) -> int:
+        return self.tiling.tile[1]
 
     @cached_property
     def _loops(self) -> Sequence[Var]:
@@ -103,16 +121,6 @@ class ContractionTile:
     @cached_property
     def _lanes(self) -> Lanes:
         return Lanes(self.code.lanes(self._reduction.term.dtype))
-
-    @cached_property
-    def _unroll(self) -> int:
-        is_plain = not self.dot.accumulates if self.dot else self._reduction.term.dtype.kind != "f"
-        if is_plain:  # LLVM regroups integer additions across steps, and runs out of registers
-            return 1
-        if self.code.target.multiplies_by_lane:
-            return _UNROLL
-        accumulators = self.rows * self.width // self._lanes.count
-        return min(max(_FMAS_PER_ITERATION // accumulators, 1), _UNROLL)
 
     def _is_padded(self) -> bool:
         """Whether the last panel can be read whole, although the columns may end inside it."""
@@ -136,13 +144,13 @@ class ContractionTile:
         )
 
     def _sweep(self, points: list[Point], sums: list[Value], next_row: Dim) -> list[Value]:
-        code, reduction, unroll = self.code, self._reduction, self._unroll
+        code, reduction, unroll = self.code, self._reduction, self.tiling.unroll
         *outer_loops, axis = self._loops
         depth = axis.extent
 
         def innermost(outer: Bindings, sums: list[Value]) -> list[Value]:
             factors = self._factors(points, outer, axis)
-            if isinstance(depth, int) and depth <= _MAX_UNROLLED_DEPTH:
+            if isinstance(depth, int) and depth <= unroll:
                 return self._advance(sums, factors, axis, range(depth))
 
             def iteration(number: Dim, sums: list[Value]) -> list[Value]:
@@ -229,7 +237,7 @@ class ContractionTile:
             return
         if index.coefficient(right.offset, self._loops[-1]) != per_step:
             return
-        share = index.ceildiv(self._unroll * per_step, stream.turns)
+        share = index.ceildiv(self.tiling.unroll * per_step, stream.turns)
         start = index.flatten([stream.turn, *position], [stream.turns, *shape]) * share
         start += stream.ahead
         line = self.code.target.cache_line // right.dtype.itemsize
@@ -244,7 +252,7 @@ class ContractionTile:
         if index.coefficient(left.offset, rows[0]) == self.nest.depth:
             origin = [(axis, 0) for axis in self._reduction.axes]
             start = Rewriter([*origin, (rows[0], first_row)]).dim(left.offset)
-            share = self._unroll * self.rows * (self.dot.group if self.dot else 1)
+            share = self.tiling.unroll * self.tiling.tile[0] * (self.dot.group if self.dot else 1)
             payload.prefetch(self.code, self.code.values[left.tensor], start + iteration * share, 3)
 
     def _prefetch_tail(self, first_row: Dim, rows: int, start: Dim) -> None:
@@ -271,8 +279,7 @@ class ContractionTile:
         for total, (row, vector) in zip(sums, np.ndindex(rows, len(sums) // rows)):
             payload.store(code, spilt[row, vector * lanes.count + lanes.lane], total, lanes)
         if active == self.width:
-            factors = [n for n in (4, 3, 2) if self.width % (n * lanes.count) == 0]
-            lanes = tile.widened(code, self.nest, self.contraction.column, lanes, factors)
+            lanes = Lanes(self.tiling.tail_vectors * lanes.count)
         vectors = self._vectors(start, active, lanes)
         with code.loop(rows) as loop:
             offsets = range(0, len(vectors) * lanes.count, lanes.count)

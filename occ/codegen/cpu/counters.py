@@ -12,18 +12,16 @@ from typing import TYPE_CHECKING
 from occ.abi.signature import Signature, TensorSpec
 from occ.codegen.common import payload, vector_math
 from occ.codegen.common.runtime_calls import as_int64, call_runtime
-from occ.codegen.cpu.dot import dot_for
 from occ.codegen.cpu.unrolled import block_periods
 from occ.ir import arith, index
 from occ.ir.graph import Compute, Graph, Kernel, Update
-from occ.ir.index import Dim, Var
-from occ.ir.patterns import contraction_of, estimate, varying
+from occ.ir.index import Dim
+from occ.ir.patterns import estimate, varying
 from occ.ir.program import Program
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Op, Scalar, Tensor, const, walk
 from occ.ir.semantics import F32, F64, I64, INEXACT
-from occ.schedule.nest import Nest
-from occ.targets import TargetArch
+from occ.schedule.contraction import FMA
 
 if TYPE_CHECKING:
     from occ.codegen.cpu.entry import Entry
@@ -64,7 +62,7 @@ def counted(entry: "Entry", row: int, node: Call) -> Iterator[None]:
         "calls": 1,
         "bytes": _bytes(node, [*node.reads(), *node.results]),
         "weight_bytes": _bytes(node, weights),
-        **_operations(node, entry.target),
+        **_operations(node),
     }
     amounts = {name: as_int64(entry.size(size)) for name, size in sizes.items() if size != 0}
     code.values[counters] = entry.buffer(counters)
@@ -92,22 +90,23 @@ def _parts(node: Call) -> list[tuple[Compute | Update, Dim]]:
     return [(stage, index.product([*chain(*_shapes(stage))])) for stage in stages]
 
 
-def _operations(node: Call, target: TargetArch) -> dict[str, Dim]:
+def _operations(node: Call) -> dict[str, Dim]:
     counts: dict[str, Dim] = defaultdict(int)
     for part, steps in _parts(node):
         kind = "f64" if part.result.dtype == F64 else "f32"
-        if (found := contraction_of(part)) and (dot := dot_for(target, found.left, found.right)):
-            counts["bf16" if dot.total == F32 else "int8"] += 2 * steps
-        elif isinstance(part, Compute) and (periods := block_periods(Nest.of(part))):
-            counts[kind] += _unrolled_operations(part, periods)
+        if part.schedule.get("instruction", FMA) != FMA:
+            counts["bf16" if part.result.dtype == F32 else "int8"] += 2 * steps
+        elif isinstance(part, Compute) and "block" in part.schedule:
+            counts[kind] += _unrolled_operations(part)
         else:
             combines = isinstance(part, Compute) and bool(part.reduction)
             counts[kind] += steps * (_count(*part.scalars) + combines)
     return counts
 
 
-def _unrolled_operations(stage: Compute, periods: dict[Var, int]) -> Dim:
+def _unrolled_operations(stage: Compute) -> Dim:
     """Each element of a block takes one formula, and the formulas share their common parts."""
+    periods = block_periods(varying(stage.axes), stage.schedule["block"])
     points = product(*map(range, periods.values()))
     block = [Rewriter(zip(periods, point))(stage.body) for point in points]
     blocks = [index.ceildiv(axis.extent, periods.get(axis, 1)) for axis in varying(stage.axes)]

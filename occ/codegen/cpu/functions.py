@@ -11,6 +11,7 @@ from occ.ir.graph import Compute, Kernel, Update
 from occ.ir.mlir import Module, ir
 from occ.ir.names import UniqueNames
 from occ.ir.outline import Outline, outline
+from occ.schedule.kernels import scheduled
 from occ.schedule.nest import Nest
 from occ.targets import TargetArch
 
@@ -34,6 +35,8 @@ class KernelFunctions:
             kind = "update" if isinstance(node, Update) else "loops"
             name = self._names.take(node.name if isinstance(node, Kernel) else kind)
             self._emitted[outlined.key] = name
+            if self._vectorize and isinstance(node, Compute) and not node.schedule:
+                node = scheduled(node, self._target)  # a copy that the memory plan needs
             self._emit(name, node, outlined)
         return self._emitted[outlined.key], outlined
 
@@ -51,9 +54,9 @@ class KernelFunctions:
             code = Code(self._target, payload.emit)
             code.values.update(zip((*tensors, *outlined.symbols), list(block.arguments)[1:]))
             if isinstance(node, Update):
-                emit_update(code, node, self._vectorize)
+                emit_update(code, node, node.schedule["kind"] if self._vectorize else "plain")
             elif self._vectorize:
-                emit_kernel(code, node.stages if isinstance(node, Kernel) else (node,))
+                emit_kernel(code, node)
             elif isinstance(node, Compute):
                 emit_plain(code, Nest.of(node))
             else:

@@ -6,14 +6,12 @@ from occ.codegen.common.payload import Lanes
 from occ.codegen.cpu import tile
 from occ.codegen.cpu.sums import sweep
 from occ.ir.graph import Update
-from occ.ir.index import Dim, Var, coefficient, loop_vars, product
+from occ.ir.index import Dim, loop_vars, product
 from occ.ir.mlir import Value
-from occ.ir.patterns import estimate, extents, varying
+from occ.ir.patterns import extents, varying
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, Load
 from occ.schedule.nest import Nest
-
-_MIN_RUN = 8
 
 
 def emit_plain(code: Code, nest: Nest) -> None:
@@ -42,9 +40,9 @@ def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
     tile.finish(code, nest, [point], sweep(code, reduction, reduction.axes, start, add_term))
 
 
-def emit_update(code: Code, node: Update, vectorize: bool) -> None:
+def emit_update(code: Code, node: Update, kind: str) -> None:
     axes = loop_vars(node.extents)
-    inner = _independent_loop(node) if vectorize else None
+    inner = varying(axes)[-1] if kind == "map" else None
     outer = [axis for axis in varying(axes) if axis is not inner]
     with code.loops(extents(outer)) as position:
         condition, target, value = map(Rewriter(zip(outer, position)), node.scalars)
@@ -66,14 +64,3 @@ def emit_update(code: Code, node: Update, vectorize: bool) -> None:
             code.branch(payload.emit(code, condition), store)
         elif condition.value:
             store()
-
-
-def _independent_loop(node: Update) -> Var | None:
-    """The innermost loop, if it stores a contiguous run and no step reads what another stores."""
-    axes = varying(loop_vars(node.extents))
-    if not axes or axes[-1] in node.condition.leaves or estimate(axes[-1].extent) < _MIN_RUN:
-        return None
-    own = {x for x in node.loads if x.tensor is node.result}
-    is_alone = own == {node.target} and coefficient(node.target.offset, axes[-1]) == 1
-    # A condition may read memory only because the loop has a step.
-    return axes[-1] if is_alone and not node.condition.loads else None

@@ -10,28 +10,25 @@ from occ.codegen.cpu.sums import reduce_over, sweep
 from occ.ir import arith, index, mlir
 from occ.ir.index import Dim
 from occ.ir.mlir import Value, ir
-from occ.ir.patterns import estimate, extents
+from occ.ir.patterns import extents
 from occ.ir.rewrite import Rewriter
 from occ.schedule.nest import Nest, Reduction
 
-_ACCUMULATORS = 4  # hides the latency of the combining instruction
 
-
-def emit_row_reduction(code: Code, nest: Nest) -> None:
+def emit_row_reduction(code: Code, nest: Nest, *, accumulators: int) -> None:
     reduction = nest.reduction
     assert reduction
     dtype, shape = reduction.term.dtype, extents(nest.axes)
     lanes = Lanes(code.lanes(dtype))
-    count = min(_ACCUMULATORS, max(estimate(reduction.axes[-1].extent) // lanes.count, 1))
     combine = partial(payload.combine, code, reduction.combiner, dtype)
     with code.tasks(index.product(shape), nest.work(code, 1) + 16) as task:
         row = tuple(zip(nest.axes, code.unflatten(task, shape)))
-        sums = tile.starting_sums(code, reduction, [tile.Point((), lanes)] * count)
+        sums = tile.starting_sums(code, reduction, [tile.Point((), lanes)] * accumulators)
 
         def add_row(step: tile.Bindings, sums: list[Value]) -> list[Value]:
             return _add_row(code, reduction, (*row, *step), sums, lanes)
 
-        terms = index.ceildiv(reduction.axes[-1].extent, count * lanes.count)
+        terms = index.ceildiv(reduction.axes[-1].extent, accumulators * lanes.count)
         total = reduce(combine, sweep(code, reduction, reduction.axes[:-1], sums, add_row, terms))
         width = lanes.count
         while width := width // 2:

@@ -35,20 +35,6 @@ def vectors_along(axis: Dim, start: Dim, width: Dim, count: int, lanes: Lanes) -
     ]
 
 
-def lane_strides(code: Code, scalars: Sequence[Scalar], axis: Dim, count: int) -> set[Dim | None]:
-    """How far apart the loads' elements lie for aligned vectors along a loop; None if unevenly."""
-    lane = code.new_var(count)
-    stepped = Rewriter([(axis, index.symbol("%strip") * count + lane)])
-    return {index.coefficient(stepped.dim(x.offset), lane) for s in scalars for x in s.loads}
-
-
-def widened(code: Code, nest: Nest, axis: Dim, lanes: Lanes, factors: Sequence[int]) -> Lanes:
-    """A vector of several registers, whose long chains of instructions LLVM will interleave."""
-    scalars = (nest.target, nest.value)
-    counts = (factor * lanes.count for factor in factors)
-    return next((Lanes(n) for n in counts if lane_strides(code, scalars, axis, n) <= {0, 1}), lanes)
-
-
 def grid(rows: Sequence[Bindings], vectors: Sequence[Point]) -> list[Point]:
     return [Point(row + vector.bindings, vector.lanes) for row in rows for vector in vectors]
 

@@ -4,8 +4,6 @@ The part of the payload that is contiguous along another loop is computed along 
 vectors are transposed, and the rest of the payload goes along the result as usual.
 """
 
-from dataclasses import dataclass
-
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
@@ -13,77 +11,53 @@ from occ.codegen.cpu import tile
 from occ.ir import index
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value
-from occ.ir.patterns import estimate, extents
+from occ.ir.patterns import extents
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, Op, Scalar, Tensor
+from occ.ir.scalar import Load, Tensor
+from occ.schedule.maps import find_crossing
 from occ.schedule.nest import Nest
 
-_CACHED = 1 << 16  # elements
 
-
-@dataclass(frozen=True)
-class Crossing:
-    part: Scalar
-    axis: Var  # the loop along which `part` reads contiguously
-
-
-def find_crossing(code: Code, nest: Nest) -> Crossing | None:
-    """The largest part of the payload that would otherwise be gathered."""
-    *outer, inner = nest.axes
-    count = code.lanes(nest.target.dtype)
-    long_enough = [axis for axis in outer if 2 * estimate(axis.extent) > count]
-    if 2 * estimate(inner.extent) <= count:
-        return None
-
-    pending, seen = [nest.value], set()
-    for part in pending:
-        if part in seen or tile.lane_strides(code, [part], inner, count) <= {0, 1}:
-            continue
-        seen.add(part)
-        for axis in reversed(long_enough):
-            if tile.lane_strides(code, [part], axis, count) - {0} == {1}:
-                return Crossing(part, axis)
-        if isinstance(part, Op) and part.op != "when":  # whose sides may read out of range
-            pending += part.args
-    return None
-
-
-def emit_transposing_map(code: Code, nest: Nest, crossing: Crossing) -> None:
-    inner, across = nest.axes[-1], crossing.axis
-    outer = [axis for axis in nest.axes[:-1] if axis is not across]
+def emit_transposing_map(code: Code, nest: Nest, *, across: int, prefetch: bool) -> None:
+    crossing = find_crossing(code, nest, [nest.axes[across]])
+    assert crossing
+    (part, down), inner = crossing, nest.axes[-1]
+    outer = [axis for axis in nest.axes[:-1] if axis is not down]
     lanes = Lanes(code.lanes(nest.target.dtype))
     side = lanes.count
-    shape = (*extents(outer), *(index.ceildiv(axis.extent, side) for axis in (across, inner)))
+    shape = (*extents(outer), *(index.ceildiv(axis.extent, side) for axis in (down, inner)))
     with code.tasks(index.product(shape), nest.work(code, 3 * side * side)) as task:
         *position, row_strip, column_strip = code.unflatten(task, shape)
         fixed = tuple(zip(outer, position))
-        square = Tensor(crossing.part.dtype, (side, side))
+        square = Tensor(part.dtype, (side, side))
         code.values[square] = code.stack_buffer(square)
 
         def fill(row: Dim, height: Dim, column: Dim, width: Dim) -> None:
             with code.loop(width) as step:
-                at = Rewriter((*fixed, (across, row + lanes.lane), (inner, column + step.index)))
-                for load in crossing.part.loads:
-                    _prefetch(code, load, at, lanes, inner)
-                vector = payload.emit(code, at(crossing.part), lanes.first(height))
+                at = Rewriter((*fixed, (down, row + lanes.lane), (inner, column + step.index)))
+                for load in part.loads if prefetch else ():
+                    if down in load.leaves:
+                        _prefetch(code, load, at, lanes, inner)
+                vector = payload.emit(code, at(part), lanes.first(height))
                 payload.store(code, square[step.index, lanes.lane], vector, lanes)
 
         def drain(row: Dim, height: Dim, column: Dim, width: Dim) -> None:
             with code.loop(height) as step:
-                bindings = (*fixed, (across, row + step.index), (inner, column + lanes.lane))
+                bindings = (*fixed, (down, row + step.index), (inner, column + lanes.lane))
                 point = tile.Point(bindings, lanes.first(width))
                 vector = payload.emit(code, square[step.index, lanes.lane], lanes)
-                payload.give(code, Rewriter(bindings)(crossing.part), point.lanes, vector)
-                _prefetch(code, nest.target, Rewriter(bindings), lanes, inner)
+                payload.give(code, Rewriter(bindings)(part), point.lanes, vector)
+                if prefetch:
+                    _prefetch(code, nest.target, Rewriter(bindings), lanes, inner)
                 tile.store_point(code, nest, point)
 
         def span(strip: Dim, axis: Var) -> tuple[Dim, Dim]:
             size = index.minimum(side, axis.extent - strip * side)
             return strip * side, side if size == side else code.let(size, side + 1)
 
-        rows, columns = span(row_strip, across), span(column_strip, inner)
+        rows, columns = span(row_strip, down), span(column_strip, inner)
         with code.scope():
-            tile.at_strip(code, row_strip, across.extent, side, lambda r, n: fill(r, n, *columns))
+            tile.at_strip(code, row_strip, down.extent, side, lambda r, n: fill(r, n, *columns))
         with code.scope():
             lines = [square[line, lanes.lane] for line in range(side)]
             vectors = _transposed([payload.emit(code, line, lanes) for line in lines])
@@ -95,7 +69,7 @@ def emit_transposing_map(code: Code, nest: Nest, crossing: Crossing) -> None:
 def _prefetch(code: Code, load: Load, at: Rewriter, lanes: Lanes, inner: Var) -> None:
     """Fetches the same line of a later square: there are too many streams for the hardware."""
     stride = index.coefficient(load.offset, inner)
-    if stride not in (None, 0) and not load.children and estimate(load.tensor.size) > _CACHED:
+    if stride not in (None, 0) and not load.children:
         offset = Rewriter([(lanes.lane, 0)]).dim(at.dim(load.offset))
         payload.prefetch(code, code.values[load.tensor], offset + 2 * lanes.count * stride, 3)
 

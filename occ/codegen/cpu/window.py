@@ -5,8 +5,18 @@ from collections.abc import Sequence
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
-from occ.codegen.cpu import tile
 from occ.codegen.cpu.sums import sweep
+from occ.codegen.cpu.tile import (
+    Bindings,
+    Point,
+    accumulate,
+    at_strip,
+    finish,
+    for_strips,
+    grid,
+    starting_sums,
+    vectors_along,
+)
 from occ.ir import index
 from occ.ir.index import Dim, Expr, Var
 from occ.ir.mlir import Value
@@ -16,26 +26,18 @@ from occ.ir.scalar import Const, Scalar, all_of, apply, when
 from occ.ir.semantics import identity
 from occ.schedule.nest import Nest, Reduction
 
-_ACCUMULATORS = 8
-_MAX_UNROLLED_TAPS = 7
-_ENOUGH_TASKS = 12
 
-
-def emit_window(code: Code, nest: Nest) -> None:
+def emit_window(
+    code: Code, nest: Nest, *, tile: tuple[int, int], split: str, unroll_taps: bool = False
+) -> None:
     """Neighbouring points along the last but one axis share a tile, and so share their reads."""
     assert nest.reduction
     *outer, channel = nest.axes
     row = outer.pop() if outer else None
     length = row.extent if row is not None else 1
     lanes = Lanes(code.lanes(nest.reduction.term.dtype))
-    height = _tile_height(length)
-    count = min(_ACCUMULATORS // height, -(-estimate(channel.extent) // lanes.count))
-    width = count * lanes.count
-
-    # Tasks come from the outer loops; where they are too few, from the rows and channels as well.
-    lines = index.product(extents(outer))
-    splits_channels = estimate(lines * index.ceildiv(length, height)) < _ENOUGH_TASKS
-    splits_rows = estimate(lines) < _ENOUGH_TASKS and not splits_channels
+    height, width = tile
+    splits_rows, splits_channels = split == "rows", split == "channels"
     strips = index.ceildiv(channel.extent, width) if splits_channels else 1
     parts = index.ceildiv(length, height) if splits_rows else 1
     shape = (*extents(outer), parts, strips)
@@ -53,51 +55,44 @@ def emit_window(code: Code, nest: Nest) -> None:
             rows = [line + (((row, start + r),) if row is not None else ()) for r in range(size)]
 
             def emit_strip(first: Dim, active: Dim) -> None:
-                vectors = tile.vectors_along(channel, first, active, count, lanes)
-                _emit_tile(code, nest, tile.grid(rows, vectors), row)
+                vectors = vectors_along(channel, first, active, width // lanes.count, lanes)
+                _emit_tile(code, nest, grid(rows, vectors), row, unroll_taps)
 
             if splits_channels:
-                tile.at_strip(code, strip, channel.extent, width, emit_strip)
+                at_strip(code, strip, channel.extent, width, emit_strip)
             else:
-                tile.for_strips(code, channel.extent, width, emit_strip)
+                for_strips(code, channel.extent, width, emit_strip)
 
         if splits_rows:
-            tile.at_strip(code, part, length, height, emit_rows)
+            at_strip(code, part, length, height, emit_rows)
         elif isinstance(length, int) and has_branch(nest.reduction.term):
             # With the two ends peeled off, every test against the padding has a known answer.
             last = (length - 1) // height * height
             emit_rows(0, height)
-            tile.for_strips(
-                code, max(last - height, 0), height, lambda at, n: emit_rows(height + at, n)
-            )
+            for_strips(code, max(last - height, 0), height, lambda at, n: emit_rows(height + at, n))
             if last:
                 emit_rows(last, length - last)
         else:
-            tile.for_strips(code, length, height, emit_rows)
+            for_strips(code, length, height, emit_rows)
 
 
-def _tile_height(length: Dim) -> int:
-    if isinstance(length, Expr):
-        return _ACCUMULATORS
-    return -(-length // -(-length // _ACCUMULATORS))
-
-
-def _emit_tile(code: Code, nest: Nest, points: Sequence[tile.Point], row: Var | None) -> None:
+def _emit_tile(
+    code: Code, nest: Nest, points: Sequence[Point], row: Var | None, unroll_taps: bool
+) -> None:
     reduction = nest.reduction
     assert reduction
-    looped, taps = list(reduction.axes), None
-    if looped and isinstance(looped[-1].extent, int) and looped[-1].extent <= _MAX_UNROLLED_TAPS:
-        taps = looped.pop()
+    looped = list(reduction.axes)
+    taps = looped.pop() if unroll_taps else None
     shared, term = _skippable(reduction, {row, nest.axes[-1], taps})
     terms = [Rewriter(point.bindings)(term) for point in points]
     shared = Rewriter(points[0].bindings)(shared)
 
-    def add_line(step: tile.Bindings, sums: list[Value]) -> list[Value]:
+    def add_line(step: Bindings, sums: list[Value]) -> list[Value]:
         def add_taps() -> list[Value]:
             totals = sums
             for tap in range(estimate(taps.extent)) if taps is not None else [0]:
                 at = (*step, (taps if taps is not None else 0, tap))
-                totals = tile.accumulate(code, reduction.combiner, totals, terms, points, at)
+                totals = accumulate(code, reduction.combiner, totals, terms, points, at)
             return totals
 
         inside = Rewriter(step)(shared)
@@ -107,8 +102,8 @@ def _emit_tile(code: Code, nest: Nest, points: Sequence[tile.Point], row: Var | 
             payload.emit(code, inside), add_taps, lambda: sums, [s.type for s in sums]
         )
 
-    sums, unrolled = tile.starting_sums(code, reduction, points), 1 if taps is None else taps.extent
-    tile.finish(code, nest, points, sweep(code, reduction, looped, sums, add_line, unrolled))
+    sums, unrolled = starting_sums(code, reduction, points), 1 if taps is None else taps.extent
+    finish(code, nest, points, sweep(code, reduction, looped, sums, add_line, unrolled))
 
 
 def _skippable(reduction: Reduction, per_point: set[Var | None]) -> tuple[Scalar, Scalar]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from occ.abi.signature import MemoryPlan, Signature, TensorSpec
+from occ.driver.dumps.schedules import forget_choices, recover_choices
 from occ.driver.dumps.text import dump_version, find_weights
 from occ.driver.dumps.weights_file import WeightsFile, read_weights
 from occ.driver.pipelines.pipeline import Pipeline, Position, load_pipeline, parse_pipeline
@@ -18,7 +19,7 @@ from occ.ir.program import Program
 from occ.ir.weights import Weight
 from occ.targets import TargetArch
 
-VERSION = 1
+VERSION = 2
 _KEYS = (
     "dump_version",
     "kernels",
@@ -80,7 +81,7 @@ def print_dump(
     with module.context:
         for key, value in record.items():
             if value is not None:
-                attributes[f"occ.{key}"] = _to_attribute(value)
+                attributes[f"occ.{key}"] = mlir.to_attribute(value)
     try:
         return print_module(module)
     finally:
@@ -122,7 +123,18 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
         )
     if plan and (missing := [name for name in plan.weights if name not in weights]):
         raise OccError(f"{path}: the weights file has no weight '{missing[0]}'")
+    if program.target != recorded:
+        forget_choices(module)
+    if version == 1 and not plan and _has_laid_out(pipeline, position):
+        recover_choices(program.graph)
     return Dump(program, pipeline, position, stored)
+
+
+def _has_laid_out(pipeline: Pipeline, position: Position) -> bool:
+    done = [step for stage in pipeline.stages[: position.stage] for step in stage.steps]
+    if position.steps:
+        done += pipeline.stages[position.stage].steps[: position.steps]
+    return any(step.name in ("winograd", "pack-operands") for step in done)
 
 
 def _parse(text: str, path: Path) -> mlir.Module:
@@ -203,26 +215,6 @@ def _take_record(module: mlir.Module) -> dict[str, Any]:
     attributes, record = module.operation.attributes, {}
     for key in _KEYS:
         if f"occ.{key}" in attributes:
-            record[key] = _from_attribute(attributes[f"occ.{key}"])
+            record[key] = mlir.from_attribute(attributes[f"occ.{key}"])
             del attributes[f"occ.{key}"]
     return record
-
-
-def _to_attribute(value: Any) -> ir.Attribute:
-    if isinstance(value, dict):
-        return ir.DictAttr.get({key: _to_attribute(item) for key, item in value.items()})
-    if isinstance(value, tuple | list):
-        return ir.ArrayAttr.get([_to_attribute(item) for item in value])
-    if isinstance(value, str):  # a file's name need not be UTF-8
-        return ir.StringAttr.get(value.encode(errors="surrogateescape"))
-    return mlir.i64_attr(int(value))
-
-
-def _from_attribute(attribute: ir.Attribute) -> Any:
-    if isinstance(attribute, ir.DictAttr):
-        return {entry.name: _from_attribute(entry.attr) for entry in attribute}
-    if isinstance(attribute, ir.ArrayAttr):
-        return tuple(map(_from_attribute, attribute))
-    if isinstance(attribute, ir.StringAttr):
-        return attribute.value_bytes.decode(errors="surrogateescape")
-    return attribute.value

@@ -9,18 +9,20 @@ from occ.ir.graph import Compute
 from occ.ir.index import Expr, Shape, Var, loop_vars
 from occ.ir.linalg import marks
 from occ.ir.linalg.affine import is_affine, to_affine
-from occ.ir.linalg.scope import Scope, unconditional
+from occ.ir.linalg.scope import Scope
 from occ.ir.linalg.types import tensor_type
 from occ.ir.mlir import Operation, Value, ir
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, const
+from occ.ir.scalar import Load, const, walk
 from occ.ir.semantics import BOOL, identity
 
 
 def write_compute(node: Compute, scope: Scope) -> Operation:
     result, dtype = node.result, node.result.dtype
     extents = (*result.shape, *node.reduction)
-    loads = [x for x in unconditional(node.body) if isinstance(x, Load) and _has_map(x, extents)]
+    loads = [
+        x for x in walk(node.body, branches=False) if isinstance(x, Load) and _has_map(x, extents)
+    ]
     inputs = [scope.tensor(load.tensor) for load in loads]
     maps = [_subscripts(load, extents) for load in loads]
 
@@ -42,6 +44,9 @@ def write_compute(node: Compute, scope: Scope) -> Operation:
     op = create_generic(inputs, output, maps, result.rank, len(node.reduction))
     if dtype.kind == "u":
         marks.flag(op, marks.UNSIGNED)
+    if node.role:
+        op.attributes[marks.ROLE] = ir.StringAttr.get(node.role)
+    marks.write_schedule(op, node.schedule)
     with scope.nested(op, [v.type.element_type for v in op.operands], payload=True) as body:
         *elements, accumulator = body.block.arguments
         for load, element in zip(loads, elements):

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from occ.ir.mlir import Operation, ir
+from occ.errors import OccError
+from occ.ir.graph import Schedule
+from occ.ir.mlir import Operation, from_attribute, ir, to_attribute
 
 # On the entry's arguments and results.
 NAME = "occ.name"
@@ -17,6 +19,8 @@ DRAW = "occ.draw"  # "seeded" or "unseeded": a declaration whose calls stand for
 
 # On operations.
 SOURCES = "occ.sources"
+SCHEDULE = "occ.schedule"  # also on a kernel's function
+ROLE = "occ.role"
 UNSIGNED = "occ.unsigned"  # the result's elements are unsigned
 SIZE = "occ.size"  # names the symbol that an index_cast or a draw defines
 SIGNED = "occ.signed"  # that symbol may be negative
@@ -29,6 +33,19 @@ POSITIVE = "occ.positive"  # a division whose divisor is taken to be positive
 
 def strings(texts: Iterable[str]) -> ir.Attribute:
     return ir.ArrayAttr.get([ir.StringAttr.get(text) for text in texts])
+
+
+def write_schedule(op: Operation, schedule: Schedule) -> None:
+    if schedule:
+        op.attributes[SCHEDULE] = to_attribute(schedule)
+
+
+def read_schedule(op: Operation) -> Schedule:
+    if SCHEDULE not in op.attributes:
+        return {}
+    if not isinstance(schedule := from_attribute(op.attributes[SCHEDULE]), dict):
+        raise OccError(f"{SCHEDULE} must be a dictionary, not {op.attributes[SCHEDULE]}")
+    return schedule
 
 
 def flag(op: Operation, name: str) -> None:

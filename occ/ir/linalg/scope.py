@@ -11,7 +11,7 @@ from occ.ir import arith, index, mlir
 from occ.ir.index import Binary, Dim, Expr, Lookup, Symbol, Var
 from occ.ir.linalg import marks
 from occ.ir.mlir import Block, Operation, Value, ir
-from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, Tensor, is_op
+from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, Tensor, walk
 
 _BINARY = {"floordiv": "arith.floordivsi", "min": "arith.minsi", "max": "arith.maxsi"}
 
@@ -73,7 +73,7 @@ class Scope:
         return isinstance(x, Var) and self.block.owner.operation.name == "scf.if"
 
     def scalar(self, root: Scalar) -> Value:
-        for x in unconditional(root):
+        for x in walk(root, branches=False):
             if self._find(x) is None:
                 owner = self._root if isinstance(x, Const) else self
                 owner.bind(x, self._write_scalar(x))
@@ -126,20 +126,6 @@ class Scope:
             with self.nested(branch, region=region, payload=True) as inner:
                 mlir.create("scf.yield", [inner.scalar(side)])
         return branch.result
-
-
-def unconditional(root: Scalar) -> Iterator[Scalar]:
-    """Like `scalar.walk`, but stays out of the sides of a `when`."""
-    seen: set[Scalar] = set()
-    stack = [(root, False)]
-    while stack:
-        x, expanded = stack.pop()
-        if expanded:
-            yield x
-        elif x not in seen:
-            seen.add(x)
-            children = x.args[:1] if is_op(x, "when") else x.children
-            stack += [(x, True), *((child, False) for child in reversed(children))]
 
 
 def _index_op(name: str, *operands: Value) -> Value:

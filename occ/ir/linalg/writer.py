@@ -128,6 +128,7 @@ class _Writer:
             function = mlir.function(name, types, _types(node.results))
         marks.flag(function, "no_inline")
         marks.flag(function, marks.KERNEL)
+        marks.write_schedule(function, node.schedule)
         if name != node.name:
             function.attributes[marks.KERNEL] = ir.StringAttr.get(node.name)
         with ir.InsertionPoint(block := mlir.add_block(function, types)):
@@ -143,6 +144,7 @@ class _Writer:
     def _update(self, node: Update, scope: Scope) -> Operation:
         op = _write_stores(node, scope, scope.tensor(node.base), 0)
         op.attributes[marks.UPDATE] = mlir.i64_attr(len(node.extents))
+        marks.write_schedule(op, node.schedule)
         scope.bind(node.result, op.result)
         return op
 

@@ -71,7 +71,8 @@ def evenness_test(
         return tensor
 
     def reduced(shape: Shape, steps: Shape, combiner: str, term: Scalar) -> Tensor:
-        nodes.append(Compute(tensor := Tensor(F32, shape), term, steps, combiner, sources=sources))
+        tensor = Tensor(F32, shape)
+        nodes.append(Compute(tensor, term, steps, combiner, sources=sources, role="winograd_guard"))
         return tensor
 
     def loops(*parts: Shape | list[Dim]) -> list[Shape]:

@@ -15,10 +15,9 @@ from occ.ir.patterns import estimate, factors_of, invariants, is_sliding, varyin
 from occ.ir.program import Program
 from occ.ir.scalar import Load, Scalar, Tensor
 from occ.passes.graph._rewrites import drop_unread, inlined, transposed
+from occ.schedule import tuning
 
 Pairs = list[tuple[int, int]]
-
-_LONG_ROW = 48
 
 
 def _filter_of(node: Compute, weights: Container[Tensor]) -> Scalar | None:
@@ -55,7 +54,7 @@ def _runs_along_rows(node: Compute, image: Scalar, filters: Scalar, is_returned:
     has to be cheaper than transposing a result that is returned.
     """
     axes = varying(node.axes)
-    if not axes or axes[-1] in filters.leaves or estimate(axes[-1].extent) < _LONG_ROW:
+    if not axes or axes[-1] in filters.leaves or estimate(axes[-1].extent) < tuning.LONG_ROW:
         return False
     if any(index.coefficient(load.offset, axes[-1]) not in range(1, 9) for load in image.loads):
         return False

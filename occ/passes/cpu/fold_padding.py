@@ -12,8 +12,7 @@ from occ.ir.scalar import Load, Tensor
 from occ.ir.semantics import identity
 from occ.ir.weights import Weight
 from occ.passes.graph._rewrites import constants, drop_unread, inlined
-
-_MIN_DEPTH = 16  # with fewer channels, a convolution would spend its time choosing addresses
+from occ.schedule import tuning
 
 
 def _can_fold(node: Compute, weights: Mapping[Tensor, Weight]) -> bool:
@@ -30,7 +29,7 @@ def _can_fold(node: Compute, weights: Mapping[Tensor, Weight]) -> bool:
 
     if contraction := contraction_of(node):
         depths = [axis.extent for axis in varying(node.reduction_axes) if is_contiguous(axis)]
-        is_deep = any(isinstance(d, int) and estimate(d) >= _MIN_DEPTH for d in depths)
+        is_deep = any(isinstance(d, int) and estimate(d) >= tuning.MIN_CHANNELS for d in depths)
         return is_deep and padding_of(contraction.left) is not None
     # A window skips the padding, whereas an infinite weight times zero is not nothing.
     filters = [x.tensor for x in factors if isinstance(x, Load)]

@@ -20,10 +20,8 @@ from occ.ir.patterns import (
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
 from occ.passes.graph._rewrites import stages_of
+from occ.schedule import tuning
 from occ.targets import TargetArch
-
-_MAX_STAGES = 16
-_MIN_ROWS = 4
 
 
 def _suits(
@@ -58,13 +56,13 @@ def _suits(
 def _is_row_kernel(
     stages: Sequence[Compute], weights: Container[Tensor], target: TargetArch
 ) -> bool:
-    if len(stages) > _MAX_STAGES or not any(stage.reduction for stage in stages):
+    if len(stages) > tuning.MAX_FUSED_STAGES or not any(stage.reduction for stage in stages):
         return False
     shared, own = shared_axes(stages), {stage.result for stage in stages}
     rows = index.product([stages[-1].result.shape[axis] for axis in shared[-1]])
     has_long_rows = any(len(axes) < len(varying(s.axes)) for s, axes in zip(stages, shared))
     return (
-        estimate(rows) >= _MIN_ROWS
+        estimate(rows) >= tuning.MIN_FUSED_ROWS
         and has_long_rows
         and all(_suits(s, axes, own, weights, target) for s, axes in zip(stages, shared))
     )

@@ -2,7 +2,11 @@
 
 from occ.codegen.cpu.entry import lower_program
 from occ.ir.program import Program
+from occ.schedule.kernels import schedule_graph
 
 
 def run(program: Program, *, vectorize: bool = True) -> None:
+    if vectorize:
+        # The schedules may have been edited, and a pipeline need not have `choose-schedules`.
+        schedule_graph(program.graph, program.target)
     lower_program(program, vectorize)

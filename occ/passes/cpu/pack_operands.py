@@ -4,9 +4,8 @@ The copies are ordinary maps, so `fold-constants` turns those of weights into pa
 """
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from occ.codegen.cpu.dot import dot_for
 from occ.ir import index
 from occ.ir.graph import Compute, Node
 from occ.ir.index import Var, loop_vars
@@ -26,12 +25,10 @@ from occ.ir.program import Program
 from occ.ir.rewrite import substitute
 from occ.ir.scalar import Load, Scalar, Tensor, less, when
 from occ.passes.graph._rewrites import reading, with_reduction, with_split_reduction
-from occ.schedule.blocking import tile_width
+from occ.schedule import tuning
+from occ.schedule.contraction import tile_width
+from occ.schedule.dots import dot_for
 from occ.targets import TargetArch
-
-# How often each element of a computed operand must be read for a copy of it to pay.
-_MIN_REUSE_CONTIGUOUS = 24
-_MIN_REUSE_STRIDED = 3
 
 
 @dataclass
@@ -52,9 +49,13 @@ class _Packer:
             return node
         node = with_reduction(node, memory_order(loops, found.left))
         found = _contraction(node)
-        return reading(node, {x: self._panels(x, node, found) for x in found.right.loads})
+        width = tile_width(self.target, node.result.dtype, found.height, found.column.extent)
+        packed = reading(node, {x: self._panels(x, node, found, width) for x in found.right.loads})
+        if packed is node or index.is_nonnegative(width - found.column.extent):
+            return packed
+        return replace(packed, schedule={"panel": width})
 
-    def _panels(self, load: Load, user: Compute, found: Contraction) -> Scalar:
+    def _panels(self, load: Load, user: Compute, found: Contraction, width: int) -> Scalar:
         """The same element of a copy laid out as [batch, panel, reduction, column, group]."""
         column, (*outer, inner) = found.column, varying(user.reduction_axes)
         if column not in load.leaves or not load.leaves.issuperset((*outer, inner)):
@@ -63,11 +64,12 @@ class _Packer:
         if load.children or (is_sliding(user, load) and is_wasteful):
             return load
         is_contiguous = index.coefficient(load.offset, column) == 1
-        least = _MIN_REUSE_CONTIGUOUS if is_contiguous else _MIN_REUSE_STRIDED
+        least = (
+            tuning.MIN_PACKED_REUSE_CONTIGUOUS if is_contiguous else tuning.MIN_PACKED_REUSE_STRIDED
+        )
         if load.tensor not in self.weights and estimate(found.height) < least:
             return load
 
-        width = tile_width(self.target, user.result.dtype, found.height, column.extent)
         group, batch = self._group(found, inner), [a for a in found.batch if a in load.leaves]
         panels = index.ceildiv(column.extent, width)
         shape = (*extents(batch), panels, *extents(outer), inner.extent // group, width, group)
@@ -77,14 +79,15 @@ class _Packer:
             load, [*batch, column, *outer, inner], [*leading, step * group + member]
         )
         body = when(less(position, column.extent), element, 0)
-        self.nodes.append(copy := Compute(Tensor(load.dtype, shape), body, sources=user.sources))
+        copy = Compute(Tensor(load.dtype, shape), body, sources=user.sources, role="pack")
+        self.nodes.append(copy)
         return copy.result[
             (*batch, column // width, *outer, inner // group, column % width, inner % group)
         ]
 
     def _group(self, found: Contraction, inner: Var) -> int:
         """How many steps of the reduction a dot-product instruction will take at once."""
-        dot = dot_for(self.target, found.left, found.right)
+        dot = dot_for(self.target, found)
         if dot is None or inner.extent % dot.group != 0 or inner.extent == dot.group:
             return 1
         is_contiguous = all(index.coefficient(x.offset, inner) == 1 for x in found.left.loads)

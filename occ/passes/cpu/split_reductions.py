@@ -21,28 +21,21 @@ from occ.ir.program import Program
 from occ.ir.rewrite import substitute
 from occ.ir.scalar import Tensor
 from occ.passes.graph._rewrites import with_split_reduction
-
-_MIN_STEPS = 1 << 15
-_MIN_PART = 256
-_ENOUGH_RESULTS = 4
-_PART_SIZES = range(4096, _MIN_PART - 1, -1)
-_MAX_RUN = 32
-_ENOUGH_COLUMNS = 1024
-_PART_COUNTS = range(128, 7, -1)
+from occ.schedule import tuning
 
 
 def _split(node: Node) -> list[Node]:
     if not isinstance(node, Compute) or not node.reduction or contraction_of(node):
         return [node]
-    if estimate(node.result.size) >= _ENOUGH_RESULTS:
+    if estimate(node.result.size) >= tuning.ENOUGH_RESULTS:
         return [node]
     loops = memory_order(varying(node.reduction_axes), node.body)
     sizes = extents(loops)
-    if estimate(index.product(sizes)) < _MIN_STEPS:
+    if estimate(index.product(sizes)) < tuning.MIN_SPLIT_STEPS:
         return [node]
-    cut = max(i for i in range(len(sizes)) if estimate(index.product(sizes[i:])) >= _MIN_PART)
+    cut = max(i for i in range(len(sizes)) if estimate(index.product(sizes[i:])) >= tuning.MIN_PART)
     whole: Dim = sizes[cut]
-    part = next((n for n in _PART_SIZES if isinstance(whole, int) and whole % n == 0), whole)
+    part = next((n for n in tuning.PART_SIZES if isinstance(whole, int) and whole % n == 0), whole)
     if cut + 1 < len(sizes):
         part = whole
     outer, inner = (*sizes[:cut], 1 if part == whole else whole // part), (part, *sizes[cut + 1 :])
@@ -74,15 +67,18 @@ def _split_columns(node: Node) -> list[Node]:
     (width,) = extents([run])
     column = next((a for a in varying(split.axes) if index.coefficient(offset, a) == width), None)
     depth = index.product(extents(loops))
-    if column is None or not isinstance(width, int) or not 0 < width <= _MAX_RUN:
+    if column is None or not isinstance(width, int) or not 0 < width <= tuning.MAX_SPLIT_RUN:
         return [node]
-    if estimate(depth) < _MIN_PART or estimate(depth * width * node.result.size) < _MIN_STEPS:
+    if (
+        estimate(depth) < tuning.MIN_PART
+        or estimate(depth * width * node.result.size) < tuning.MIN_SPLIT_STEPS
+    ):
         return [node]
-    if width == 1 and estimate(node.result.size) >= _ENOUGH_COLUMNS:
+    if width == 1 and estimate(node.result.size) >= tuning.ENOUGH_COLUMNS:
         return [node]
 
     whole = loops[0].extent
-    counts = (n for n in _PART_COUNTS if whole % n == 0 and estimate(whole) >= 16 * n)
+    counts = (n for n in tuning.PART_COUNTS if whole % n == 0 and estimate(whole) >= 16 * n)
     parts = whole if loops[1:] else next(counts, 1)
     length = 1 if loops[1:] else whole // parts
     others = [axis for axis in varying(split.axes) if axis is not column]

@@ -31,9 +31,7 @@ from occ.passes.graph._rewrites import (
     transposed,
     with_split_reduction,
 )
-
-_MIN_CHANNELS = 16
-_MIN_REUSE = 8
+from occ.schedule import tuning
 
 
 @dataclass
@@ -55,7 +53,7 @@ class _Transposer:
         if not (found and found.rows and loops) or has_branch(node.body):
             return node
         depth = max(loops, key=lambda axis: estimate(axis.extent))
-        if min(estimate(depth.extent), estimate(found.column.extent)) < _MIN_CHANNELS:
+        if min(estimate(depth.extent), estimate(found.column.extent)) < tuning.MIN_CHANNELS:
             return node
         loads = [x for x in found.left.loads if x not in found.right.loads]
         strided = [load for load in loads if not _runs_along(load, loops)]
@@ -106,7 +104,7 @@ class _Transposer:
         loops = varying([*user.reduction_axes, *user.axes])
         own = [loop for loop in loops if loop in load.leaves]
         reuse = index.product(extents([loop for loop in loops if loop not in own]))
-        if estimate(reuse) < _MIN_REUSE:
+        if estimate(reuse) < tuning.MIN_SPREAD_REUSE:
             return load
         spread = Tensor(load.dtype, extents(own))
         body = substitute(load, own, loop_vars(spread.shape))
@@ -117,7 +115,8 @@ class _Transposer:
 def _runs_along(load: Load, loops: Sequence[Var]) -> bool:
     """Whether a long enough stretch of the reduction reads neighbouring elements."""
     return any(
-        index.coefficient(load.offset, loop) == 1 and estimate(loop.extent) >= _MIN_CHANNELS // 2
+        index.coefficient(load.offset, loop) == 1
+        and estimate(loop.extent) >= tuning.MIN_CHANNELS // 2
         for loop in loops
     )
 

@@ -9,24 +9,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from occ.codegen.cpu.dot import BF16_BITS, Dot, best_dot, from_bf16, narrow_source
+from occ.abi.element_types import BFLOAT16
 from occ.ir import index
+from occ.ir.conversions import decode, encode, to_type
 from occ.ir.graph import Compute, Node
 from occ.ir.patterns import Contraction, contraction_of, varying
 from occ.ir.program import Program
-from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, const, equal, select
-from occ.ir.semantics import F32, I32, U32
+from occ.ir.scalar import Load, Scalar, Tensor, cast, const
+from occ.ir.semantics import F32, I32
 from occ.passes.graph._rewrites import centred_product, copy_of
+from occ.schedule import tuning
+from occ.schedule.dots import narrow_source
+from occ.targets.dots import Dot
 
-_MIN_DEPTH = 8
 _EXACT_DEPTH = 2**24 // 255**2
 
 
 def _to_bf16(x: Scalar) -> Scalar:
-    """Rounds to nearest, ties to even. A NaN gets a high mantissa bit, so that it stays one."""
-    bits = bitcast(x, U32)
-    rounded = select(equal(x, x), bits + (0x7FFF + ((bits >> 16) & 1)), bits | 0x400000)
-    return cast(rounded >> 16, BF16_BITS)
+    return encode(to_type(x, BFLOAT16), BFLOAT16)
 
 
 def _converted(load: Load, convert: Callable[[Scalar], Scalar], user: Node) -> tuple[Compute, Load]:
@@ -39,7 +39,7 @@ def _in_bf16(node: Compute, found: Contraction) -> list[Node]:
     if not (isinstance(found.left, Load) and isinstance(found.right, Load)):
         return [node]
     copies, (left, right) = zip(*(_converted(x, _to_bf16, node) for x in (found.left, found.right)))
-    return [*copies, replace(node, body=from_bf16(left) * from_bf16(right))]
+    return [*copies, replace(node, body=decode(left, BFLOAT16) * decode(right, BFLOAT16))]
 
 
 def _bytes(found: Contraction) -> list[Load]:
@@ -85,11 +85,13 @@ def _shifter(shift: int, dtype: np.dtype) -> Callable[[Scalar], Scalar]:
 def _rewritten(node: Node, program: Program) -> list[Node]:
     if not (found := contraction_of(node)) or not isinstance(node, Compute):
         return [node]
-    dot = best_dot(program.target, node.result.dtype)
+    dot = program.target.dot(node.result.dtype)
     if dot is None or (dot.total == F32 and program.precision != "bf16"):
         return [node]
     depths = [axis.extent for axis in varying(node.reduction_axes)]
-    if not any(isinstance(n, int) and n >= _MIN_DEPTH and n % dot.group == 0 for n in depths):
+    if not any(
+        isinstance(n, int) and n >= tuning.MIN_DOT_DEPTH and n % dot.group == 0 for n in depths
+    ):
         return [node] if dot.total == F32 else _in_floats(node, found)
     return _in_bf16(node, found) if dot.total == F32 else _in_integers(node, found, dot)
 

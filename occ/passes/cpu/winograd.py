@@ -15,7 +15,6 @@ from typing import cast
 
 import numpy as np
 
-from occ.codegen.common.code import lanes_for
 from occ.ir import index
 from occ.ir.evaluate import evaluate
 from occ.ir.graph import Compute, Constant, Graph, If, Node, Producer
@@ -42,14 +41,9 @@ from occ.passes.cpu._cook_toom import (
     transforms,
 )
 from occ.passes.cpu._winograd_guard import evenness_test, shares_of
-from occ.passes.graph._rewrites import constants, crediting, drop_unread, inlined
+from occ.passes.graph._rewrites import constants, drop_unread, fused
+from occ.schedule import tuning
 from occ.targets import TargetArch
-
-_MIN_CHANNELS = 16
-_WEIGHT_BYTES_PER_CYCLE = 3.5  # from main memory, for each core
-_CYCLES_PER_TRANSFORMED_BYTE = 0.16  # written, and read again
-_MIN_GAIN = 1.15
-_TYPICAL_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -106,18 +100,22 @@ def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
 
 def _typical(size: Dim) -> int:
     """Unlike `estimate`, this keeps the proportions of a symbolic image and its tiles."""
-    return estimate(Rewriter((symbol, _TYPICAL_SIDE) for symbol in index.leaves(size)).dim(size))
+    return estimate(
+        Rewriter((symbol, tuning.TYPICAL_IMAGE_SIDE) for symbol in index.leaves(size)).dim(size)
+    )
 
 
 def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
     channels, columns = estimate(conv.channel.extent), estimate(conv.column.extent)
     images = estimate(index.product([n if isinstance(n, int) else 1 for n in extents(conv.batch)]))
 
+    costs = target.costs
+
     def cycles(points: int, positions: Sequence[Dim]) -> float:
         """Weights stream in while the products are computed, but not quite for free."""
         rows = images * _typical(index.product(positions))
-        arithmetic = points * rows * channels * columns / (2 * lanes_for(target, F32))
-        fetching = points * channels * columns * F32.itemsize / _WEIGHT_BYTES_PER_CYCLE
+        arithmetic = points * rows * channels * columns / (costs.fmas_per_cycle * target.lanes(F32))
+        fetching = points * channels * columns * F32.itemsize / costs.memory_bytes_per_cycle
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 4
 
     def with_transforms(patch: int) -> float:
@@ -125,13 +123,14 @@ def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
         moved = (
             points * images * _typical(index.product(tiles)) * (channels + columns) * F32.itemsize
         )
-        return cycles(points, tiles) + moved * _CYCLES_PER_TRANSFORMED_BYTE
+        return cycles(points, tiles) + moved * costs.cycles_per_cached_byte
 
     patches = [patch for patch in PATCHES if min(conv.tile(patch)) > 1]
     best = min(patches, key=with_transforms)
     direct = cycles(estimate(index.product(extents(conv.taps))), extents(conv.spatial))
     is_quicker = (
-        min(channels, columns) >= _MIN_CHANNELS and _MIN_GAIN * with_transforms(best) < direct
+        min(channels, columns) >= tuning.MIN_CHANNELS
+        and tuning.MIN_WINOGRAD_GAIN * with_transforms(best) < direct
     )
     return best if is_quicker else None
 
@@ -145,7 +144,7 @@ def _along_each_axis(
 
 
 def _chosen(grid: np.ndarray, position: Sequence[Dim]) -> Scalar:
-    """The grid's element at a position. The code generator unrolls the loops of such a choice."""
+    """The grid's element at a position. Unrolling the loops settles such a choice."""
     options = [_chosen(part, position[1:]) if position[1:] else part for part in grid]
     value = options[-1]
     for number in reversed(range(len(options) - 1)):
@@ -217,7 +216,15 @@ def _transformed_patches(
         grid[offsets] = when(inside, _pixel(conv, paddings, [*batch, *position, *channel]), 0)
     matrices = [transforms(patch, taps).patch for taps in conv.kernel]
     body = _chosen(_along_each_axis(grid, matrices, transform_patch), point)
-    return Compute(Tensor(F32, shape), body, sources=conv.node.sources)
+    node = Compute(Tensor(F32, shape), body, sources=conv.node.sources, role="winograd_input")
+    return _unrolled(node, dict.fromkeys(point, patch))
+
+
+def _unrolled(node: Compute, periods: Mapping[Dim, int]) -> Compute:
+    """The node, scheduled to compute so many steps of those axes at once."""
+    steps = zip(node.axes, node.result.shape)
+    block = tuple(min(periods.get(axis, 1), index.bounds(extent)[1]) for axis, extent in steps)
+    return replace(node, schedule={"kind": "unrolled", "block": block})
 
 
 def _rewritten(
@@ -241,19 +248,18 @@ def _rewritten(
     matrices = [transforms(patch, taps).result for taps in conv.kernel]
     within_tile = [axis % size for axis, size in zip(conv.spatial, sizes)]
     body = _chosen(_along_each_axis(grid, matrices, transform_result), within_tile)
-    return [
-        filters,
-        patches,
-        Compute(products, term, (conv.channel.extent,), "add", sources=sources),
-        Compute(conv.node.result, body, sources=sources),
-    ]
+    product = Compute(
+        products, term, (conv.channel.extent,), "add", sources=sources, role="winograd_product"
+    )
+    result = Compute(conv.node.result, body, sources=sources, role="winograd_output")
+    return [filters, patches, product, _unrolled(result, dict(zip(conv.spatial, sizes)))]
 
 
 def _branch(condition: Scalar, fast: list[Node], direct: list[Node], tail: Compute | None) -> If:
     """Both sides end in the convolution's result. Each gets its own copy of the tail."""
     last = cast(Compute, fast[-1])
     if tail:
-        fast = [*fast[:-1], crediting(inlined(tail, {last.result: last}), last)]
+        fast = [*fast[:-1], fused(tail, last)]
         direct = [*direct, tail]
     return If(fast[-1].results, (), condition, _apart(fast), _apart(direct), sources=last.sources)
 

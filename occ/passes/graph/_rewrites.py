@@ -38,15 +38,26 @@ def crediting(node: Node, *others: Node) -> Node:
     return replace(node, sources=merged_sources(*others, node))
 
 
+def fused(user: Node, producer: Compute) -> Node:
+    """The user with the map computed inside it. The tail of an unrolled map is unrolled alike."""
+    node = crediting(inlined(user, {producer.result: producer}), producer)
+    if is_unrolled(producer) and isinstance(node, Compute):
+        return replace(node, schedule=producer.schedule, role=producer.role)
+    return node
+
+
+def is_unrolled(node: Node) -> bool:
+    return node.schedule.get("kind") == "unrolled"
+
+
 def reindexed(
     node: Compute, shape: Sequence[Dim], old_axes: Callable[[Sequence[Dim]], Sequence[Dim]]
 ) -> Compute:
     """A node of another shape, whose element at `axes` is `node`'s at `old_axes(axes)`."""
     steps = loop_vars(node.reduction, len(shape))
     bindings = (*zip(node.axes, old_axes(loop_vars(shape))), *zip(node.reduction_axes, steps))
-    return replace(
-        node, result=Tensor(node.result.dtype, tuple(shape)), body=Rewriter(bindings)(node.body)
-    )
+    result = Tensor(node.result.dtype, tuple(shape))
+    return replace(node, result=result, body=Rewriter(bindings)(node.body), schedule={})
 
 
 def transposed(node: Compute, order: Sequence[int]) -> tuple[Compute, Compute]:

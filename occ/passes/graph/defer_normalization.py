@@ -19,9 +19,9 @@ from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, from_index, is_op, less, select
 from occ.ir.semantics import F32, U32
 from occ.passes.graph._rewrites import drop_unread
+from occ.schedule import tuning
 
 _EXPONENT_BITS = 0x7F800000
-_MIN_REUSE = 8  # rows of weights for each value, to repay scaling it
 
 Users = dict[Tensor, list[Node | None]]
 
@@ -87,7 +87,7 @@ def _deferred(node: Node, softmaxes: dict[Tensor, Compute]) -> list[Node]:
         reuse = product(extents([axis for axis in node.axes if axis not in values.leaves]))
         if (
             not total.leaves.isdisjoint(varying(node.reduction_axes))
-            or estimate(reuse) < _MIN_REUSE
+            or estimate(reuse) < tuning.MIN_NORMALIZED_REUSE
         ):
             continue
         scale = _headroom(count, values.dtype)

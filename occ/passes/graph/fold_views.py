@@ -5,18 +5,16 @@ from occ.ir.patterns import cost
 from occ.ir.program import Program
 from occ.ir.scalar import Load, Tensor
 from occ.passes.graph._rewrites import MAX_PAYLOAD, drop_unread, inlined, payload_size
-
-_MAX_VIEW = 40  # subscripts that have grown past this are better worked out once, in a copy
-_MAX_GENERATED_COST = 3
+from occ.schedule import tuning
 
 
 def is_view(node: Compute) -> bool:
     """Whether the node only renames elements, or makes them from their positions for little."""
-    if node.reduction or payload_size(node) > _MAX_VIEW:
+    if node.reduction or payload_size(node) > tuning.MAX_VIEW_SIZE:
         return False
     if isinstance(node.body, Load):
         return len(node.loads) == 1
-    return not node.loads and cost(node.body) <= _MAX_GENERATED_COST
+    return not node.loads and cost(node.body) <= tuning.MAX_GENERATED_COST
 
 
 def fold_views(graph: Graph) -> None:

@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Container
 
-from occ.codegen.cpu.unrolled import block_periods
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.patterns import can_be_tail, cost, estimate, has_branch, invariants, is_map
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
-from occ.passes.graph._rewrites import MAX_PAYLOAD, crediting, inlined, payload_size
-from occ.schedule.nest import Nest
-
-_MAX_REPEATED_COST = 1
+from occ.passes.graph._rewrites import MAX_PAYLOAD, fused, is_unrolled, payload_size
+from occ.schedule import tuning
 
 
 def _after_reductions(graph: Graph, can_pass: Callable[[Tensor], bool]) -> set[Tensor]:
@@ -54,13 +51,13 @@ def _should_fuse(
     node: Compute, users: list[Node | None], following: set[Tensor], tails: set[Tensor]
 ) -> bool:
     """`following` may join a reduction's kernel, and `tails` are nearly free in its registers."""
-    if not all(_reads_once(user, node.result) for user in users):
+    if node.role == "pack" or not all(_reads_once(user, node.result) for user in users):
         return False
-    if block_periods(Nest.of(node)):
+    if is_unrolled(node):
         # Its choices are settled only by unrolling its own loops.
         return len(users) == 1 and isinstance(users[0], Compute) and can_be_tail(node, users[0])
     if len(users) > 1:
-        is_cheap = cost(node.body) <= _MAX_REPEATED_COST and len(_large_operands(node)) <= 1
+        is_cheap = cost(node.body) <= tuning.MAX_REPEATED_COST and len(_large_operands(node)) <= 1
         return is_cheap and node.result not in tails and not has_branch(node.body)
     (user,) = users
     assert isinstance(user, Compute)
@@ -89,10 +86,10 @@ def _fuse(graph: Graph, weights: Container[Tensor]) -> None:
             is_once = node.result in weights and cost(node.body) > 0
             repeats = any(t not in weights for user in users if user for t in user.results)
             if not (is_once and repeats) and _should_fuse(node, users, following, tails):
-                fused = [crediting(inlined(u, {node.result: node}), node) for u in users if u]
-                if all(payload_size(user) <= MAX_PAYLOAD for user in fused):
+                merged = [fused(user, node) for user in users if user]
+                if all(payload_size(user) <= MAX_PAYLOAD for user in merged):
                     nodes[number], homes = None, places
-                    for place, user in zip(places, fused):
+                    for place, user in zip(places, merged):
                         nodes[place] = user
         for tensor in node.reads():
             readers.setdefault(tensor, set()).update(homes)

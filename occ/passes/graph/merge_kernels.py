@@ -5,15 +5,29 @@ from collections.abc import Sequence
 
 from occ.ir.graph import Compute, Kernel
 from occ.ir.outline import outline
-from occ.ir.patterns import contraction_of, is_reshape, is_sliding
+from occ.ir.patterns import contraction_of, has_branch, is_reshape, is_sliding, padding_of
 from occ.ir.program import Program
+from occ.ir.scalar import Op, is_op, walk
 from occ.passes.graph._rewrites import stages_of
+
+
+def _kind_of_map(node: Compute) -> str:
+    if any(load.children for load in node.loads):
+        return "gather"
+    if padding_of(node.body):
+        return "pad"
+    if not node.loads:
+        return "fill"
+    moves = all(is_op(x, "when") for x in walk(node.body) if isinstance(x, Op) and x.loads)
+    return ("concat" if has_branch(node.body) else "copy") if moves else "map"
 
 
 def _kind(stages: Sequence[Compute]) -> str:
     reductions = [stage for stage in stages if stage.reduction]
+    if role := next((stage.role for stage in stages if stage.role), None):
+        return role
     if not reductions:
-        return "map"
+        return _kind_of_map(stages[0])
     products = sum(contraction_of(stage) is not None for stage in reductions)
     if products > 1:
         return "attention"
@@ -35,9 +49,10 @@ def run(program: Program) -> None:
         for number, node in enumerate(graph.nodes):
             # A reshape needs no kernel: its result shares its operand's memory.
             if (stages := stages_of(node)) and not is_reshape(node):
-                key = outline(Kernel("", stages)).key
+                own = node.schedule if isinstance(node, Kernel) else {}
+                key = outline(Kernel("", stages, schedule=own)).key
                 if key not in names:
                     kind = _kind(stages)
                     names[key] = f"{kind}_{counts[kind]}"
                     counts[kind] += 1
-                graph.nodes[number] = Kernel(names[key], stages, sources=node.sources)
+                graph.nodes[number] = Kernel(names[key], stages, sources=node.sources, schedule=own)

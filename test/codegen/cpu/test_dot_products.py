@@ -13,7 +13,7 @@ from support.machines import HOST, machine_for
 
 import occ
 from occ.backend import modules
-from occ.codegen.cpu import dot
+from occ.targets import target_arch
 
 TYPES = "uint8", "int8"
 INTEGER = {
@@ -128,14 +128,14 @@ define internal <16 x float> @dpbf16ps(<16 x float> %sum, <32 x bfloat> %a, <32 
 
 def test_x86_bf16_kernels_with_the_instruction_spelt_out(monkeypatch):
     """qemu lacks vdpbf16ps, and so do most machines. The code around it can still run."""
-    (real,) = (each for each in dot._DOTS if each.feature == "avx512bf16")
+    (real,) = (each for each in target_arch.DOTS if each.feature == "avx512bf16")
     machine, translate = machine_for("x86-64-v4"), modules.to_llvm_ir
 
     def spelt_out(module):
         text = translate(module).replace(real.intrinsic, "dpbf16ps")
         return re.sub(r"\ndeclare .*@dpbf16ps.*", VDPBF16PS_IN_LLVM, text)
 
-    monkeypatch.setattr(dot, "_DOTS", (replace(real, feature="avx512f"),))
+    monkeypatch.setattr(target_arch, "DOTS", (replace(real, feature="avx512f"),))
     monkeypatch.setattr(modules, "to_llvm_ir", spelt_out)
     check(replace(machine, precision="bf16"), bf16_cases())
 

@@ -7,6 +7,7 @@ from support.kernel_cases import Case, check, given, weight
 from support.machines import HOST, on_each_machine
 
 from occ.passes.cpu import winograd
+from occ.schedule import tuning
 
 SAME = "pads=[1,1,1,1]"
 CHANNELS, SIDE = 32, 22
@@ -23,7 +24,7 @@ def rewrites(monkeypatch, tmp_path):
         return rewrite(*args)
 
     monkeypatch.setattr(winograd, "_rewritten", counted)
-    monkeypatch.setattr(winograd, "_MIN_GAIN", 0)
+    monkeypatch.setattr(tuning, "MIN_WINOGRAD_GAIN", 0)
     return lambda: len(log.read_text())
 
 

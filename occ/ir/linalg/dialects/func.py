@@ -34,7 +34,8 @@ def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
     if is_kernel:
         results = [reader.tensor(r) if isinstance(r, View) else r for r in results]
         name = marks.text(function.attributes, marks.KERNEL) or name
-        nodes[first:] = _group(name, nodes[first:], results, reader.sources())
+        kernel = Kernel(name, (), sources=reader.sources(), schedule=marks.read_schedule(function))
+        nodes[first:] = _group(kernel, nodes[first:], results)
     return results
 
 
@@ -46,11 +47,9 @@ def _read_draw(reader: Reader, op: Operation, is_seeded: bool) -> Item:
     return from_index(symbol)
 
 
-def _group(
-    name: str, nodes: list[Node], results: Sequence[Item], sources: tuple[str, ...]
-) -> list[Node]:
+def _group(kernel: Kernel, nodes: list[Node], results: Sequence[Item]) -> list[Node]:
     """Makes one kernel of the nodes, unless an edit has given them a form that no kernel has."""
-    nodes = [replace(node, sources=sources) for node in nodes]
+    nodes = [replace(node, sources=kernel.sources) for node in nodes]
     stages = tuple(node for node in nodes if isinstance(node, Compute))
     others = [node for node in nodes if not isinstance(node, Compute)]
     own = {stage.result for stage in stages}
@@ -58,7 +57,7 @@ def _group(
         return nodes
     if any(tensor in own for node in others for tensor in node.reads()):
         return nodes
-    return [*others, Kernel(name, stages, sources=sources)]
+    return [*others, replace(kernel, stages=stages)]
 
 
 def _read_assert(reader: Reader, op: Operation) -> None:

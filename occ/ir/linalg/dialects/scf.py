@@ -90,7 +90,7 @@ def _read_update(reader: Reader, op: Operation) -> Tensor:
     if depth is None or len(op.results) != 1 or reader.place.loops is not None:
         raise Unsupported
     base = reader.tensor(reader.item(op.operands[3]))
-    result = Tensor(base.dtype, base.shape)
+    result, schedule = Tensor(base.dtype, base.shape), marks.read_schedule(op)
     extents: list[Dim] = []
     condition: Scalar = const(True, BOOL)
     with reader.nested() as inside, reader.inside(loops=(), trusted=True):
@@ -113,9 +113,8 @@ def _read_update(reader: Reader, op: Operation) -> Tensor:
         raise Unsupported
     target = result[list(map(reader.subscript, subscripts))]
     loops = () if (depth.value, extents) == (0, [1]) else tuple(extents)
-    reader.add(
-        Update(result, base, loops, condition, target, retype(reader.scalar(value), base.dtype))
-    )
+    stored = retype(reader.scalar(value), base.dtype)
+    reader.add(Update(result, base, loops, condition, target, stored, schedule=schedule))
     return result
 
 

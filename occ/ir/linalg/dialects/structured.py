@@ -1,10 +1,11 @@
 """`linalg.generic`, and the named operations that are only a spelling of one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch_mlir._mlir_libs._mlirDialectsLinalg import get_indexing_maps
 
+from occ.ir.graph import Compute
 from occ.ir.index import Dim, Shape, loop_vars
 from occ.ir.linalg import marks
 from occ.ir.linalg.affine import apply_map, bare_loops
@@ -107,10 +108,19 @@ class _Nest:
         body = as_kind(body, "u" if is_unsigned else "i")
         if self.op.name == "linalg.fill":
             return View(body.dtype, shape, lambda _: body)
-        result = reader.reduce(shape, body)
+        result = self._add(shape, body)
         if isinstance(body, Const):
             reader.constants.uniform[result] = body
         return result
+
+    def _add(
+        self, shape: Shape, body: Scalar, extents: Shape = (), combiner: str | None = None
+    ) -> Tensor:
+        """The node that stands for the operation itself, and so has its schedule."""
+        role, schedule = marks.text(self.op.attributes, marks.ROLE), marks.read_schedule(self.op)
+        node = Compute(Tensor(body.dtype, shape), body, extents, combiner, schedule=schedule)
+        self.reader.add(replace(node, role=role) if role else node)
+        return node.result
 
     def _kept_loops(self, output: int) -> list[int | None]:
         """The loop along each axis of an output, or None for an axis that is always 0."""
@@ -161,7 +171,7 @@ class _Nest:
         skips_nan, elements = step.endswith("numf"), body
         if skips_nan:
             body = select(is_nan(body), neutral, body)
-        total = reader.reduce(shape, body, reduction, combiner)
+        total = self._add(shape, body, reduction, combiner)
         if isinstance(start, Const) and start.value == neutral.value:
             return total
         if not skips_nan or (isinstance(start, Const) and not math.isnan(start.value)):

@@ -1,7 +1,8 @@
 """Shows how each generated kernel of some models differs between two commits.
 
 Kernels are compared in the vector stage's dump, and paired by the model's nodes behind them, so a
-new name alone is no difference. Exits with status 1 if any differs.
+new name alone is no difference. A reordered kernel has the same operations in another order. Exits
+with status 1 if any differs otherwise.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from benchmarks.models import REFERENCE
 from occ.ir import mlir
 
 _ROOT = Path(__file__).parents[1]
+_KINDS = ("same", "reordered", "changed", "removed", "added")
 
 Key = tuple[
     tuple[str, ...], int
@@ -86,10 +88,13 @@ def paired(old: dict[Key, Kernel], new: dict[Key, Kernel]) -> list[tuple[Kernel 
     return list(dict.fromkeys([*pairs, *added]))
 
 
-def difference(old: Kernel, new: Kernel) -> list[str]:
+def _lines(kernel: Kernel) -> list[str]:
     """Values lose their numbers, or one new line would change all those after it."""
-    before, after = (re.sub(r"%(arg|cst_|)\d+", r"%\1", k.text).splitlines() for k in (old, new))
-    lines = difflib.unified_diff(before, after, old.name, new.name, n=2, lineterm="")
+    return re.sub(r"%(arg|cst_|)\d+", r"%\1", kernel.text).splitlines()
+
+
+def difference(old: Kernel, new: Kernel) -> list[str]:
+    lines = difflib.unified_diff(_lines(old), _lines(new), old.name, new.name, n=2, lineterm="")
     return list(lines) or [f"{old.name} and {new.name} differ only in which values they use"]
 
 
@@ -108,18 +113,18 @@ def main() -> int:
         trees = {
             side: exported(vars(options)[side], Path(scratch, side)) for side in ("old", "new")
         }
-        table = harness.Table("model", "same", "changed", "removed", "added")
+        table = harness.Table("model", *_KINDS)
         for name in options.names:
             with table.case(name) as folder:
                 model, inputs = harness.find_model(options.models, name)
                 flags = ["--target", options.target]
                 flags += [] if options.dynamic else harness.shape_flags(inputs)
                 dumps = (vector_dump(tree, model, flags, folder / k) for k, tree in trees.items())
-                counts = dict.fromkeys(("same", "changed", "removed", "added"), 0)
+                counts = dict.fromkeys(_KINDS, 0)
                 for old, new in paired(*map(kernels_of, dumps)):
                     kind = _kind(old, new)
                     counts[kind] += 1
-                    if kind != "same":
+                    if kind not in ("same", "reordered"):
                         names = " -> ".join(kernel.name for kernel in (old, new) if kernel)
                         details.append(f"{name}: {kind} {names}")
                         details += difference(old, new) if options.diff and old and new else []
@@ -131,7 +136,9 @@ def main() -> int:
 def _kind(old: Kernel | None, new: Kernel | None) -> str:
     if old is None or new is None:
         return "removed" if old else "added"
-    return "same" if old.text == new.text else "changed"
+    if old.text == new.text:
+        return "same"
+    return "reordered" if sorted(_lines(old)) == sorted(_lines(new)) else "changed"
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 """Conversions of narrow types, spelt out as arithmetic on the types that the graph has.
 
 Each encoding has `round`, to its nearest value, `encode`, from such a value to its code, and
-`decode`, back again. Payloads only name these steps (see `occ.ir.conversions`), which are expanded
-to be emitted or evaluated.
+`decode`, back again.
 """
 
 import math
@@ -61,16 +60,16 @@ class _Float:
         special_codes = {"ieee": 2**fields.mantissa, "fn": 1}.get(fields.specials, 0)
         self._top_code = self._sign - 1 - special_codes
         exponent, fraction = divmod(self._top_code, 2**fields.mantissa)
-        self._largest = (1 + fraction / 2**fields.mantissa) * 2.0 ** (exponent - bias)
+        self.largest = (1 + fraction / 2**fields.mantissa) * 2.0 ** (exponent - bias)
 
-    def round(self, x: Scalar, rounding: Rounding) -> Scalar:
+    def round(self, x: Scalar, rounding: Rounding | None = None) -> Scalar:
         x = x if x.dtype == F64 else cast(x, F32)
         size = self._round_magnitude(abs(x))
-        if self._specials == "none" or (rounding.saturate and self._bits == 8):
-            size = apply("min", size, self._largest)
+        if self._specials == "none":
+            size = apply("min", size, self.largest)
         else:
             beyond = math.inf if self._specials == "ieee" else math.nan
-            size = select(size > self._largest, beyond, size)
+            size = select(size > self.largest, beyond, size)
         result = apply("copysign", size, x)
         if self._specials == "fnuz":
             result = select(equal(size, 0), size, result)
@@ -81,7 +80,7 @@ class _Float:
     def _round_magnitude(self, size: Scalar) -> Scalar:
         """Adds and takes away a power of two whose last bit is worth one step of this format."""
         bits = U64 if size.dtype == F64 else U32
-        clamped = apply("min", apply("max", size, self._least_normal), 2 * self._largest)
+        clamped = apply("min", apply("max", size, self._least_normal), 2 * self.largest)
         power = bitcast(
             bitcast(clamped, bits) & bitcast(const(math.inf, size.dtype), bits), size.dtype
         )
@@ -93,7 +92,7 @@ class _Float:
         normal = (bitcast(size, U32) >> (_MANTISSA - self._mantissa)) - self._rebias
         code = select(size < self._least_normal, cast(size * (1 / self._smallest), U32), normal)
         if self._specials == "ieee":
-            code = select(size > self._largest, self._top_code + 1, code)
+            code = select(size > self.largest, self._top_code + 1, code)
         if self._specials != "none":
             quiet = self._top_code + 1 + 2 ** (self._mantissa - 1) * (self._specials == "ieee")
             code = select(is_nan(x), quiet, code)
@@ -117,9 +116,9 @@ class _Float:
 class _BFloat16(_Float):
     """The upper half of a float32, which makes each step a few integer operations."""
 
-    def round(self, x: Scalar, rounding: Rounding) -> Scalar:
+    def round(self, x: Scalar, rounding: Rounding | None = None) -> Scalar:
         if x.dtype != F32:
-            return super().round(cast(x, F64), rounding)
+            return super().round(x)
         bits = bitcast(x, U32)
         nearest = bits + 0x7FFF + ((bits >> 16) & 1)
         return bitcast(select(is_nan(x), bits | 0x400000, nearest) & 0xFFFF0000, F32)
@@ -147,6 +146,12 @@ class _PowerOfTwo:
     def decode(self, code: Scalar) -> Scalar:
         power = select(equal(code, 0), 2.0**-_BIAS, bitcast(cast(code, U32) << _MANTISSA, F32))
         return select(equal(code, 255), math.nan, power)
+
+
+def largest_of(type: ElementType) -> float:
+    arithmetic = arithmetic_of(type)
+    assert isinstance(arithmetic, _Float)
+    return arithmetic.largest
 
 
 @cache

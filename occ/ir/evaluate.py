@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from occ.ir.conversions import Conversion
 from occ.ir.graph import Compute
 from occ.ir.index import Binary, Dim, Expr, Lookup, Var, terms
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, Tensor, walk
@@ -65,7 +66,8 @@ class _Evaluator:
 
     def scalar(self, root: Scalar) -> np.ndarray:
         for x in walk(root):
-            self._values[x] = self._apply(x)
+            if x not in self._values:
+                self._values[x] = self._apply(x)
         return self._values[root]
 
     def _apply(self, x: Scalar) -> np.ndarray:
@@ -80,6 +82,8 @@ class _Evaluator:
                 return view
             padded = array if array.size else np.zeros(1, x.dtype)
             return np.asarray(padded.take(self._dim(x.offset), mode="clip"))
+        if isinstance(x, Conversion):
+            return self.scalar(x.expanded)
         assert isinstance(x, Op)
         return apply_exact(x.op, x.dtype, *(self._values[arg] for arg in x.args))
 

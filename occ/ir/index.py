@@ -17,11 +17,10 @@ import zlib
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
-if TYPE_CHECKING:
-    from occ.ir.scalar import Scalar
+Scalar: TypeAlias = Any  # a payload, which `occ.ir.scalar` builds on this module
 
 INT64_MAX = 2**63 - 1
 MAX_SIZE = 2**48

@@ -4,6 +4,7 @@ Operations are created by name. The generated dialect modules would add a third 
 every start, and are slower to call.
 """
 
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from occ.ir.semantics import BOOL, F32, F64
 __all__ = ["Block", "Module", "Operation", "PassManager", "Type", "Value", "ir"]
 
 DYNAMIC = -(2**63)
+_MAX_NAME = 32
 
 
 def new_context() -> ir.Context:
@@ -39,6 +41,16 @@ def create(
 
 def value(name: str, operands: Sequence[Value], result: Type, /, **attributes: Any) -> Value:
     return Operation.create(name, [result], list(operands), attributes).result
+
+
+def named(value: Value, name: str) -> Value:
+    """Gives a block's argument or a new operation's result the name to print it by."""
+    location = ir.Location.name(re.sub(r"[^A-Za-z0-9]+", "_", name)[-_MAX_NAME:].strip("_") or "_")
+    if isinstance(value, ir.BlockArgument):
+        value.set_location(location)
+    else:
+        value.owner.operation.location = location
+    return value
 
 
 def segments(*sizes: int) -> ir.Attribute:

@@ -20,6 +20,9 @@ _COSTS = dict.fromkeys(INEXACT, 100) | {
     "fma": 1,
     "div": 6,
     "sqrt": 8,
+    "decode": 2,
+    "encode": 2,
+    "round": 8,
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from occ.ir import index
+from occ.ir.conversions import Conversion
 from occ.ir.index import Atom, Binary, Dim, Expr, Lookup, Shape
 from occ.ir.scalar import (
     Const,
@@ -83,6 +84,8 @@ def rebuild(x: Op, args: Sequence[Scalar]) -> Scalar:
     """The same operation on other operands."""
     if all(new is old for new, old in zip(args, x.args)):
         return x
+    if isinstance(x, Conversion):
+        return Conversion.of(x.op, x.type, args[0])
     if x.op in ("select", "when"):
         return choice(x.op, *args)
     if x.op in ("cast", "bitcast"):

@@ -1,9 +1,11 @@
 """Tells which contractions a dot-product instruction can compute."""
 
+from occ.abi.element_types import BFLOAT16
 from occ.ir import index
+from occ.ir.conversions import Conversion
 from occ.ir.patterns import Contraction
-from occ.ir.scalar import Const, Scalar, is_op
-from occ.ir.semantics import F32, I8, I16, I32, U8, U16, U32
+from occ.ir.scalar import Scalar, is_op
+from occ.ir.semantics import I8, I16, I32, U8, U16, U32
 from occ.schedule.nest import Reduction
 from occ.schedule.site import Site
 from occ.targets import TargetArch
@@ -12,13 +14,14 @@ from occ.targets.dots import Dot
 
 def narrow_source(factor: Scalar) -> Scalar | None:
     """The 8- or 16-bit value that a factor of a contraction is widened from."""
-    if factor.dtype == F32:
-        shift = _without_sign_casts(factor.args[0]) if is_op(factor, "bitcast") else factor
-        if not (is_op(shift, "shl") and isinstance(by := shift.args[1], Const) and by.value == 16):
-            return None
-        factor = shift.args[0]
+    if isinstance(factor, Conversion):
+        return factor.args[0] if (factor.op, factor.type) == ("decode", BFLOAT16) else None
     factor = _without_sign_casts(factor)
-    is_widened = is_op(factor, "cast") and factor.args[0].dtype in (I8, U8, I16, U16)
+    is_widened = (
+        factor.dtype.kind != "f"
+        and is_op(factor, "cast")
+        and factor.args[0].dtype in (I8, U8, I16, U16)
+    )
     return factor.args[0] if is_widened else None
 
 

@@ -44,8 +44,9 @@ def choose_map(choices: Choices, site: Site, nest: Nest, others: Sequence[str] =
     elif kind == "transpose" and crossing:
         usable = [outer.index(a) for a in long_enough if find_crossing(site, nest, [a])]
         choices.take("across", outer.index(crossing[1]), usable)
-        size = estimate(nest.target.tensor.size)
-        choices.take_flag("prefetch", size > tuning.MIN_PREFETCHED_SIZE)
+        for name, loads in ("reads", crossing[0].loads), ("writes", [nest.target]):
+            size = max(estimate(load.tensor.size) for load in loads)
+            choices.take_flag(f"prefetch_{name}", size > tuning.MIN_PREFETCHED_SIZE)
     elif kind == "map":
         counts = [n for n in (4, 2) if n * lanes <= estimate(inner.extent)]
         widest = 1 if has_branch(nest.value) else nest.widest(site, inner, lanes, counts)

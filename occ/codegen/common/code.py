@@ -121,7 +121,7 @@ class Code(Site):
         self.values = outer
 
     @contextmanager
-    def loop(self, extent: Dim, carrying: Sequence[Value] = ()) -> Iterator[Loop]:
+    def loop(self, extent: Dim, carrying: Sequence[Value] = (), name: str = "i") -> Iterator[Loop]:
         loop = Loop(self.new_var(extent), list(carrying))
         if extent == 1:
             yield loop
@@ -130,7 +130,8 @@ class Code(Site):
         op = mlir.create("scf.for", [*map(self.index, (0, extent, 1)), *carrying], types, regions=1)
         block = mlir.add_block(op, [ir.IndexType.get(), *types])
         with self.scope(block):
-            self.values[loop.index], *loop.values = block.arguments
+            self.values[loop.index] = mlir.named(block.arguments[0], name)
+            loop.values = [mlir.named(value, "sum") for value in list(block.arguments)[1:]]
             yield loop
             mlir.create("scf.yield", loop.values)
         loop.values = list(op.results)
@@ -176,7 +177,7 @@ class Code(Site):
         costs = self.target.costs
         is_small = not isinstance(total := count * work, Expr) and total < costs.parallel_work
         if self.in_task or ((is_small or count == 1) and not scratch):
-            with self.loop(count) as loop:
+            with self.loop(count, name="item") as loop:
                 yield loop.index
             return
         grain = index.ceildiv(costs.task_work, index.maximum(work, 1))
@@ -188,7 +189,7 @@ class Code(Site):
             grain = self.opaque(grain - 1) + 1
         with self._parallel(index.ceildiv(count, grain), scratch) as task:
             steps = 1 if grain == 1 else index.minimum(grain, count - task * grain)
-            with self.loop(steps) as step:
+            with self.loop(steps, name="item") as step:
                 yield self.let(task * grain + step.index, count)
 
     @contextmanager
@@ -202,9 +203,9 @@ class Code(Site):
         with self.scope(block):
             self._frame, self.in_task, task = block, True, self.new_var(count)
             if isinstance(task, Expr):
-                self.values[task] = block.arguments[0]
+                self.values[task] = mlir.named(block.arguments[0], "task")
             for tensor, size in zip(scratch, sizes):
-                self.values[tensor] = allocate("memref.alloc", tensor, size)
+                self.values[tensor] = mlir.named(allocate("memref.alloc", tensor, size), "scratch")
             yield task
             for tensor in scratch:
                 mlir.create("memref.dealloc", [self.values[tensor]])

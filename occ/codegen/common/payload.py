@@ -7,6 +7,7 @@ import numpy as np
 
 from occ.codegen.common.code import Code, storage_type
 from occ.ir import arith, index, mlir
+from occ.ir.conversions import Conversion
 from occ.ir.index import Dim, Expr, Lookup
 from occ.ir.mlir import Value, ir
 from occ.ir.rewrite import Rewriter
@@ -44,6 +45,8 @@ def emit(code: Code, x: Scalar, lanes: Lanes | None = None) -> Value:
             value = _index_value(code, x.indices[0], lanes)
         elif isinstance(x, Load):
             value = _load(code, x, lanes)
+        elif isinstance(x, Conversion):
+            value = emit(code, x.expanded, lanes)
         else:
             assert isinstance(x, Op)
             value = _when(code, x, lanes) if x.op == "when" else _operation(code, x, lanes)

@@ -20,7 +20,9 @@ def emit_contraction(code: Code, nest: Nest, **fields: Any) -> None:
     if not tiling.slices_outside:
         _emit_tasks(code, nest, found, tiling, tiling.slice)
         return
-    with code.loop(index.ceildiv(nest.reduction.axes[0].extent, tiling.slice)) as part:
+    with code.loop(
+        index.ceildiv(nest.reduction.axes[0].extent, tiling.slice), name="slice"
+    ) as part:
         _emit_tasks(code, *_sliced(code, nest, found, part.index, tiling.slice), tiling, 0)
 
 
@@ -58,8 +60,8 @@ def _emit_tasks(
         found = replace(found, left=at_batch(found.left), right=at_batch(found.right), batch=())
         first_tile, tile_count = _share(code, block, tiles, blocks)
         first_panel, panel_count = _share(code, group, panels, groups)
-        with code.loops([panel_count, slices]) as (step, part):
-            panel = code.let(first_panel + step, panels)
+        with code.loop(panel_count, name="panel") as step, code.loop(slices, name="slice") as piece:
+            panel, part = code.let(first_panel + step.index, panels), piece.index
             right = found.right.loads[0]
             start: dict[Dim, Dim] = dict.fromkeys(loops, 0)
             start[found.column] = (panel if slice_length else panel + 1) * width
@@ -67,7 +69,7 @@ def _emit_tasks(
                 start[outermost] = (part + 1) * slice_length
                 nest, found = _sliced(code, nest, found, part, slice_length)
             ahead = Rewriter(start.items()).dim(right.offset)
-            with code.loop(tile_count) as turn:
+            with code.loop(tile_count, name="tile") as turn:
                 number = code.let(first_tile + turn.index, tiles)
                 stream = Stream(ahead, turn.index, index.ceildiv(tiles, blocks))
                 if tiling.panels_first and not slice_length:

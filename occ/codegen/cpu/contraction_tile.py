@@ -164,7 +164,7 @@ class ContractionTile:
             sums = reduce_over(code, reduction, depth // unroll, sums, iteration, unroll, _BLOCK)
             if (rest := depth % unroll) == 0:
                 return sums
-            with code.loop(rest, sums) as last:
+            with code.loop(rest, sums, "k") as last:
                 last.values = self._advance(last.values, factors, axis, [depth - rest + last.index])
             return last.values
 
@@ -281,7 +281,7 @@ class ContractionTile:
         if active == self.width:
             lanes = Lanes(self.tiling.tail_vectors * lanes.count)
         vectors = self._vectors(start, active, lanes)
-        with code.loop(rows) as loop:
+        with code.loop(rows, name="row") as loop:
             offsets = range(0, len(vectors) * lanes.count, lanes.count)
             totals = [
                 payload.emit(code, spilt[loop.index, at + lanes.lane], lanes) for at in offsets

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, product
-from typing import TYPE_CHECKING
 
 from occ.abi.signature import Signature, TensorSpec
 from occ.codegen.common import payload, vector_math
 from occ.codegen.common.runtime_calls import as_int64, call_runtime
+from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.unrolled import block_periods
 from occ.ir import arith, index
 from occ.ir.graph import Compute, Graph, Kernel, Update
@@ -22,9 +22,6 @@ from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Op, Scalar, Tensor, const, walk
 from occ.ir.semantics import F32, F64, I64, INEXACT
 from occ.schedule.contraction import FMA
-
-if TYPE_CHECKING:
-    from occ.codegen.cpu.entry import Entry
 
 Call = Kernel | Compute | Update
 
@@ -51,21 +48,20 @@ def add_counters(program: Program, graph: Graph) -> Tensor:
 
 
 @contextmanager
-def counted(entry: "Entry", row: int, node: Call) -> Iterator[None]:
-    code, counters = entry.code, entry.counters
-    assert counters
-    (start,) = call_runtime("occ_clock", entry.context)
+def counted(frame: Frame, counters: Tensor, row: int, node: Call) -> Iterator[None]:
+    code = frame.code
+    (start,) = call_runtime("occ_clock", frame.context)
     yield
-    elapsed = arith.operation("sub", I64, I64, [*call_runtime("occ_clock", entry.context), start])
-    weights = [tensor for tensor in node.reads() if entry.places[tensor].kind == "weight"]
+    elapsed = arith.operation("sub", I64, I64, [*call_runtime("occ_clock", frame.context), start])
+    weights = [tensor for tensor in node.reads() if frame.places[tensor].kind == "weight"]
     sizes = {
         "calls": 1,
         "bytes": _bytes(node, [*node.reads(), *node.results]),
         "weight_bytes": _bytes(node, weights),
         **_operations(node),
     }
-    amounts = {name: as_int64(entry.size(size)) for name, size in sizes.items() if size != 0}
-    code.values[counters] = entry.buffer(counters)
+    amounts = {name: as_int64(frame.size(size)) for name, size in sizes.items() if size != 0}
+    code.values[counters] = frame.buffer(counters)
     for name, amount in (amounts | {"nanoseconds": elapsed}).items():
         cell = counters[row, COUNTERS.index(name)]
         payload.store(

@@ -5,18 +5,17 @@ in the arena or in slots, and integers in its table of sizes. So a long run of s
 into functions anywhere, which keeps LLVM's time in proportion to the size of the graph.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 from occ.abi.signature import MemoryPlan
-from occ.codegen.common import payload, runtime_calls
-from occ.codegen.common.code import Code, buffer_type
+from occ.codegen.common import runtime_calls
 from occ.codegen.common.memory import Layout, plan_memory
-from occ.codegen.common.runtime_calls import call_runtime, pointer_type
 from occ.codegen.cpu.counters import add_counters, counted, shape_of
+from occ.codegen.cpu.foreign import emit_foreign
+from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.functions import KernelFunctions
-from occ.ir import arith, index, mlir
+from occ.ir import index, mlir
 from occ.ir.graph import (
     Check,
     Compute,
@@ -32,14 +31,11 @@ from occ.ir.graph import (
     Size,
     Update,
 )
-from occ.ir.index import Dim, Expr, Symbol
 from occ.ir.messages import template
-from occ.ir.mlir import Module, Value, ir
-from occ.ir.names import UniqueNames
+from occ.ir.mlir import Module, ir
 from occ.ir.patterns import is_reshape
 from occ.ir.program import Program
-from occ.ir.scalar import Scalar, Tensor, less
-from occ.ir.semantics import I64
+from occ.ir.scalar import Tensor, less
 
 _STEPS_PER_FUNCTION = 48
 
@@ -53,6 +49,10 @@ def lower_program(program: Program, vectorize: bool) -> None:
         runtime_calls.declare_runtime(module)
         entry = Entry(program, module, layout, vectorize)
         entry.counters = counters
+        entry.labels = {
+            t: node.sources[-1] for node in graph.walk() if node.sources for t in node.results
+        }
+        entry.labels |= {t: spec.name for t, spec in zip(graph.inputs, program.signature.inputs)}
         with entry.function("occ_main", public=True):
             entry.emit_once(graph.nodes[: layout.prologue])
             entry.emit_nodes(graph.nodes[layout.prologue :])
@@ -69,39 +69,15 @@ def lower_program(program: Program, vectorize: bool) -> None:
     )
 
 
-class Entry:
+class Entry(Frame):
     """Emits the steps of the main function."""
 
-    code: Code
-    context: Value
     counters: Tensor | None = None
 
     def __init__(self, program: Program, module: Module, layout: Layout, vectorize: bool) -> None:
-        self.module, self.target, self.places = module, program.target, layout.places
-        self.names, self._sites = UniqueNames(), program.sites
+        super().__init__(program, module, layout)
+        self._sites = program.sites
         self.kernels = KernelFunctions(module, self.names, program.target, vectorize)
-        self.messages: dict[str, int] = {}
-        self.sizes = {index.symbol(name): i for i, name in enumerate(program.signature.symbols)}
-        self.weight_names = [self.names.take("w_" + weight.name) for weight in layout.weights]
-        with ir.InsertionPoint(module.body):
-            for name, weight in zip(self.weight_names, layout.weights):
-                mlir.memref_global(name, buffer_type(Tensor(weight.dtype, weight.shape)))
-
-    @contextmanager
-    def function(self, name: str, public: bool = False) -> Iterator[None]:
-        outer = dict(self.__dict__)
-        with ir.InsertionPoint(self.module.body):
-            op = mlir.function(name, [pointer_type()], public=public)
-        op.attributes["no_inline"] = ir.UnitAttr.get()
-        with ir.InsertionPoint(block := mlir.add_block(op, [pointer_type()])):
-            self.code, self.context = Code(self.target, payload.emit), block.arguments[0]
-            self._arena = self._memory("occ_arena")
-            table = buffer_type(Tensor(I64, (index.symbol("%unknown"),)))
-            zero = self.code.index(0)
-            self._table = runtime_calls.view(self._memory("occ_sizes"), zero, table, [zero])
-            yield
-            mlir.create("func.return")
-        self.__dict__.update(outer)
 
     def emit_nodes(self, nodes: Sequence[Node]) -> None:
         steps = [node for node in nodes if not self._is_free(node)]
@@ -129,70 +105,7 @@ class Entry:
             self.set_size(done, self.code.index(1))
 
         with self.code.scope():
-            self.code.branch(self._evaluate(less(done, 1)), emit_prologue)
-
-    def size(self, x: Dim) -> Value:
-        """The present value of an expression in symbols."""
-        self._bind_symbols(index.leaves(x))
-        return self.code.index(x)
-
-    def set_size(self, symbol: Symbol, value: Value) -> None:
-        entry = self.code.index(self.sizes.setdefault(symbol, len(self.sizes)))
-        mlir.create("memref.store", [runtime_calls.as_int64(value), self._table, entry])
-
-    def buffer(self, tensor: Tensor) -> Value:
-        """The flat buffer of a tensor that has been computed or reserved."""
-        place, code = self.places[tensor], self.code
-        if place.kind == "weight":
-            name = ir.FlatSymbolRefAttr.get(self.weight_names[place.number])
-            return mlir.value("memref.get_global", [], buffer_type(tensor), name=name)
-        if place.kind == "arena":
-            return self._view(tensor, self._arena, place.number)
-        return self._view(tensor, self._memory(f"occ_{place.kind}", code.index(place.number)))
-
-    def reserve(self, tensor: Tensor) -> Value:
-        """The flat buffer for a tensor about to be computed, grown to its size if need be."""
-        place, code = self.places[tensor], self.code
-        if place.kind == "arena":
-            return self.buffer(tensor)
-        extents = (place.returned or tensor).shape
-        dims = Tensor(I64, (max(len(extents), 1),))
-        code.values[dims] = code.stack_buffer(dims)
-        for axis, extent in enumerate(extents):
-            payload.store(code, dims[axis], runtime_calls.as_int64(self.size(extent)))
-        name, numbers = "occ_reserve_output", [place.number]
-        if place.kind == "slot":
-            name, numbers = "occ_reserve", [place.number, tensor.dtype.itemsize, tensor.rank]
-        shape = runtime_calls.address_of(code.values[dims])
-        return self._view(tensor, self._memory(name, *map(code.index, numbers), shape))
-
-    def fail(self, message: str, values: Sequence[Value] = ()) -> None:
-        number = self.messages.setdefault(message, len(self.messages))
-        shown = [*values, self.code.index(0), self.code.index(0)][:2]
-        call_runtime("occ_fail", self.context, self.code.index(number), *shown)
-
-    def _memory(self, function: str, *arguments: Value) -> Value:
-        return runtime_calls.as_bytes(call_runtime(function, self.context, *arguments)[0])
-
-    def _view(self, tensor: Tensor, memory: Value, offset: int = 0) -> Value:
-        sizes = [self.size(tensor.size)] if isinstance(tensor.size, Expr) else []
-        return runtime_calls.view(memory, self.code.index(offset), buffer_type(tensor), sizes)
-
-    def _bind_symbols(self, leaves: frozenset[index.Atom] | Sequence[Symbol]) -> None:
-        for symbol in sorted((x for x in leaves if isinstance(x, Symbol)), key=lambda x: x.name):
-            if symbol not in self.code.values:
-                entry = self.code.index(self.sizes[symbol])
-                value = mlir.value("memref.load", [self._table, entry], arith.type_of(I64))
-                self.code.values[symbol] = mlir.value(
-                    "arith.index_cast", [value], ir.IndexType.get()
-                )
-
-    def _evaluate(self, x: Scalar) -> Value:
-        self._bind_symbols(x.leaves)
-        for load in x.loads:
-            self._bind_symbols(frozenset().union(*map(index.leaves, load.tensor.shape)))
-            self.code.values[load.tensor] = self.buffer(load.tensor)
-        return payload.emit(self.code, x)
+            self.code.branch(self.evaluate(less(done, 1)), emit_prologue)
 
     def _is_free(self, node: Node) -> bool:
         return isinstance(node, Constant) or (
@@ -208,19 +121,19 @@ class Entry:
         elif isinstance(node, Size):
             self.set_size(
                 node.symbol,
-                mlir.value("arith.index_cast", [self._evaluate(node.value)], ir.IndexType.get()),
+                mlir.value("arith.index_cast", [self.evaluate(node.value)], ir.IndexType.get()),
             )
         elif isinstance(node, Draw):
             self.set_size(node.symbol, runtime_calls.draw(self.context, node.is_seeded))
         elif isinstance(node, Check):
             message = template(next(iter(node.sources), None), node.message, len(node.values))
             self.code.branch(
-                self._evaluate(~node.condition),
-                lambda: self.fail(message, [self._evaluate(x) for x in node.values]),
+                self.evaluate(~node.condition),
+                lambda: self.fail(message, [self.evaluate(x) for x in node.values]),
             )
         elif isinstance(node, If):
             self.code.branch(
-                self._evaluate(node.condition),
+                self.evaluate(node.condition),
                 lambda: self._emit_body(node, node.then),
                 lambda: self._emit_body(node, node.otherwise),
             )
@@ -228,8 +141,6 @@ class Entry:
             self._emit_loop(node)
         else:
             assert isinstance(node, Foreign)
-            from occ.codegen.cpu.foreign import emit_foreign
-
             emit_foreign(self, node)
 
     def _emit_call(self, node: Kernel | Compute | Update) -> None:
@@ -243,10 +154,10 @@ class Entry:
         name, outlined = self.kernels.function_for(node)
         operands = [self.buffer(tensor) for tensor in outlined.operands]
         arguments = [self.context, *operands, destination, *map(self.size, outlined.symbols)]
-        if self._sites is None or result is self.counters:
+        if self._sites is None or self.counters is None or result is self.counters:
             call = mlir.call(name, arguments)
         else:
-            with counted(self, len(self._sites), node):
+            with counted(self, self.counters, len(self._sites), node):
                 call = mlir.call(name, arguments)
             self._sites.append((name, node.sources, shape_of(node)))
         if node.sources:
@@ -282,7 +193,7 @@ class Entry:
         self.set_size(node.counter, self.code.index(0))
         op = mlir.create("scf.while", regions=2)
         with self.code.scope(mlir.add_block(op)):
-            mlir.create("scf.condition", [self._evaluate(node.condition)])
+            mlir.create("scf.condition", [self.evaluate(node.condition)])
         with self.code.scope(mlir.add_block(op, region=1)):
             self._emit_body(node, node.body)
             self.set_size(node.counter, self.size(node.counter + 1))

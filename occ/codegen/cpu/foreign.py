@@ -4,10 +4,7 @@ The code takes its memory from the context and reports failed assertions to it, 
 any point without leaking.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from occ.codegen.common import foreign_guards, runtime_calls
 from occ.codegen.common.code import buffer_type
@@ -19,6 +16,7 @@ from occ.codegen.common.runtime_calls import (
     pointer_type,
 )
 from occ.codegen.cpu.foreign_math import simplify_math
+from occ.codegen.cpu.frame import Frame
 from occ.errors import OccError
 from occ.ir import arith, mlir
 from occ.ir.graph import Foreign
@@ -27,9 +25,6 @@ from occ.ir.linalg.generic import create_generic
 from occ.ir.linalg.symbols import move_symbols
 from occ.ir.messages import template
 from occ.ir.mlir import Module, Operation, PassManager, Type, Value, ir
-
-if TYPE_CHECKING:
-    from occ.codegen.cpu.entry import Entry
 
 _BUFFERIZE = (
     "convert-elementwise-to-linalg",
@@ -63,25 +58,25 @@ _LOWERED_DIALECTS = ("affine", "bufferization", "linalg", "ml_program", "tensor"
 _MOVES = ("arith.bitcast", "arith.constant", "arith.select")
 
 
-def emit_foreign(entry: Entry, node: Foreign) -> None:
-    name, type_ = _define(entry, node)
+def emit_foreign(frame: Frame, node: Foreign) -> None:
+    name, type_ = _define(frame, node)
     buffers = []
     for tensor, wanted in zip(node.arguments, type_.inputs):
-        sizes = [entry.size(dim) for dim, size in zip(tensor.shape, wanted.shape) if size < 0]
-        buffers.append(_as_type(entry.buffer(tensor), wanted, sizes))
-    call_runtime("occ_release", entry.context, mlir.value("llvm.mlir.zero", [], pointer_type()))
-    results = mlir.call(name, [*buffers, entry.context], type_.results).results
+        sizes = [frame.size(dim) for dim, size in zip(tensor.shape, wanted.shape) if size < 0]
+        buffers.append(_as_type(frame.buffer(tensor), wanted, sizes))
+    call_runtime("occ_release", frame.context, mlir.value("llvm.mlir.zero", [], pointer_type()))
+    results = mlir.call(name, [*buffers, frame.context], type_.results).results
     for tensor, result in zip(node.outputs, results):
         for axis, dim in enumerate(tensor.shape):
             for symbol in (symbol for symbol in node.sizes if symbol is dim):
-                entry.set_size(symbol, foreign_guards.extent(result, axis))
+                frame.set_size(symbol, foreign_guards.extent(result, axis))
     for tensor, result in zip(node.outputs, results):
         flat = buffer_type(tensor)
-        source = _as_type(result, flat, [] if flat.has_static_shape else [entry.size(tensor.size)])
-        mlir.create("memref.copy", [source, entry.reserve(tensor)])
+        source = _as_type(result, flat, [] if flat.has_static_shape else [frame.size(tensor.size)])
+        mlir.create("memref.copy", [source, frame.reserve(tensor)])
 
 
-def _define(entry: Entry, node: Foreign) -> tuple[str, ir.FunctionType]:
+def _define(frame: Frame, node: Foreign) -> tuple[str, ir.FunctionType]:
     """The function takes buffers and then the context, and returns buffers."""
     place = node.sources[0] if node.sources else f"@{node.function}"
     try:
@@ -95,7 +90,7 @@ def _define(entry: Entry, node: Foreign) -> tuple[str, ir.FunctionType]:
     function.attributes["no_inline"] = ir.UnitAttr.get()
     type_ = function.attributes["function_type"].value
 
-    known, draws = ir.SymbolTable(entry.module.operation), {}
+    known, draws = ir.SymbolTable(frame.module.operation), {}
     for op in [op.operation for op in module.body.operations if op.operation.name == "func.func"]:
         if len(op.regions[0].blocks):
             continue
@@ -105,11 +100,11 @@ def _define(entry: Entry, node: Foreign) -> tuple[str, ir.FunctionType]:
         elif op.attributes["sym_name"].value in known:  # a function of the C library
             op.erase()
         else:
-            entry.module.body.append(op)
+            frame.module.body.append(op)
     defined = {op.attributes["sym_name"].value for op in module.body.operations}
     for op in mlir.find(module.operation, {"func.func"}):
-        _use_context(entry, op, defined, draws, place)
-    move_symbols(module, entry.module, lambda name: entry.names.take(f"foreign_{name}"))
+        _use_context(frame, op, defined, draws, place)
+    move_symbols(module, frame.module, lambda name: frame.names.take(f"foreign_{name}"))
     return function.attributes["sym_name"].value, type_
 
 
@@ -178,7 +173,7 @@ def _is_dense(type_: ir.MemRefType) -> bool:
 
 
 def _use_context(
-    entry: Entry, function: Operation, defined: set[str], draws: dict[str, bool], place: str
+    frame: Frame, function: Operation, defined: set[str], draws: dict[str, bool], place: str
 ) -> None:
     """`draws` says whether each function that stands for a `Draw` is seeded."""
     block, type_ = function.regions[0].blocks[0], function.attributes["function_type"].value
@@ -192,7 +187,7 @@ def _use_context(
         results: list[Value] = []
         with ir.InsertionPoint(op):
             if op.name == "cf.assert":
-                _fail_unless(entry, context, op.operands[0], template(place, _cause(op)))
+                _fail_unless(frame, context, op.operands[0], template(place, _cause(op)))
             elif op.name == "memref.alloc":
                 results = [_allocate(context, op, block, place)]
             elif op.name == "memref.dealloc":
@@ -217,8 +212,8 @@ def _cause(assertion: Operation) -> str:
     return message
 
 
-def _fail_unless(entry: Entry, context: Value, condition: Value, message: str) -> None:
-    number = entry.messages.setdefault(message, len(entry.messages))
+def _fail_unless(frame: Frame, context: Value, condition: Value, message: str) -> None:
+    number = frame.messages.setdefault(message, len(frame.messages))
     branch = mlir.create("scf.if", [condition], regions=2)
     with ir.InsertionPoint(mlir.add_block(branch)):
         mlir.create("scf.yield")

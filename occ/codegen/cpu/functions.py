@@ -53,6 +53,9 @@ class KernelFunctions:
         with ir.InsertionPoint(block := mlir.add_block(op, types)):
             code = Code(self._target, payload.emit)
             code.values.update(zip((*tensors, *outlined.symbols), list(block.arguments)[1:]))
+            names = ["context", *["operand"] * len(outlined.operands), "result"]
+            for value, label in zip(block.arguments, [*names, *map(str, outlined.symbols)]):
+                mlir.named(value, label)
             if isinstance(node, Update):
                 emit_update(code, node, node.schedule["kind"] if self._vectorize else "plain")
             elif self._vectorize:

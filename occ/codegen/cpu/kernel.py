@@ -75,6 +75,6 @@ def _emit_fused(code: Code, fusion: Fusion, block: int) -> None:
                 for step in steps:
                     emit_step(step, code.new_var(task.size))
             else:
-                with code.loop(task.size) as row:
+                with code.loop(task.size, name="row") as row:
                     for step in steps:
                         emit_step(step, row.index)

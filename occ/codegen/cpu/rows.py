@@ -61,7 +61,7 @@ def _add_row(
         sums = reduce_over(code, reduction, steps, sums, partial(add_vectors, 0))
     done = steps * width
     if (steps := (axis.extent - done) // lanes.count) != 0:
-        with code.loop(steps, sums[:1]) as loop:
+        with code.loop(steps, sums[:1], "k") as loop:
             loop.values = add_vectors(done, loop.index, loop.values)
         sums, done = loop.values + sums[1:], done + steps * lanes.count
     if (rest := axis.extent - done) != 0:

@@ -57,7 +57,7 @@ def reduce_over(
     dtype = reduction.term.dtype
     is_exact = reduction.combiner != "add" or dtype.kind != "f"
     if is_exact or extent == 1 or index.bounds(extent * terms)[1] <= 2 * block:
-        with code.loop(extent, sums) as loop:
+        with code.loop(extent, sums, "k") as loop:
             loop.values = step(loop.index, loop.values)
         return loop.values
 
@@ -65,10 +65,11 @@ def reduce_over(
     if isinstance(extent, int):
         length = math.ceil(extent / math.ceil(extent / length))  # even blocks
     zeros = [code.constant(0, dtype, arith.lanes_of(total)) for total in sums]
-    with code.loop(index.ceildiv(extent, length), [*sums, *zeros]) as blocks:
+    with code.loop(index.ceildiv(extent, length), [*sums, *zeros], "block") as blocks:
         totals, rests = blocks.values[: len(sums)], blocks.values[len(sums) :]
         start = blocks.index * length
-        with code.loop(code.let(index.minimum(length, extent - start), length + 1), rests) as loop:
+        size = code.let(index.minimum(length, extent - start), length + 1)
+        with code.loop(size, rests, "k") as loop:
             loop.values = step(code.let(start + loop.index, extent), loop.values)
         pairs = [_added(code, reduction, *pair) for pair in zip(totals, loop.values)]
         blocks.values = [total for total, _ in pairs] + [rest for _, rest in pairs]

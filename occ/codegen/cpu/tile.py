@@ -85,7 +85,7 @@ def for_strips(code: Code, extent: Dim, width: int, emit: Callable[[Dim, Dim], N
     """Calls `emit(start, size)` in a loop over whole strips, then for any shorter last one."""
     whole = extent // width
     if whole != 0:
-        with code.loop(whole) as strip:
+        with code.loop(whole, name="strip") as strip:
             emit(strip.index * width, width)
     if (rest := extent % width) != 0:
         code.if_less(0, rest, lambda: emit(whole * width, _below(code, rest, width)))

@@ -18,7 +18,9 @@ from occ.schedule.maps import find_crossing
 from occ.schedule.nest import Nest
 
 
-def emit_transposing_map(code: Code, nest: Nest, *, across: int, prefetch: bool) -> None:
+def emit_transposing_map(
+    code: Code, nest: Nest, *, across: int, prefetch_reads: bool, prefetch_writes: bool
+) -> None:
     crossing = find_crossing(code, nest, [nest.axes[across]])
     assert crossing
     (part, down), inner = crossing, nest.axes[-1]
@@ -35,7 +37,7 @@ def emit_transposing_map(code: Code, nest: Nest, *, across: int, prefetch: bool)
         def fill(row: Dim, height: Dim, column: Dim, width: Dim) -> None:
             with code.loop(width) as step:
                 at = Rewriter((*fixed, (down, row + lanes.lane), (inner, column + step.index)))
-                for load in part.loads if prefetch else ():
+                for load in part.loads if prefetch_reads else ():
                     if down in load.leaves:
                         _prefetch(code, load, at, lanes, inner)
                 vector = payload.emit(code, at(part), lanes.first(height))
@@ -47,7 +49,7 @@ def emit_transposing_map(code: Code, nest: Nest, *, across: int, prefetch: bool)
                 point = tile.Point(bindings, lanes.first(width))
                 vector = payload.emit(code, square[step.index, lanes.lane], lanes)
                 payload.give(code, Rewriter(bindings)(part), point.lanes, vector)
-                if prefetch:
+                if prefetch_writes:
                     _prefetch(code, nest.target, Rewriter(bindings), lanes, inner)
                 tile.store_point(code, nest, point)
 

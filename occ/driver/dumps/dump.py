@@ -48,7 +48,9 @@ def print_module(module: mlir.Module) -> str:
         module.operation.verify()
     except ir.MLIRError as error:
         raise PassFailure(f"the IR is invalid: {diagnosis(error)}") from None
-    return module.operation.get_asm(assume_verified=True)
+    # Names do not survive parsing. Without them, the LLVM dump is the same after a resume.
+    is_named = not any(op.operation.name == "llvm.func" for op in module.body.operations)
+    return module.operation.get_asm(assume_verified=True, use_name_loc_as_prefix=is_named)
 
 
 def weights_record(file: WeightsFile, weights: Mapping[str, Weight]) -> dict[str, Any]:

@@ -3,12 +3,15 @@
 import math
 from dataclasses import replace
 
+from occ.abi.element_types import BFLOAT16
 from occ.ir import mlir
+from occ.ir.conversions import decode
 from occ.ir.graph import Compute, Graph, Kernel
 from occ.ir.index import Dim, Var
 from occ.ir.linalg import marks
 from occ.ir.patterns import contraction_of, varying
-from occ.ir.scalar import Const, IndexValue, is_op, walk
+from occ.ir.scalar import Const, IndexValue, Scalar, apply, bitcast, cast, is_op, walk
+from occ.ir.semantics import F32, I32, U16, U32
 from occ.schedule.contraction import panel_widths
 
 _PERIODS, _MAX_BLOCK = range(2, 9), 64  # what format 1's code generator would unroll
@@ -34,8 +37,9 @@ def recover_choices(graph: Graph) -> None:
 
 
 def _recovered(node: Compute) -> Compute:
-    if (found := contraction_of(node)) and (widths := panel_widths(found)):
-        return replace(node, schedule={"panel": widths[0]})
+    if found := contraction_of(node):
+        body = apply("mul", *map(_with_decode, node.body.args))
+        return replace(node, body=body, schedule=dict(zip(["panel"], panel_widths(found))))
     tests = (
         x.args[0].args for x in walk(node.body) if is_op(x, "select") and is_op(x.args[0], "eq")
     )
@@ -45,6 +49,16 @@ def _recovered(node: Compute) -> Compute:
         return node
     block = tuple(periods.get(axis, 1) for axis in node.axes)
     return replace(node, schedule={"kind": "unrolled", "block": block})
+
+
+def _with_decode(factor: Scalar) -> Scalar:
+    """Format 1 widens a bfloat16 with a shift."""
+    for load in (x for x in factor.loads if x.dtype.itemsize == 2):
+        codes = cast(load, U16)
+        shifted = (cast(codes, dtype) << 16 for dtype in (U32, I32))
+        if factor in (bitcast(x, F32) for x in (*shifted, cast(cast(codes, U32), I32) << 16)):
+            return decode(codes, BFLOAT16)
+    return factor
 
 
 def _period(axis: Var, places: list[Dim]) -> int:

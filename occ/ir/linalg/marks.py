@@ -28,6 +28,7 @@ SIZES = "occ.sizes"  # {symbol = [tensor, axis]}: the dimensions known once a re
 COUNTER = "occ.counter"  # names the first value that an scf.while carries
 UPDATE = "occ.update"  # the depth of an scf.for nest that only stores elements
 SHOWN = "occ.shown"  # the value fills a `{}` in the message of the next cf.assert
+EXACT = "occ.exact"  # an arith.truncf whose operand needs no rounding
 POSITIVE = "occ.positive"  # a division whose divisor is taken to be positive
 
 

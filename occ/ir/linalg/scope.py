@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from occ.ir import arith, index, mlir
+from occ.ir.conversions import Conversion
 from occ.ir.index import Binary, Dim, Expr, Lookup, Symbol, Var
 from occ.ir.linalg import marks
 from occ.ir.mlir import Block, Operation, Value, ir
@@ -118,6 +119,8 @@ class Scope:
         if isinstance(x, Load):
             subscripts = map(self.dim, x.indices)
             return mlir.value("tensor.extract", [self.tensor(x.tensor), *subscripts], element)
+        if isinstance(x, Conversion):
+            return _write_conversion(x, self._find(x.args[0]))
         assert isinstance(x, Op)
         if x.op != "when":
             return arith.operation(x.op, x.args[-1].dtype, x.dtype, list(map(self._find, x.args)))
@@ -126,6 +129,18 @@ class Scope:
             with self.nested(branch, region=region, payload=True) as inner:
                 mlir.create("scf.yield", [inner.scalar(side)])
         return branch.result
+
+
+def _write_conversion(x: Conversion, operand: Value) -> Value:
+    narrow = mlir.value(
+        "arith.bitcast" if x.op == "decode" else "arith.truncf",
+        [operand],
+        mlir.Type.parse(x.type.mlir),
+    )
+    if x.op == "encode":
+        marks.flag(narrow.owner, marks.EXACT)
+    name = "arith.bitcast" if x.op == "encode" else "arith.extf"
+    return mlir.value(name, [narrow], mlir.element_type(x.dtype))
 
 
 def _index_op(name: str, *operands: Value) -> Value:

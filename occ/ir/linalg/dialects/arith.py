@@ -5,15 +5,17 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from occ.ir import index
+from occ.ir.conversions import decode, encode, is_explicit, to_type
 from occ.ir.graph import Constant, Size
 from occ.ir.index import Dim
 from occ.ir.linalg import marks
 from occ.ir.linalg.dialects import scalars
 from occ.ir.linalg.reader import OpReader, Reader
-from occ.ir.linalg.types import element_of, native_dtype, storage_dtype
+from occ.ir.linalg.types import element_of, find_type, native_dtype, storage_dtype
 from occ.ir.linalg.values import Item, Unsupported, View
 from occ.ir.mlir import Operation, Type, ir
-from occ.ir.scalar import Const, Scalar, Tensor, const, from_index
+from occ.ir.scalar import Const, Scalar, Tensor, cast, const, from_index
+from occ.ir.semantics import F32
 from occ.ir.weights import Weight
 
 # On the index type, these stay in the index algebra.
@@ -79,6 +81,8 @@ def _payload(op: Operation) -> Callable[..., Scalar]:
     moves_bits = op.name in ("arith.select", "arith.bitcast")
     dtype_of = storage_dtype if moves_bits else native_dtype
     types = [value.type for value in (*op.operands, op.result)]
+    if not any(isinstance(t, ir.VectorType) for t in types) and (convert := _narrow(op, types)):
+        return convert
     dtypes = [dtype_of(element_of(type_)) for type_ in types]
     if any(d is None for d in dtypes) or any(isinstance(t, ir.VectorType) for t in types):
         raise Unsupported
@@ -89,6 +93,20 @@ def _payload(op: Operation) -> Callable[..., Scalar]:
     if op.name in scalars.CONVERSIONS:
         return lambda x: scalars.CONVERSIONS[op.name](x, dtypes[-1])  # type: ignore[arg-type]
     return scalars.OPERATIONS[op.name]
+
+
+def _narrow(op: Operation, types: list[Type]) -> Callable[[Scalar], Scalar] | None:
+    """A conversion from or to a narrow float, which the graph holds as its code."""
+    if op.name not in ("arith.extf", "arith.truncf") or "roundingmode" in op.attributes:
+        return None
+    narrow_type, wide_type = map(element_of, types if op.name == "arith.extf" else types[::-1])
+    narrow, wide = find_type(narrow_type), native_dtype(wide_type)
+    if narrow is None or wide is None or not is_explicit(narrow):
+        return None
+    if op.name == "arith.extf":
+        return lambda code: cast(decode(code, narrow), wide)
+    is_exact = marks.EXACT in op.attributes and wide == F32
+    return lambda x: encode(x if is_exact else to_type(x, narrow), narrow)
 
 
 def _read_index_cast(reader: Reader, op: Operation) -> Item:

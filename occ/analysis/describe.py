@@ -1,6 +1,5 @@
 """What a model or a compiled library takes, returns and is made of, as plain data."""
 
-from occ.errors import blame
 import math
 from collections import Counter
 from pathlib import Path
@@ -11,6 +10,7 @@ import onnx
 from occ.abi.element_types import ELEMENT_TYPES
 from occ.abi.signature import TensorSpec
 from occ.driver.loading import load_source
+from occ.errors import blame
 from occ.frontends.common.protocol import Choices
 from occ.frontends.detection import format_of, open_source
 from occ.frontends.onnx.element_types import type_name

@@ -141,17 +141,19 @@ def whole_module(modules: Iterable[KernelModule]) -> KernelModule:
 
 def link_modules(modules: Iterable[KernelModule], exported: Container[str]) -> llvm.ModuleRef:
     """The first module gives the triple. What is not `exported` becomes internal."""
-    context, linked = llvm.create_context(), None
+    context = llvm.create_context()
+
+    def parsed(text: str, names: dict[str, str]) -> llvm.ModuleRef:
+        module = llvm.parse_assembly(to_llvm22(text), context)
+        for value in *module.functions, *module.global_variables:
+            value.name = names.get(value.name, value.name)
+        return module
+
     try:
-        for text, names in modules:
-            module = llvm.parse_assembly(to_llvm22(text), context)
-            for value in *module.functions, *module.global_variables:
-                value.name = names.get(value.name, value.name)
-            if linked is None:
-                linked = module
-            else:
-                module.triple, module.data_layout = linked.triple, linked.data_layout
-                linked.link_in(module)
+        linked, *others = (parsed(*module) for module in modules)
+        for module in others:
+            module.triple, module.data_layout = linked.triple, linked.data_layout
+            linked.link_in(module)
     except RuntimeError as error:
         raise OccError(f"LLVM rejects the generated code: {error}") from None
     for value in *linked.functions, *linked.global_variables:

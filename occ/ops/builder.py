@@ -123,6 +123,9 @@ class Builder(GraphBuilder):
         shape = self.broadcast(*(x.shape for x in operands))
         return self.compute(shape, lambda i: body(*(broadcast_load(x, i, shape) for x in operands)))
 
+    def converted(self, x: Tensor, dtype: np.dtype) -> Tensor:
+        return x if x.dtype == dtype else self.map(lambda element: cast(element, dtype), x)
+
     def broadcast(self, *shapes: Sequence[Dim]) -> Shape:
         rank = max(map(len, shapes))
         columns = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes))

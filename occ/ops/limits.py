@@ -8,6 +8,7 @@ from occ.ir.index import Dim
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**40  # in one tensor, counting only the dimensions known at compile time
+MAX_STEP = 2**31 - 1  # keeps a product of a stride and a position within 64 bits
 MAX_NESTING = 32  # subgraphs and function calls inside one another
 MAX_LOOP_NESTING = 8  # a loop's body may be translated twice, which doubles at each level
 MAX_NODES = 1_000_000  # once functions are expanded

@@ -10,7 +10,7 @@ import onnx
 
 from occ.abi.element_types import native_type
 from occ.errors import OccError, blame
-from occ.frontends.onnx.functions import has_body, schema_body, specialised
+from occ.frontends.onnx.functions import FunctionKey, has_body, schema_body, specialised
 from occ.frontends.onnx.model_file import ModelFile
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import Lowering, Result, find_lowering
@@ -22,7 +22,7 @@ from occ.frontends.onnx.structure import (
     opsets_of,
     running_order,
 )
-from occ.frontends.onnx.support import FunctionKey, function_key, local_functions, operator_name
+from occ.frontends.onnx.support import function_key, local_functions, operator_name
 from occ.frontends.onnx.tensor_reader import TensorReader
 from occ.frontends.onnx.values import AnyValue
 from occ.ir.scalar import Tensor

@@ -1,18 +1,19 @@
 """An operation, as the function that lowers it sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from occ.abi.element_types import ElementType, native_type
 from occ.errors import OccError
-from occ.frontends.onnx.importer import Scope
+from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Const, Scalar, Tensor, cast
 from occ.ops.axes import normal_axis
-from occ.ops.builder import Builder, Value
+from occ.ops.builder import Builder
+from occ.ops.checks import checked_steps
+from occ.ops.windows import Window
 
 TRAINING_HINT = "call .eval() on the module first"
 
@@ -20,16 +21,12 @@ TRAINING_HINT = "call .eval() on the module first"
 @dataclass(frozen=True)
 class Call:
     name: str  # such as "add.Tensor"
-    scope: Scope
+    build: Builder
     operand_types: Sequence[ElementType | None]  # of those that are tensors
     types: Sequence[ElementType | None]  # of the results, likewise
     wanted: Sequence[bool]  # whether each result is used
     rank: int  # of the first result
     length: int | None  # of a result that is a list, if that is unpacked
-
-    @property
-    def build(self) -> Builder:
-        return self.scope.builder
 
     @property
     def dtype(self) -> np.dtype:
@@ -43,23 +40,6 @@ class Call:
         if not isinstance(x, Tensor):
             return self.build.full((), cast(x, wanted), wanted)
         return self.build.typed(x, native_type(wanted)).tensor
-
-    def onnx(
-        self, operator: str, *inputs: Tensor | None, outputs: int = 1, **attributes: Any
-    ) -> list[Tensor]:
-        """Applies an operator of the ONNX frontend, so that both give the passes one form."""
-        names = [f"input{k}" if x else "" for k, x in enumerate(inputs)]
-        results = [f"output{k}" for k in range(outputs)]
-        label = self.build.sources[0]
-        graph = helper.make_graph(
-            [helper.make_node(operator, names, results, label, **attributes)],
-            label,
-            [helper.make_empty_tensor_value_info(name) for name in names if name],
-            [helper.make_empty_tensor_value_info(name) for name in results],
-        )
-        arguments = [self.build.native(x) for x in inputs if x]
-        values = replace(self.scope, caller=label).call_graph(graph, arguments)
-        return [value.tensor for value in values if isinstance(value, Value)]
 
 
 def axis_of(x: Tensor, dim: int) -> int:
@@ -87,3 +67,28 @@ def per_axis(values: Any, rank: int) -> list[Any]:
     """One number stands for the same along every axis."""
     listed = values if isinstance(values, list) else [values]
     return listed * rank if len(listed) == 1 else listed
+
+
+def steps_of(values: Any, rank: int, least: int, name: str) -> tuple[int, ...]:
+    return checked_steps(per_axis(values, rank), rank, least, name)
+
+
+def window_of(
+    build: Builder,
+    spatial: Shape,
+    kernel: Sequence[Dim],
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool = False,
+) -> Window:
+    rank, padding = len(spatial), 0 if padding == "valid" else padding
+    return Window.over(
+        build,
+        spatial,
+        tuple(kernel),
+        strides=steps_of(stride, rank, 1, "stride"),
+        dilations=steps_of(dilation, rank, 1, "dilation"),
+        pads="same_upper" if padding == "same" else steps_of(padding, rank, 0, "padding") * 2,
+        ceil_mode=ceil_mode,
+    )

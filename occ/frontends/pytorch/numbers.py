@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 from typing import Any
 
 from occ.ir.functions import floor_divide, remainder
 from occ.ir.index import Expr, is_nonnegative
 from occ.ir.scalar import Const, Scalar, apply, as_index, as_scalar, cast, equal
 from occ.ir.semantics import BOOL, F64, I64
+from occ.ops.arithmetic import power, to_whole
 from occ.ops.builder import Builder
 
 NUMBER_TYPES = {"!torch.int": I64, "!torch.float": F64, "!torch.bool": BOOL}
@@ -24,17 +25,6 @@ def _of_sizes(of_dims: Callable, general: Callable) -> Callable[[Scalar, Scalar]
     return divide
 
 
-def _power(a: Scalar, b: Scalar) -> Scalar:
-    if isinstance(b, Const) and b.value in (1, 2, 3, 4):
-        return reduce(operator.mul, [a] * int(b.value))
-    result = apply("powf", cast(a, F64), cast(b, F64))
-    return result if a.dtype == F64 else apply("roundeven", result)
-
-
-def _rounding(op: str) -> Callable[[Scalar], Scalar]:
-    return lambda x: apply(op, x) if x.dtype == F64 else x
-
-
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
@@ -44,13 +34,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "div": lambda a, b: cast(a, F64) / cast(b, F64),
     "floordiv": _of_sizes(operator.floordiv, floor_divide),
     "remainder": _of_sizes(operator.mod, remainder),
-    "pow": _power,
+    "pow": power,
     "sqrt": lambda x: apply("sqrt", cast(x, F64)),
     "max": lambda a, b: apply("max", a, b),
     "min": lambda a, b: apply("min", a, b),
-    "floor": _rounding("floor"),
-    "ceil": _rounding("ceil"),
-    "round": _rounding("roundeven"),
+    "floor": partial(to_whole, "floor"),
+    "ceil": partial(to_whole, "ceil"),
+    "round": partial(to_whole, "roundeven"),
     "__and__": operator.and_,
     "__or__": operator.or_,
     "__not__": operator.invert,

@@ -1,16 +1,13 @@
 """Reads operations of the `torch` dialect into a graph."""
 
 import re
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from occ.errors import OccError
-from occ.frontends.onnx.importer import Scope
-from occ.frontends.onnx.tensor_reader import TensorReader
+from occ.errors import MISFITS, OccError
 from occ.frontends.pytorch import numbers
 from occ.frontends.pytorch.call import Call
 from occ.frontends.pytorch.element_types import spelt_type
@@ -25,12 +22,11 @@ from occ.ir.scalar import Scalar, Tensor, cast, less
 from occ.ir.semantics import BOOL
 from occ.ir.torch_dialect import TensorType
 from occ.ops.builder import Builder, Value
+from occ.ops.limits import check_shape
 
-_OPSET = 23
 _SOURCE_LINE = re.compile(r'"([^"]+)":(\d+):\d+')
 _WITHOUT_EFFECT = ("torch.symbolic_int", "torch.bind_symbolic_shape")
-# What operands that an operation's schema does not allow lead to, where no check came first.
-_MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+_MISFITS = (*MISFITS, AssertionError, AttributeError)  # operands of the wrong kind, too
 
 
 class _Placed(OccError):
@@ -42,7 +38,6 @@ class Reader:
 
     def __init__(self, module: Module, weights: Mapping[str, np.ndarray], origin: str) -> None:
         self.build = Builder()
-        self._scope = Scope(self.build, TensorReader(None), {}, {"": _OPSET}, ChainMap())
         self._constants, self._weights = Constants(module, {}, origin), weights
         self._origin = origin
         self._items: dict[mlir.Value, Any] = {}
@@ -121,7 +116,7 @@ class Reader:
         users = [use.owner.operation for result in op.results for use in result.uses]
         call = Call(
             name.partition(".")[2],
-            self._scope,
+            self.build,
             [x.type if isinstance(x, Value) else None for x in operands],
             types,
             wanted,
@@ -153,6 +148,7 @@ class Reader:
             dim if size in (None, dim) else self.build.same(size, dim, "a size and its type's")
             for dim, size in zip(tensor.shape, declared.shape)
         ]
+        check_shape(shape)
         if tuple(shape) != tensor.shape:
             tensor = self.build.compute(shape, tensor.__getitem__)
         return self.build.typed(tensor, spelt_type(declared.element))

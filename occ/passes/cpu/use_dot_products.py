@@ -17,7 +17,8 @@ from occ.ir.patterns import Contraction, contraction_of, varying
 from occ.ir.program import Program
 from occ.ir.scalar import Load, Scalar, Tensor, cast, const
 from occ.ir.semantics import F32, I32
-from occ.passes.graph._rewrites import centred_product, copy_of
+from occ.ops.products import centred_product
+from occ.passes.graph._rewrites import copy_of
 from occ.schedule import tuning
 from occ.schedule.dots import narrow_source
 from occ.targets.dots import Dot

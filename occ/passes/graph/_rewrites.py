@@ -8,8 +8,7 @@ from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, merged_sources
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import divided_loop, extents, varying
 from occ.ir.rewrite import Rewriter, substitute
-from occ.ir.scalar import Load, Scalar, Tensor, cast, const, walk
-from occ.ir.semantics import I32
+from occ.ir.scalar import Load, Scalar, Tensor, walk
 from occ.ir.weights import Weight
 
 # Bounds the payloads that inlining builds, and with them the depth of every recursion over one.
@@ -88,26 +87,6 @@ def with_split_reduction(node: Compute) -> Compute:
     node = replace(node, body=substitute(node.body, [loop], [outer * factor + inner]))
     others = [axis for axis in loops if axis is not loop]
     return with_split_reduction(with_reduction(node, [*others, *varying([outer, inner])]))
-
-
-def centred_product(
-    node: Compute, factors: Sequence[Scalar], zeros: Sequence[Scalar]
-) -> tuple[list[Compute], Scalar]:
-    """sum((a - p)(b - q)) over the node's loops, as nodes that multiply only `a` and `b`.
-
-    It is sum(ab) - p sum(b) - q sum(a) + n p q, in int32.
-    """
-    a, b = (cast(factor, I32) for factor in factors)
-    nodes = [replace(node, result=Tensor(I32, node.result.shape), body=a * b)]
-    value: Scalar = nodes[0].result[node.axes]
-    present = [(x, zero) for x, zero in zip((b, a), zeros) if zero is not const(0, I32)]
-    for factor, zero in present:
-        shape = [n if axis in factor.leaves else 1 for axis, n in zip(node.axes, node.result.shape)]
-        nodes.insert(0, replace(node, result=Tensor(I32, tuple(shape)), body=factor))
-        value = value - nodes[0].result[node.axes] * zero
-    if len(present) == 2:
-        value = value + zeros[0] * zeros[1] * index.product(node.reduction)
-    return nodes, value
 
 
 def copy_of(tensor: Tensor) -> Compute:

@@ -15,7 +15,8 @@ from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor, cast, const, is_op, when
 from occ.ir.semantics import F32, I8, I32, U8
 from occ.ir.weights import Weight
-from occ.passes.graph._rewrites import centred_product, constants
+from occ.ops.products import centred_product
+from occ.passes.graph._rewrites import constants
 from occ.passes.graph.fold_views import fold_views
 
 _MAX_DEPTH = 2**31 // 255**2  # a deeper sum could overflow

@@ -1,6 +1,6 @@
 """Activation functions."""
 
-import math
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -9,50 +9,49 @@ import numpy as np
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.arithmetic import elementwise
 from occ.frontends.onnx.registry import operator
-from occ.ir.scalar import Operand, Scalar, Tensor, apply, cast, equal, select
-from occ.ir.semantics import F64
+from occ.ir.scalar import Scalar, Tensor, select
+from occ.ops.activations import (
+    clamp,
+    elu,
+    gelu,
+    hard_sigmoid,
+    hard_swish,
+    leaky_relu,
+    mish,
+    relu,
+    sigmoid,
+    silu,
+    softplus,
+    softsign,
+)
+from occ.ops.arithmetic import as_float
 
 
-def clamp(x: Scalar, low: Operand, high: Operand) -> Scalar:
-    return apply("min", apply("max", x, low), high)
-
-
-def relu(x: Scalar) -> Scalar:
-    return apply("max", x, 0)
-
-
-def sigmoid(x: Scalar) -> Scalar:
-    """exp(-|x|) cannot overflow, and the quotient keeps its precision in both tails."""
-    small = apply("exp", -abs(x))
-    return select(x < 0, small, 1) / (1 + small)
-
-
-def softplus(x: Scalar) -> Scalar:
-    return relu(x) + _log1p(apply("exp", -abs(x)))
-
-
-def _log1p(x: Scalar) -> Scalar:
-    """For x in [0, 1], from the vector logarithm: the quotient undoes the rounding of 1 + x."""
-    rounded = 1 + x
-    return select(equal(rounded, 1), x, apply("log", rounded) * (x / (rounded - 1)))
-
-
-def _expm1(x: Scalar) -> Scalar:
-    """For x <= 0, from the vector tanh, which does not cancel near 0."""
-    half = apply("tanh", x * 0.5)
-    return 2 * half / (1 - half)
-
-
-def elu(x: Scalar, alpha: float) -> Scalar:
-    return select(x < 0, alpha * _expm1(x), x)
+def _shrink(x: Scalar, bias: float, threshold: float) -> Scalar:
+    x = as_float(x)
+    return select(x < -threshold, x + bias, select(x > threshold, x - bias, 0))
 
 
 elementwise("Relu", relu)
 elementwise("Sigmoid", sigmoid)
 elementwise("Softplus", softplus)
-elementwise("Softsign", lambda x: x / (1 + abs(x)))
-elementwise("Mish", lambda x: x * apply("tanh", softplus(x)))
-elementwise("HardSwish", lambda x: x * clamp(x * (1 / 6) + 0.5, 0, 1))
+elementwise("Softsign", softsign)
+elementwise("Mish", mish)
+elementwise("HardSwish", hard_swish)
+elementwise("LeakyRelu", leaky_relu, "alpha")
+elementwise("ThresholdedRelu", lambda x, alpha: select(x > alpha, x, 0), "alpha")
+elementwise("HardSigmoid", hard_sigmoid, "alpha", "beta")
+elementwise("Elu", elu, "alpha")
+elementwise("Selu", lambda x, alpha, gamma: gamma * elu(x, alpha), "alpha", "gamma")
+elementwise("Celu", lambda x, alpha: elu(x, alpha, width=alpha), "alpha")
+elementwise("Swish", silu, "alpha")
+elementwise("Shrink", _shrink, "bias", "lambd")
+
+
+@operator("Gelu")
+def gaussian_error_linear(node: Node, x: Tensor) -> Tensor:
+    by_tanh = node.choice("approximate", "none", "tanh") == "tanh"
+    return node.build.map(partial(gelu, by_tanh=by_tanh), x)
 
 
 @operator("Clip")
@@ -71,74 +70,6 @@ def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None =
     return node.build.map(lambda x: clamp(x, lowest, highest), x)
 
 
-def exact_gelu(x: Scalar) -> Scalar:
-    return 0.5 * x * (1 + apply("erf", x * math.sqrt(0.5)))
-
-
-def tanh_gelu(x: Scalar) -> Scalar:
-    inner = math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))
-    return 0.5 * x * (1 + apply("tanh", inner))
-
-
-@operator("Gelu")
-def gelu(node: Node, x: Tensor) -> Tensor:
-    is_exact = node.choice("approximate", "none", "tanh") == "none"
-    return node.build.map(exact_gelu if is_exact else tanh_gelu, x)
-
-
-@operator("LeakyRelu")
-def leaky_relu(node: Node, x: Tensor) -> Tensor:
-    return node.build.map(lambda x: select(x < 0, x * node.real("alpha"), x), x)
-
-
 @operator("PRelu", since=7)
 def parametric_relu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
-    slope = node.build.broadcast_to(slope, x.shape)
-    return node.build.map(lambda x, slope: select(x < 0, x * slope, x), x, slope)
-
-
-@operator("ThresholdedRelu")
-def thresholded_relu(node: Node, x: Tensor) -> Tensor:
-    return node.build.map(lambda x: select(x > node.real("alpha"), x, 0), x)
-
-
-@operator("HardSigmoid")
-def hard_sigmoid(node: Node, x: Tensor) -> Tensor:
-    return node.build.map(lambda x: clamp(x * node.real("alpha") + node.real("beta"), 0, 1), x)
-
-
-@operator("Elu")
-def exponential_linear(node: Node, x: Tensor) -> Tensor:
-    return node.build.map(lambda x: elu(x, node.real("alpha")), x)
-
-
-@operator("Selu")
-def scaled_exponential_linear(node: Node, x: Tensor) -> Tensor:
-    return node.build.map(lambda x: node.real("gamma") * elu(x, node.real("alpha")), x)
-
-
-@operator("Celu")
-def continuous_exponential_linear(node: Node, x: Tensor) -> Tensor:
-    alpha = node.real("alpha")
-
-    def body(x: Scalar) -> Scalar:
-        curve = _expm1(x / alpha) if alpha > 0 else apply("expm1", x / alpha)
-        return select(x < 0, alpha * curve, x)
-
-    return node.build.map(body, x)
-
-
-@operator("Swish")
-def swish(node: Node, x: Tensor) -> Tensor:
-    return node.build.map(lambda x: x * sigmoid(x * node.real("alpha")), x)
-
-
-@operator("Shrink")
-def shrink(node: Node, x: Tensor) -> Tensor:
-    bias, threshold = node.real("bias"), node.real("lambd")
-
-    def body(x: Scalar) -> Scalar:
-        x = x if x.dtype.kind == "f" else cast(x, F64)
-        return select(x < -threshold, x + bias, select(x > threshold, x - bias, 0))
-
-    return node.build.map(body, x)
+    return node.build.map(leaky_relu, x, node.build.broadcast_to(slope, x.shape))

@@ -7,21 +7,24 @@ from functools import partial, reduce
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
 from occ.ir.encodings import is_nan
-from occ.ir.functions import integer_power, remainder
-from occ.ir.scalar import Const, Scalar, Tensor, apply, cast, const, equal, less, select
-from occ.ir.semantics import F64
+from occ.ir.functions import remainder
+from occ.ir.scalar import Scalar, Tensor, apply, equal, less, select
+from occ.ops.arithmetic import as_float, powers, shift
 
-_MAX_MULTIPLIED_POWER = 8
 _MAX_CHAIN = 16  # more operands than this combine as a tree, which keeps the payload shallow
 
 
-def elementwise(name: str, body: Callable[..., Scalar], since: int = 1) -> None:
-    """Registers an operator with no attributes, whose inputs broadcast."""
-    operator(name, since=since)(lambda node, *inputs: node.build.map(body, *inputs))
+def elementwise(name: str, body: Callable[..., Scalar], *attributes: str, domain: str = "") -> None:
+    """Registers an operator whose inputs broadcast. `body` gets their elements, then attributes."""
+
+    @operator(name, domain=domain)
+    def lower(node: Node, *inputs: Tensor) -> Tensor:
+        values = list(map(node.real, attributes))
+        return node.build.map(lambda *elements: body(*elements, *values), *inputs)
 
 
 def _in_floats(op: str) -> Callable[[Scalar], Scalar]:
-    return lambda x: apply(op, x if x.dtype.kind == "f" else cast(x, F64))
+    return lambda x: apply(op, as_float(x))
 
 
 def _folded(op: str) -> Callable[..., Scalar]:
@@ -83,40 +86,8 @@ def mod(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 @operator("BitShift")
 def bit_shift(node: Node, x: Tensor, count: Tensor) -> Tensor:
-    left, width = node.choice("direction", "LEFT", "RIGHT") == "LEFT", 8 * x.dtype.itemsize
-
-    def shift(x: Scalar, count: Scalar) -> Scalar:
-        emptied = 0 if left or x.dtype.kind == "u" else x >> (width - 1)
-        return select((count >= 0) & (count < width), x << count if left else x >> count, emptied)
-
-    return node.build.map(shift, x, count)
+    left = node.choice("direction", "LEFT", "RIGHT") == "LEFT"
+    return node.build.map(partial(shift, left=left), x, count)
 
 
-@operator("Pow")
-def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
-    fixed = node.build.item(exponent, "the exponent") if exponent.size == 1 else None
-
-    def body(x: Scalar, y: Scalar) -> Scalar:
-        if (
-            isinstance(fixed, Const)
-            and (simple := _simple_power(x, float(fixed.value))) is not None
-        ):
-            return simple
-        if x.dtype.kind != "f" and y.dtype.kind != "f":
-            return integer_power(x, y)
-        dtype = x.dtype if x.dtype.kind == "f" and y.dtype.itemsize <= x.dtype.itemsize else F64
-        return apply("powf", cast(x, dtype), cast(y, dtype))
-
-    return node.build.map(body, base, exponent)
-
-
-def _simple_power(x: Scalar, exponent: float) -> Scalar | None:
-    is_float = x.dtype.kind == "f"
-    if exponent < 0:
-        simple = _simple_power(x, -exponent) if is_float and exponent >= -1 else None
-        return None if simple is None else 1 / simple
-    if exponent == 0.5 and is_float:
-        return select(equal(x, -math.inf), math.inf, abs(apply("sqrt", x)))
-    if exponent.is_integer() and exponent <= _MAX_MULTIPLIED_POWER:
-        return _folded("mul")(const(1, x.dtype), *[x] * int(exponent))
-    return None
+operator("Pow")(lambda node, base, exponent: powers(node.build, base, exponent))

@@ -8,15 +8,16 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import sigmoid
-from occ.frontends.onnx.ops.gather import check_range, take
-from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import BOOL, F64, I64, identity
+from occ.ops.activations import sigmoid
+from occ.ops.arithmetic import as_float
 from occ.ops.builder import Builder
-from occ.ops.checks import require_rank, require_shape
+from occ.ops.checks import check_range, require_rank, require_shape
+from occ.ops.indexing import take
+from occ.ops.reductions import softmax_along
 
 _DOMAIN = "ai.onnx.ml"
 
@@ -31,7 +32,7 @@ def array_feature_extractor(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     build = node.build
     require_rank(x, 1)
     build.check(less(0, x.shape[-1]), "its input has no features")
-    check_range(build, indices, x.shape[-1] - 1, "an index")
+    check_range(build, indices, x.shape[-1], "index {} is out of range for {} features")
     rows = build.reshape(x, (1, x.size)) if x.rank == 1 else x
     return take(build, rows, build.reshape(indices, (indices.size,)), rows.rank - 1)
 
@@ -39,7 +40,7 @@ def array_feature_extractor(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 @operator("Binarizer", domain=_DOMAIN)
 def binarizer(node: Node, x: Tensor) -> Tensor:
     threshold = node.real("threshold")
-    return node.build.map(lambda x: (x if x.dtype.kind == "f" else cast(x, F64)) > threshold, x)
+    return node.build.map(lambda x: as_float(x) > threshold, x)
 
 
 @dataclass

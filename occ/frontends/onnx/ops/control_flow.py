@@ -15,6 +15,7 @@ from occ.ir.semantics import BOOL
 from occ.ops.axes import normal_axis
 from occ.ops.builder import Builder, Value, replaced
 from occ.ops.checks import check_lengths, require_rank
+from occ.ops.views import slice_at
 
 _TRUE = const(True, BOOL)
 
@@ -88,7 +89,7 @@ def batched_scan(node: Node, lengths: Tensor | None, *_: object) -> Values:
     batch = _common_size(build, [x.tensor.shape[0] for x in (*states, *scanned)])
     longest = _common_size(build, [x.tensor.shape[1] for x in scanned])
     if lengths:
-        check_lengths(build, lengths, batch, longest)
+        check_lengths(build, lengths, batch, longest, "sequence_lens")
 
     def member(number: Dim, _: Values) -> tuple[Scalar, Values]:
         def padded(value: AnyValue) -> Value:
@@ -125,9 +126,7 @@ def _scan(
 
 
 def _slice(build: Builder, value: Value, axis: int, position: Dim) -> Value:
-    x = value.tensor
-    part = build.compute(replaced(x.shape, axis), lambda i: x[(*i[:axis], position, *i[axis:])])
-    return build.exact(part, value.type)
+    return build.exact(slice_at(build, value.tensor, axis, position), value.type)
 
 
 def _given(node: Node, first: int) -> list[AnyValue]:

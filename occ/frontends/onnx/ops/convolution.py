@@ -2,20 +2,61 @@
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import sigmoid
-from occ.frontends.onnx.ops.interpolation import LINEAR, Taps, interpolated, or_outside
-from occ.frontends.onnx.ops.matmul import widened_product
-from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Dim, Shape, flatten, product
-from occ.ir.scalar import Operand, Scalar, Tensor, cast
-from occ.ops.builder import Builder
-from occ.ops.checks import equal_share, require_shape
+from occ.ir.index import Dim, Shape, flatten, maximum, product
+from occ.ir.scalar import Scalar, Tensor, cast
+from occ.ops.activations import silu
+from occ.ops.checks import checked_steps, equal_share, require_shape
+from occ.ops.convolution import add_channel_bias, check_groups, correlate
+from occ.ops.interpolation import LINEAR, Taps, interpolated, or_outside
+from occ.ops.transposed_convolution import convolve_transposed, fold_columns, spread_size
+from occ.ops.views import slice_along
+from occ.ops.windows import Window
 
 
 @operator("Conv")
 def conv(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-    return add_channel_bias(node, convolve(node, x, w), bias)
+    build, (window, groups) = node.build, read_convolution(node, x, w)
+    sums = correlate(build, window.pad(build, x, 0), w, window, groups=groups)
+    return add_channel_bias(build, sums, bias)
+
+
+@operator("ConvTranspose")
+def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    kernel, rank, wanted = _read_kernel(node, x, w), x.rank - 2, node.integers("output_shape", ())
+    strides, dilations = (read_steps(node, name, rank, 1) for name in ("strides", "dilations"))
+    pads, extra = _read_pads(node, rank), read_steps(node, "output_padding", rank, 0)
+    if len(wanted) not in (0, rank, x.rank):
+        raise OccError(f"'output_shape' must be {rank} numbers, not {list(wanted)}")
+
+    def span(axis: int, size: Dim) -> tuple[Dim, Dim]:
+        full = spread_size(size, kernel[axis], strides[axis], dilations[axis]) + extra[axis]
+        if not (wanted or isinstance(pads, str)):
+            return pads[axis], full - pads[axis] - pads[rank + axis]
+        output = wanted[axis - rank] if wanted else size * strides[axis]
+        cropped = maximum(full - output, 0)
+        return cropped // 2 if pads == "same_upper" else cropped - cropped // 2, output
+
+    (before, output), groups = zip(*map(span, range(rank), x.shape[2:])), node.integer("group")
+    y = convolve_transposed(
+        node.build,
+        x,
+        w,
+        strides=strides,
+        dilations=dilations,
+        before=before,
+        output=output,
+        groups=groups,
+    )
+    return add_channel_bias(node.build, y, bias)
+
+
+@operator("Col2Im")
+def col2im(node: Node, columns: Tensor, image_shape: Tensor, block_shape: Tensor) -> Tensor:
+    build = node.build
+    image = build.shape(build.dims(image_shape, "the image's shape"))
+    block = build.shape(build.dims(block_shape, "the block's shape"))
+    return fold_columns(build, columns, image, read_window(node, image, block))
 
 
 @operator("DeformConv")
@@ -28,7 +69,7 @@ def deform_conv(
     mask: Tensor | None = None,
 ) -> Tensor:
     """Samples what every tap sees into channels, which leaves a pointwise convolution."""
-    build, (window, groups) = node.build, _read_window(node, x, w)
+    build, (window, groups) = node.build, read_convolution(node, x, w)
     batch, channels, rank = *x.shape[:2], x.rank - 2
     sets, kernel, taps = node.integer("offset_group"), window.kernel, product(window.kernel)
     share = equal_share(build, channels, sets, "channels")
@@ -59,7 +100,9 @@ def deform_conv(
     columns = build.reshape(seen, (batch, channels * taps, *window.output))
     filters = build.reshape(w, (w.shape[0], w.shape[1] * taps, *ones))
     pointwise = Window(ones, ones, ones, zeros, zeros, window.output)
-    return add_channel_bias(node, correlate(build, columns, filters, pointwise, groups), bias)
+    return add_channel_bias(
+        build, correlate(build, columns, filters, pointwise, groups=groups), bias
+    )
 
 
 @operator("CausalConvWithState")
@@ -82,45 +125,13 @@ def causal_conv(
         "add",
         lambda i, k: seen[i[0], i[1], i[2] + k[0] * dilation] * w[i[1], 0, k[0]],
     )
-    y = add_channel_bias(node, sums, bias)
+    y = add_channel_bias(build, sums, bias)
     if node.choice("activation", "none", "silu", "swish") != "none":
-        y = build.map(lambda y: y * sigmoid(y), y)
-    return y, build.compute(state, lambda i: seen[i[0], i[1], x.shape[2] + i[2]])
+        y = build.map(silu, y)
+    return y, slice_along(build, seen, 2, x.shape[2], state[2])
 
 
-def add_channel_bias(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None:
-        return x
-    require_shape(node.build, bias, x.shape[1:2], "the bias")
-    return node.build.compute(x.shape, lambda i: x[i] + bias[i[1]])
-
-
-def convolve(node: Node, x: Tensor, w: Tensor, padding: Operand = 0) -> Tensor:
-    """Reads all of Conv's attributes."""
-    window, groups = _read_window(node, x, w)
-    return correlate(node.build, window.pad(node.build, x, padding), w, window, groups)
-
-
-def correlate(build: Builder, padded: Tensor, w: Tensor, window: Window, groups: int) -> Tensor:
-    """The sums of a convolution whose operands have been checked, and its input padded."""
-    batch, (filters, depth), kernel = padded.shape[0], w.shape[:2], window.kernel
-    share = filters // groups
-
-    def term(n: Dim, group: Dim, member: Dim, place: Shape, k: Shape) -> Scalar:
-        pixel = padded[(n, group * depth + k[0], *window.position(place, k[1:]))]
-        return widened_product(pixel, w[(group * share + member, *k)])
-
-    shape, taps = (batch, filters, *window.output), (depth, *kernel)
-    if groups == 1:
-        return build.reduce(shape, taps, "add", lambda i, k: term(i[0], 0, i[1], i[2:], k))
-    if share == 1 and depth == 1:
-        return build.reduce(shape, kernel, "add", lambda i, k: term(i[0], i[1], 0, i[2:], (0, *k)))
-    grouped = (batch, groups, share, *window.output)
-    result = build.reduce(grouped, taps, "add", lambda i, k: term(i[0], i[1], i[2], i[3:], k))
-    return build.reshape(result, shape)
-
-
-def read_kernel(node: Node, x: Tensor, w: Tensor) -> Shape:
+def _read_kernel(node: Node, x: Tensor, w: Tensor) -> Shape:
     if x.rank < 3 or w.rank != x.rank:
         raise OccError(f"the input and weights have ranks {x.rank} and {w.rank}")
     kernel = w.shape[2:]
@@ -130,8 +141,33 @@ def read_kernel(node: Node, x: Tensor, w: Tensor) -> Shape:
     return tuple(node.build.same(a, b, "the kernel's sizes") for a, b in zip(declared, kernel))
 
 
-def _read_window(node: Node, x: Tensor, w: Tensor) -> tuple[Window, int]:
-    kernel, groups = read_kernel(node, x, w), node.integer("group")
-    equal_share(node.build, w.shape[0], groups, "filters")
-    node.build.same(x.shape[1], w.shape[1] * groups, "the channels of the input and of the weights")
-    return Window.read(node, x.shape[2:], kernel), groups
+def read_convolution(node: Node, x: Tensor, w: Tensor) -> tuple[Window, int]:
+    """The window and the number of groups, checked against the operands."""
+    kernel, groups = _read_kernel(node, x, w), node.integer("group")
+    check_groups(node.build, x, w, groups)
+    return read_window(node, x.shape[2:], kernel), groups
+
+
+def read_window(node: Node, spatial: Shape, kernel: Shape, ceil_mode: bool = False) -> Window:
+    rank, rounds_up = len(spatial), ceil_mode and node.text("auto_pad") != "VALID"
+    strides, dilations = (read_steps(node, name, rank, 1) for name in ("strides", "dilations"))
+    pads = _read_pads(node, rank)
+    return Window.over(
+        node.build,
+        spatial,
+        kernel,
+        strides=strides,
+        dilations=dilations,
+        pads=pads,
+        ceil_mode=rounds_up,
+    )
+
+
+def read_steps(node: Node, name: str, count: int, least: int) -> tuple[int, ...]:
+    return checked_steps(node.integers(name, ()), count, least, repr(name))
+
+
+def _read_pads(node: Node, rank: int) -> tuple[int, ...] | str:
+    mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    pads = read_steps(node, "pads", 2 * rank, 0)
+    return pads if mode == "NOTSET" else (0,) * len(pads) if mode == "VALID" else mode.lower()

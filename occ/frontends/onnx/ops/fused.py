@@ -1,18 +1,21 @@
 """The activations, normalisations and products that ONNX Runtime's optimiser fuses."""
 
+from functools import partial
+
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import exact_gelu, swish, tanh_gelu
-from occ.frontends.onnx.ops.matmul import matrix_product
+from occ.frontends.onnx.ops.arithmetic import elementwise
 from occ.frontends.onnx.ops.normalization import layer_normalization, rms_normalization
 from occ.frontends.onnx.registry import Result, operator
-from occ.ir.index import Dim
 from occ.ir.scalar import Tensor, cast, equal, from_index
-from occ.ir.semantics import I32, I64, U64
-from occ.ops.builder import Builder
-from occ.ops.checks import require_rank, require_shape
+from occ.ir.semantics import I32
+from occ.ops.activations import gelu, silu
+from occ.ops.checks import check_range, require_rank, require_shape
+from occ.ops.indexing import take
+from occ.ops.products import matrix_product
+from occ.ops.views import matrix_transpose
 
-operator("QuickGelu", domain=MICROSOFT)(swish)
+elementwise("QuickGelu", silu, "alpha", domain=MICROSOFT)
 operator("SimplifiedLayerNormalization")(rms_normalization)
 
 
@@ -23,17 +26,9 @@ def plus(node: Node, x: Tensor, *terms: Tensor | None) -> Tensor:
     return x
 
 
-def check_rows(build: Builder, rows: Tensor, count: Dim) -> None:
-    """In these operators, a negative index does not count from the end."""
-    worst = build.reduce((), rows.shape, "max", lambda _, k: cast(cast(rows[k], I64), U64))[()]
-    fits = (worst < count) | equal(rows.size, 0)
-    build.check(fits, "index {} is out of range for a table of {} rows", worst, count)
-
-
 @operator("Gelu", "BiasGelu", "FastGelu", domain=MICROSOFT)
 def biased_gelu(node: Node, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    curve = tanh_gelu if node.op_type == "FastGelu" else exact_gelu
-    return node.build.map(curve, plus(node, x, bias))
+    return node.build.map(partial(gelu, by_tanh=node.op_type == "FastGelu"), plus(node, x, bias))
 
 
 @operator("SkipLayerNormalization", domain=MICROSOFT)
@@ -72,9 +67,10 @@ def embed_and_normalize(
 ) -> list[Result | None]:
     def rows(table: Tensor, chosen: Tensor) -> Tensor:
         require_shape(build, table, (None, None), "an embedding")
-        check_rows(build, chosen, table.shape[0])
-        shape = (*chosen.shape, table.shape[1])
-        return build.compute(shape, lambda i: table[chosen[i[:-1]], i[-1]])
+        check_range(
+            build, chosen, table.shape[0], "index {} is out of range for a table of {} rows"
+        )
+        return take(build, table, chosen, 0)
 
     build = node.build
     node.ignore("mask_index_type")
@@ -92,13 +88,10 @@ def embed_and_normalize(
 @operator("FusedMatMul", domain=MICROSOFT)
 def fused_matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     def arranged(x: Tensor, side: str) -> Tensor:
-        order = list(range(x.rank))
         if node.flag(f"transBatch{side}"):
             require_rank(x, 3, side)
-            order = [*order[1:-1], 0, order[-1]]
-        if node.flag(f"trans{side}"):
-            order[-2:] = order[-2:][::-1]
-        return node.build.transpose(x, order)
+            x = node.build.transpose(x, (*range(1, x.rank - 1), 0, x.rank - 1))
+        return matrix_transpose(node.build, x) if node.flag(f"trans{side}") else x
 
     product = matrix_product(node.build, arranged(a, "A"), arranged(b, "B"))
     return node.build.map(lambda x: x * node.real("alpha"), product)

@@ -1,4 +1,4 @@
-"""ONNX Runtime's Attention and MultiHeadAttention, on the contractions of the standard one."""
+"""ONNX Runtime's Attention, MultiHeadAttention and RotaryEmbedding."""
 
 from collections.abc import Callable
 
@@ -7,22 +7,17 @@ import numpy as np
 from occ.errors import OccError
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.attention import (
-    merged_heads,
-    scaled_scores,
-    split_heads,
-    weighted_values,
-)
+from occ.frontends.onnx.ops.attention import for_each_head, read_heads
 from occ.frontends.onnx.ops.fused import plus
-from occ.frontends.onnx.ops.matmul import matrix_product
-from occ.frontends.onnx.ops.slicing import split_along
-from occ.frontends.onnx.ops.softmax import softmax_along
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Dim, Shape
+from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select, when
 from occ.ir.semantics import I64
+from occ.ops.attention import attend, merged_heads, rotated_pairs, split_heads
 from occ.ops.builder import Builder
 from occ.ops.checks import equal_share, require_shape
+from occ.ops.products import matrix_product
+from occ.ops.views import slice_at, split_along, stacked
 
 
 @operator("Attention", domain=MICROSOFT)
@@ -46,13 +41,9 @@ def projected_attention(
     cache: list[Tensor] = []
     if past is not None:
         require_shape(build, past, (2, *[None] * 4), "the past")
-        cache = [
-            build.reshape(half, past.shape[1:]) for half in split_along(build, past, 0, [1, 1])
-        ]
+        cache = [slice_at(build, past, 0, half) for half in (0, 1)]
     y, *present = multi_head_attention(node, q, k, v, None, mask, attention_bias, *cache)
-    if not node.wants(1):
-        return [y]
-    return [y, build.concat([build.reshape(half, (1, *half.shape)) for half in present], 0)]
+    return [y, stacked(build, present, 0) if node.wants(1) else None]
 
 
 @operator("MultiHeadAttention", domain=MICROSOFT)
@@ -79,31 +70,34 @@ def multi_head_attention(
         parts = split_along(build, bias, 0, [width, width, bias.size - 2 * width])
         # Keys and values that come split into heads have been cached, with their bias added.
         q, k, v = (plus(node, x, b) if x.rank == 3 else x for x, b in zip((q, k, v), parts))
-    q, k, v = (split_heads(node, x, "num_heads") for x in (q, k, v))
+    q, k, v = (read_heads(node, x, "num_heads") for x in (q, k, v))
     if past_key and past_value:
         k, v = build.concat([past_key, k], 2), build.concat([past_value, v], 2)
-    scores = scaled_scores(build, q, k, node.real("scale") or None)
-    penalties = _penalties(node, scores, mask, past_key.shape[2] if past_key else 0)
+    shape, scale = (*q.shape[:3], k.shape[2]), node.real("scale") or None
+    penalties = _penalties(node, shape, q.dtype, mask, past_key.shape[2] if past_key else 0)
     added = plus(node, penalties, attention_bias) if penalties else attention_bias
-    weights = softmax_along(build, plus(node, scores, added), [3])
-    return [merged_heads(build, weighted_values(build, weights, k, v)), k, v]
+    added = added and build.broadcast_to(added, shape)
+    y = attend(build, q, *for_each_head(build, q, k, v), scale=scale, bias=added).result
+    return [merged_heads(build, y), k, v]
 
 
-def _penalties(node: Node, scores: Tensor, mask: Tensor | None, past: Dim) -> Tensor | None:
+def _penalties(
+    node: Node, shape: Shape, dtype: np.dtype, mask: Tensor | None, past: Dim
+) -> Tensor | None:
     """What is added to hide a key. It is finite, so a query always sees something."""
     filler, is_causal = node.real("mask_filter_value"), node.flag("unidirectional")
     if mask is None and not is_causal:
         return None
-    keeps = mask and _padding(node.build, mask, scores.shape)
+    keeps = mask and _padding(node.build, mask, shape)
 
     def penalty(i: Shape) -> Scalar:
-        zero = cast(0, scores.dtype)
+        zero = cast(0, dtype)
         # The last query sees every key, even where there are more new keys than queries.
-        is_later = less(past + i[2], i[3]) & less(i[2] + 1, scores.shape[2]) & is_causal
+        is_later = less(past + i[2], i[3]) & less(i[2] + 1, shape[2]) & is_causal
         padding = select(keeps(i), zero, filler) if keeps else zero
-        return select(is_later, float(np.finfo(scores.dtype).min), padding)
+        return select(is_later, float(np.finfo(dtype).min), padding)
 
-    return node.build.compute(scores.shape, penalty)
+    return node.build.compute(shape, penalty)
 
 
 def _padding(build: Builder, mask: Tensor, shape: Shape) -> Callable[[Shape], Scalar]:
@@ -124,3 +118,22 @@ def _padding(build: Builder, mask: Tensor, shape: Shape) -> Callable[[Shape], Sc
         return lambda i: (marks[i[0], i[3]] > 0) | equal(mask.shape[1], 1)
     require_shape(build, mask, (batch, queries, keys), "the mask")
     return lambda i: mask[i[0], i[2], i[3]] > 0
+
+
+@operator("RotaryEmbedding", domain=MICROSOFT)
+def rotary_embedding(node: Node, x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    build, heads = node.build, node.integer("num_heads")
+    node.ignore("scale")
+    require_shape(build, cos, (None, None), "cos_cache")
+    if rotated := node.integer("rotary_embedding_dim"):
+        build.same(rotated, 2 * cos.shape[1], "'rotary_embedding_dim' and twice the caches' width")
+    y = x
+    if x.rank != 4:
+        require_shape(build, x, (None,) * 3, "the input")
+        count = heads or equal_share(build, x.shape[2], maximum(2 * cos.shape[1], 1), "features")
+        y = split_heads(build, x, count)
+    if positions.rank < 2:
+        first = cast(build.item(positions, "the first position"), I64)
+        positions = build.compute((1, y.shape[2]), lambda i: first + i[1])
+    y = rotated_pairs(build, y, positions, cos, sin, node.flag("interleaved"))
+    return y if x.rank == 4 else merged_heads(build, y)

@@ -1,19 +1,21 @@
 """The operators that ONNX Runtime's quantisers add to the standard ones."""
 
+from functools import partial
+
 from occ.errors import OccError
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import leaky_relu, sigmoid
 from occ.frontends.onnx.ops.fused import plus
 from occ.frontends.onnx.ops.integer_products import Matrices, requantized
-from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.frontends.onnx.ops.quantization import quantize_dynamically, quantized
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Shape, ceildiv, product
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, when, within
 from occ.ir.semantics import F32, I32, I64, U8
+from occ.ops.activations import leaky_relu, sigmoid
 from occ.ops.builder import from_end, replaced
 from occ.ops.checks import require_rank, require_shape
+from occ.ops.products import matrix_product
 
 
 def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:
@@ -180,7 +182,8 @@ def quantized_sigmoid(node: Node, *inputs: Tensor) -> Tensor:
 
 @operator("QLinearLeakyRelu", domain=MICROSOFT)
 def quantized_leaky_relu(node: Node, *inputs: Tensor) -> Tensor:
-    return _stored(node, leaky_relu(node, _real(node, *inputs[:3])), *inputs[3:])
+    y = node.build.map(partial(leaky_relu, slope=node.real("alpha")), _real(node, *inputs[:3]))
+    return _stored(node, y, *inputs[3:])
 
 
 @operator("QLinearGlobalAveragePool", domain=MICROSOFT)

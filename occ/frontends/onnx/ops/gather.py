@@ -1,48 +1,14 @@
 """Operators that read at positions given by data."""
 
-from collections.abc import Callable
-
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Dim, Shape
-from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, less, select
-from occ.ir.semantics import I64, U64
-from occ.ops.builder import Builder, from_end, replaced
-from occ.ops.checks import require_rank, require_shape
-
-Addressing = Callable[[Shape], Shape]
-
-
-def element_addresses(build: Builder, x: Tensor, indices: Tensor, axis: int) -> Addressing:
-    """Checks indices that each replace one subscript, and maps a place in them to one in `x`."""
-    if indices.rank != x.rank:
-        raise OccError(f"its data has rank {x.rank}, but its indices have rank {indices.rank}")
-    for k, (used, whole) in enumerate(zip(indices.shape, x.shape)):
-        if k != axis:
-            message = "its indices have a dimension of {} where its data has {}"
-            build.check(apply("le", used, whole), message, used, whole)
-    subscript = build.check_indices(indices, x.shape[axis])
-    return lambda i: replaced(i, axis, as_index(subscript(indices[i])))
-
-
-def tuple_addresses(build: Builder, indices: Tensor, extents: Shape) -> Addressing:
-    """Checks the tuples along the last axis of `indices`, and maps a tuple's place to its value."""
-
-    def checked(k: int) -> Callable[[Scalar], Scalar]:
-        column = build.compute(indices.shape[:-1], lambda i: indices[(*i, k)])
-        return build.check_indices(column, extents[k])
-
-    subscripts = [checked(k) for k in range(len(extents))]
-    return lambda i: tuple(as_index(f(indices[(*i, k)])) for k, f in enumerate(subscripts))
-
-
-def take(build: Builder, x: Tensor, positions: Tensor, axis: int) -> Tensor:
-    """The slices of `x` at a vector of positions that are known to be in range."""
-    return build.compute(
-        replaced(x.shape, axis, *positions.shape),
-        lambda i: x[replaced(i, axis, as_index(positions[i[axis]]))],
-    )
+from occ.ir.index import Shape
+from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, less, select
+from occ.ir.semantics import I64
+from occ.ops.builder import from_end, replaced
+from occ.ops.checks import check_lengths, require_rank
+from occ.ops.indexing import element_addresses, tuple_addresses
 
 
 @operator("Gather")
@@ -103,8 +69,7 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     if {batch, time} != {0, 1}:
         raise OccError(f"its batch and time axes must be 0 and 1, not {batch} and {time}")
     require_rank(x, 2)
-    require_shape(build, lengths, [x.shape[batch]], "the sequence lengths")
-    check_range(build, lengths, x.shape[time], "a sequence length")
+    check_lengths(build, lengths, x.shape[batch], x.shape[time], "the sequence lengths")
 
     def element(i: Shape) -> Scalar:
         length = lengths[i[batch]]
@@ -112,9 +77,3 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
         return x[replaced(i, time, as_index(source))]
 
     return build.compute(x.shape, element)
-
-
-def check_range(build: Builder, values: Tensor, most: Dim, what: str) -> None:
-    """Checks that int64 values all lie from 0 to `most`, which is not negative."""
-    worst = build.reduce((), values.shape, "max", lambda _, k: cast(values[k], U64))[()]
-    build.check(worst <= most, f"{what} is {{}}, which is out of the range 0 to {{}}", worst, most)

@@ -8,9 +8,7 @@ import numpy as np
 from occ.errors import OccError
 from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.attention import attend, merged_heads, split_heads
-from occ.frontends.onnx.ops.rotary import rotated_pairs
-from occ.frontends.onnx.ops.slicing import split_along
+from occ.frontends.onnx.ops.attention import attend_by_heads, read_heads
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import (
@@ -27,8 +25,10 @@ from occ.ir.scalar import (
     within,
 )
 from occ.ir.semantics import I64
+from occ.ops.attention import merged_heads, rotated_pairs
 from occ.ops.builder import Builder
 from occ.ops.checks import equal_share, require_shape
+from occ.ops.views import split_along
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,9 @@ def group_query_attention(
     if node.flag("do_rotary"):
         if cos is None or sin is None:
             raise OccError("'do_rotary' needs cos_cache and sin_cache")
+        is_interleaved = node.flag("rotary_interleaved")
         q, k = (
-            rotated_pairs(
-                build, x, _places(step, x, positions), cos, sin, node.flag("rotary_interleaved")
-            )
+            rotated_pairs(build, x, _places(step, x, positions), cos, sin, is_interleaved)
             for x in (q, k)
         )
     k, v = step.joined(past_key, k), step.joined(past_value, v)
@@ -127,7 +126,7 @@ def group_query_attention(
     scale, cap = node.real("scale") or None, node.real("softcap")
     has_sinks = node.integer("smooth_softmax") == 1 or sinks is not None
     is_visible = _visibility(node, step, stops_at_end=has_sinks or cap > 0)
-    y, (*_, logits, _) = attend(node, q, k, v, bias, is_visible, scale, cap)
+    y, *_, logits, _ = attend_by_heads(build, q, k, v, bias, is_visible, scale, cap)
     if has_sinks:
         y = _drained(build, y, logits, sinks or build.full(y.shape[1:2], 0, y.dtype))
     return [merged_heads(build, y), step.present(k), step.present(v)]
@@ -143,7 +142,7 @@ def _heads(node: Node, q: Tensor, k: Tensor | None, v: Tensor | None) -> list[Te
         q, k, v = split_along(node.build, q, 2, [n * depth for n in heads])
     if k is None or v is None:
         raise OccError("key and value go together")
-    return [split_heads(node, x, count) for x, count in zip((q, k, v), counts)]
+    return [read_heads(node, x, count) for x, count in zip((q, k, v), counts)]
 
 
 def _read_step(
@@ -161,7 +160,7 @@ def _read_step(
 
     def each(x: Tensor, what: str) -> Tensor:
         build.check(equal(x.size, batch), f"{what} must have {{}} entries", batch)
-        return build.map(lambda x: cast(x, I64), build.reshape(x, (batch,)))
+        return build.converted(build.reshape(x, (batch,)), I64)
 
     ends = build.map(lambda last: last + 1, each(last_keys, "seqlens_k"))
     if counts := given_counts and each(given_counts, "query_seqlens"):

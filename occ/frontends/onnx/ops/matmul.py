@@ -1,38 +1,19 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Shape
-from occ.ir.scalar import Scalar, Tensor, cast
-from occ.ir.semantics import F64, I32
-from occ.ops.builder import Builder, broadcast_subscripts
+from occ.ir.scalar import Tensor, cast
+from occ.ir.semantics import F64
+from occ.ops.arithmetic import as_float
+from occ.ops.einsum import einsum
+from occ.ops.matrices import determinant
+from occ.ops.products import matrix_product
+from occ.ops.views import matrix_transpose
 
-
-def widened_product(a: Scalar, b: Scalar) -> Scalar:
-    """A term of a contraction. Narrow integers are summed as int32."""
-    return a * b if a.dtype.itemsize >= 4 else cast(a, I32) * cast(b, I32)
-
-
-def matrix_product(build: Builder, a: Tensor, b: Tensor) -> Tensor:
-    """As `numpy.matmul`."""
-    if not (a.rank and b.rank):
-        raise OccError("a scalar has no matrix product")
-    depth = build.same(a.shape[-1], b.shape[-2:][0], "the inner dimensions")
-    batch = build.broadcast(a.shape[:-2], b.shape[:-2])
-    rows, columns = a.shape[-2:-1], b.shape[-2:][1:]
-
-    def term(i: Shape, k: Shape) -> Scalar:
-        left, right = (broadcast_subscripts(x.shape[:-2], i[: len(batch)], batch) for x in (a, b))
-        row, column = i[len(batch) :][: len(rows)], i[len(batch) + len(rows) :]
-        return widened_product(a[(*left, *row, *k)], b[(*right, *k, *column)])
-
-    return build.reduce((*batch, *rows, *columns), (depth,), "add", term)
-
-
-@operator("MatMul")
-def matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return matrix_product(node.build, a, b)
+operator("MatMul")(lambda node, a, b: matrix_product(node.build, a, b))
+operator("Einsum")(lambda node, *inputs: einsum(node.build, node.text("equation"), *inputs))
+operator("Det")(lambda node, x: determinant(node.build, x))
 
 
 @operator("Gemm", since=7)
@@ -40,12 +21,11 @@ def gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     build, alpha, beta = node.build, node.real("alpha"), node.real("beta")
     if b.rank != 2 or (a.rank != 2 and node.version < 29):
         raise OccError(f"its inputs must be matrices, but have ranks {a.rank} and {b.rank}")
-    if node.flag("transA") and a.rank > 1:
-        a = build.transpose(a, (*range(a.rank - 2), a.rank - 1, a.rank - 2))
+    a = matrix_transpose(build, a) if node.flag("transA") else a
     b = build.transpose(b, (1, 0)) if node.flag("transB") else b
     product = matrix_product(build, a, b)
     if c is None or beta == 0:
-        return product if alpha == 1 else build.map(lambda x: _scaled(x, alpha), product)
+        return product if alpha == 1 else build.map(lambda x: as_float(x) * alpha, product)
     dtype = a.dtype if a.dtype.kind == "f" or alpha == beta == 1 else F64
     return build.map(
         lambda x, c: cast(x, dtype) * alpha + cast(c, dtype) * beta,
@@ -73,7 +53,3 @@ def grouped_matmul(
         return product
     biases = build.broadcast_to(bias, (w.shape[0], w.shape[2]))
     return build.compute(shape, lambda i: product[i] + biases[group(chosen[i[:2]]), i[2]])
-
-
-def _scaled(x: Scalar, factor: float) -> Scalar:
-    return (x if x.dtype.kind == "f" else cast(x, F64)) * factor

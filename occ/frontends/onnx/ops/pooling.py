@@ -2,56 +2,38 @@
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.reductions import mean_along
-from occ.frontends.onnx.ops.windows import Window, per_axis
+from occ.frontends.onnx.ops.convolution import read_steps, read_window
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import (
     INT64_MAX,
-    Dim,
     Shape,
-    ceildiv,
     flatten,
-    maximum,
-    minimum,
     product,
     unflatten,
 )
 from occ.ir.scalar import (
-    Load,
     Scalar,
     Tensor,
-    all_of,
-    apply,
     as_index,
-    cast,
-    equal,
     from_index,
     select,
-    within,
 )
-from occ.ir.semantics import identity
-from occ.ops.builder import Builder
+from occ.ops.arithmetic import magnitude_power
 from occ.ops.checks import require_rank, require_shape
+from occ.ops.indexing import scattered
+from occ.ops.pooling import maximum_offsets, pooled, window_means
+from occ.ops.reductions import mean_along, norm_along
+from occ.ops.windows import Window
 
 
 @operator("MaxPool")
 def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
     build, spatial = node.build, x.shape[2:]
-    window = _read_window(node, x).trimmed(spatial)
-    column_major = node.flag("storage_order")
-    padded = window.pad(build, x, identity("max", x.dtype))
-    largest = _pool(build, padded, window, "max")
+    window, column_major = _read_window(node, x), node.flag("storage_order")
+    largest = pooled(build, x, window, "max")
     if not node.wants(1):
         return largest, None
-
-    def candidate(i: Shape, k: Shape) -> Scalar:
-        place = window.position(i[2:], k)
-        tap, source = padded[(*i[:2], *place)], window.source(place)
-        wins = equal(tap, largest[i]) | ~equal(tap, tap)
-        is_inside = all_of(list(map(within, source, spatial)))
-        return select(is_inside & wins, flatten(source, spatial), INT64_MAX)
-
-    first = build.reduce(largest.shape, window.kernel, "min", candidate)
+    first = maximum_offsets(build, x, window, largest)
 
     def offset(i: Shape) -> Scalar:
         place = as_index(first[i])
@@ -65,35 +47,18 @@ def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
 
 @operator("AveragePool")
 def average_pool(node: Node, x: Tensor) -> Tensor:
-    build, window = node.build, _read_window(node, x)
-    counts_padding = node.flag("count_include_pad")
+    window, padding = _read_window(node, x), node.flag("count_include_pad")
     # ONNX's text does not say whether ceil_mode's overhang is padding. In PyTorch, whose exports
     # rely on it, it is not. PyTorch has no dilated average, and ONNX's tests of one count it.
-    counts_overhang = counts_padding and max(window.dilations) > 1
-
-    def taps(axis: int, place: Dim) -> Dim:
-        if counts_overhang:
-            return window.kernel[axis]
-        start, end = window.before[axis], window.before[axis] + x.shape[2 + axis]
-        if counts_padding:
-            start, end = 0, end + window.after[axis]
-        origin, dilation = place * window.strides[axis], window.dilations[axis]
-        first, past = (ceildiv(edge - origin, dilation) for edge in (start, end))
-        return maximum(minimum(past, window.kernel[axis]) - maximum(first, 0), 1)
-
-    counts = build.compute(
-        window.output, lambda i: cast(product([taps(*pair) for pair in enumerate(i)]), x.dtype)
-    )
-    trimmed = window.trimmed(x.shape[2:])
-    totals = _pool(build, trimmed.pad(build, x, 0), trimmed, "add")
-    return build.compute(totals.shape, lambda i: totals[i] / counts[i[2:]])
+    divisor = product(window.kernel) if padding and max(window.dilations) > 1 else None
+    return window_means(node.build, x, window, counts_padding=padding, divisor=divisor)
 
 
 @operator("LpPool", since=2)
 def lp_pool(node: Node, x: Tensor) -> Tensor:
-    build, window, p = node.build, _read_window(node, x).trimmed(x.shape[2:]), _read_order(node)
-    powers = window.pad(build, build.map(lambda x: _power(abs(x), p), x), 0)
-    return build.map(lambda total: _power(total, 1 / p), _pool(build, powers, window, "add"))
+    build, window, p = node.build, _read_window(node, x), _read_order(node)
+    totals = pooled(build, build.map(lambda x: magnitude_power(abs(x), p), x), window, "add")
+    return build.map(lambda total: magnitude_power(total, 1 / p), totals)
 
 
 @operator("GlobalAveragePool")
@@ -108,17 +73,15 @@ def global_max_pool(node: Node, x: Tensor) -> Tensor:
 
 @operator("GlobalLpPool", since=2)
 def global_lp_pool(node: Node, x: Tensor) -> Tensor:
-    build, p = node.build, _read_order(node)
-    totals = build.reduce_axes(build.map(lambda x: _power(abs(x), p), x), _spatial_axes(x), "add")
-    return build.map(lambda total: _power(total, 1 / p), totals)
+    return norm_along(node.build, x, _spatial_axes(x), order=_read_order(node))
 
 
 @operator("MaxUnpool")
 def max_unpool(node: Node, x: Tensor, indices: Tensor, sizes: Tensor | None = None) -> Tensor:
     require_rank(x, 3)
     build, rank = node.build, x.rank - 2
-    kernel, strides = (per_axis(node, name, rank, 1) for name in ("kernel_shape", "strides"))
-    pads = per_axis(node, "pads", 2 * rank, 0)
+    kernel, strides = (read_steps(node, name, rank, 1) for name in ("kernel_shape", "strides"))
+    pads = read_steps(node, "pads", 2 * rank, 0)
     require_shape(build, indices, x.shape, "the indices")
     if sizes is None:
         parts = zip(x.shape[2:], strides, kernel, pads, pads[rank:])
@@ -128,23 +91,14 @@ def max_unpool(node: Node, x: Tensor, indices: Tensor, sizes: Tensor | None = No
         shape = build.dims(sizes, "the output's shape")
     shape = build.shape(shape)
     place = build.check_indices(indices, product(shape))
-
-    def store(result: Tensor, i: Shape) -> tuple[Load, Scalar]:
-        return result[place(indices[i])], x[i]
-
     zeros = build.full((product(shape),), 0, x.dtype)
-    return build.reshape(build.update(zeros, x.shape, store), shape)
+    return build.reshape(
+        scattered(build, zeros, x, lambda i: (as_index(place(indices[i])),)), shape
+    )
 
 
 def _read_window(node: Node, x: Tensor) -> Window:
-    return Window.read(node, x.shape[2:], node.integers("kernel_shape"), node.flag("ceil_mode"))
-
-
-def _pool(build: Builder, padded: Tensor, window: Window, combiner: str) -> Tensor:
-    shape = (*padded.shape[:2], *window.output)
-    return build.reduce(
-        shape, window.kernel, combiner, lambda i, k: padded[(*i[:2], *window.position(i[2:], k))]
-    )
+    return read_window(node, x.shape[2:], node.integers("kernel_shape"), node.flag("ceil_mode"))
 
 
 def _spatial_axes(x: Tensor) -> range:
@@ -156,7 +110,3 @@ def _read_order(node: Node) -> int:
     if (p := node.integer("p")) < 1:
         raise OccError(f"'p' must be at least 1, not {p}")
     return p
-
-
-def _power(x: Scalar, exponent: float) -> Scalar:
-    return {0.5: apply("sqrt", x), 1: x, 2: x * x}.get(exponent, apply("powf", x, exponent))

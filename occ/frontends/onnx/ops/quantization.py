@@ -8,13 +8,13 @@ from onnx import TensorProto
 from occ.abi.element_types import ElementType, native_type
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.registry import operator
 from occ.ir.conversions import to_type
 from occ.ir.encodings import Rounding
 from occ.ir.index import Shape, ceildiv
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
 from occ.ir.semantics import F32, F64, I32, U8
+from occ.ops.activations import clamp
 from occ.ops.builder import Value, replaced
 
 _REAL_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)

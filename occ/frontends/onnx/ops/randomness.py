@@ -13,7 +13,6 @@ import numpy as np
 from occ.abi.element_types import ElementType
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.cumulative import accumulated
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.conversions import to_type
 from occ.ir.graph import Draw
@@ -21,6 +20,7 @@ from occ.ir.index import Dim, Shape, flatten
 from occ.ir.scalar import Scalar, Tensor, apply, cast, const, less, select
 from occ.ir.semantics import F32, F64, I64, U64
 from occ.ops.checks import require_shape
+from occ.ops.reductions import accumulated
 
 
 def _mixed(key: Scalar, counter: Dim) -> Scalar:

@@ -1,40 +1,19 @@
-"""Reductions along axes."""
+"""Reductions and running totals along axes."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.reshaping import without_axes
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape, product
-from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
-from occ.ir.semantics import F64, I64, U64
-from occ.ops.axes import marked_axes
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when, within
+from occ.ir.semantics import F64, I64, U64, identity
+from occ.ops.arithmetic import as_float
+from occ.ops.axes import around_axis, marked_axes, resolved_axes
 from occ.ops.builder import Builder, replaced
-
-_INFINITY = float("inf")
-
-
-def mean_along(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The axes stay, with size 1."""
-    count = product([x.shape[axis] for axis in axes])
-    return build.map(lambda total: total / count, build.reduce_axes(x, axes, "add"))
-
-
-def extreme_position(
-    build: Builder, x: Tensor, axis: int, combiner: str, last: bool = False
-) -> Tensor:
-    """Where a "max" or "min" is along an axis, which stays with size 1. NaN beats any number."""
-    best, extent = build.reduce_axes(x, [axis], combiner), x.shape[axis]
-
-    def candidate(i: Shape, k: Shape) -> Scalar:
-        value = x[replaced(i, axis, *k)]
-        is_best = equal(value, best[i])
-        if x.dtype.kind == "f":
-            is_best |= ~equal(value, value)
-        return select(is_best, k[0], 0 if last else extent - 1)
-
-    return build.reduce(best.shape, (extent,), "max" if last else "min", candidate)
+from occ.ops.reductions import accumulated, extreme_position, running
 
 
 @dataclass(frozen=True)
@@ -61,10 +40,6 @@ class _Reduction:
         return self.combine("add", self.build.map(term, *operands))
 
 
-def _real(x: Scalar) -> Scalar:
-    return x if x.dtype.kind == "f" else cast(x, F64)
-
-
 def _mean(over: _Reduction, x: Tensor) -> Tensor:
     if x.dtype.kind != "f":
         x = over.build.map(lambda x: cast(x, I64 if x.dtype.kind == "i" else U64), x)
@@ -72,20 +47,22 @@ def _mean(over: _Reduction, x: Tensor) -> Tensor:
 
 
 def _l2(over: _Reduction, x: Tensor) -> Tensor:
-    return over.build.map(lambda x: apply("sqrt", x), over.total(lambda x: _real(x) * _real(x), x))
+    return over.build.map(
+        lambda x: apply("sqrt", x), over.total(lambda x: as_float(x) * as_float(x), x)
+    )
 
 
 def _log_sum(over: _Reduction, x: Tensor) -> Tensor:
-    return over.build.map(lambda total: apply("log", _real(total)), over.combine("add", x))
+    return over.build.map(lambda total: apply("log", as_float(total)), over.combine("add", x))
 
 
 def _log_sum_exp(over: _Reduction, x: Tensor) -> Tensor:
     def finite(largest: Scalar) -> Scalar:
-        return select(abs(_real(largest)) < _INFINITY, _real(largest), 0)
+        return select(abs(as_float(largest)) < math.inf, as_float(largest), 0)
 
     shift = over.build.map(finite, over.combine("max", x))
     stretched = over.build.broadcast_to(shift, x.shape)
-    total = over.total(lambda x, shift: apply("exp", _real(x) - shift), x, stretched)
+    total = over.total(lambda x, shift: apply("exp", as_float(x) - shift), x, stretched)
     return over.build.map(lambda total, shift: apply("log", total) + shift, total, shift)
 
 
@@ -122,3 +99,28 @@ def arg_extreme(node: Node, x: Tensor) -> Tensor:
     combiner = "max" if node.op_type == "ArgMax" else "min"
     y = extreme_position(build, x, axis, combiner, node.flag("select_last_index"))
     return y if node.flag("keepdims") else build.reshape(y, others)
+
+
+@operator("CumSum", "CumProd")
+def cumulative(node: Node, x: Tensor, chosen: Tensor) -> Tensor:
+    build, reverse = node.build, node.flag("reverse")
+    combiner = "add" if node.op_type == "CumSum" else "mul"
+    (axis,) = resolved_axes(build, (build.dim(build.item(chosen, "the axis")),), x.rank)
+    lines = build.reshape(x, around_axis(build, x.shape, axis))
+
+    def shifted(i: Shape) -> Scalar:
+        k = i[1] + (1 if reverse else -1)
+        return when(within(k, lines.shape[1]), lines[i[0], k, i[2]], identity(combiner, x.dtype))
+
+    terms = build.compute(lines.shape, shifted) if node.flag("exclusive") else lines
+    return build.reshape(running(build, terms, 1, combiner, reverse), x.shape)
+
+
+@operator("LogCumSumExp")
+def log_cum_sum_exp(node: Node, x: Tensor) -> Tensor:
+    def log_add_exp(a: Scalar, b: Scalar) -> Scalar:
+        gap = select(equal(a, b), 0, abs(a - b))  # equal infinities have no difference
+        return apply("max", a, b) + apply("log1p", apply("exp", -gap))
+
+    terms = node.build.map(lambda x: cast(x, F64), x)  # in float32, small terms would be lost
+    return accumulated(node.build, terms, node.axis(x.rank), log_add_exp)

@@ -4,15 +4,15 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import clamp
-from occ.frontends.onnx.ops.interpolation import OUTSIDE, Taps, clamped, weighted
-from occ.frontends.onnx.ops.windows import per_axis
+from occ.frontends.onnx.ops.convolution import read_steps
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, all_of, apply, as_index, cast, equal, less, select, when
 from occ.ir.semantics import I64
+from occ.ops.activations import clamp
 from occ.ops.builder import Builder
 from occ.ops.checks import require_shape
+from occ.ops.interpolation import OUTSIDE, Taps, clamped, weighted
 
 
 @operator("RoiAlign")
@@ -41,7 +41,7 @@ def max_roi_pool(node: Node, x: Tensor, regions: Tensor) -> Tensor:
     build, scale = node.build, node.real("spatial_scale")
     require_shape(build, x, [None] * 4, "the input")
     require_shape(build, regions, (None, 5), "the regions")
-    count, bins = regions.shape[0], per_axis(node, "pooled_shape", 2, 1)
+    count, bins = regions.shape[0], read_steps(node, "pooled_shape", 2, 1)
     images = build.compute((count,), lambda i: cast(regions[i[0], 0], I64))
     image = build.check_indices(images, x.shape[0])
 

@@ -12,6 +12,7 @@ from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, 
 from occ.ir.semantics import F64, I64
 from occ.ops.axes import marked_axes, normal_axes
 from occ.ops.builder import Builder, pick
+from occ.ops.views import inferred_size
 
 _SIZE_MISMATCH = "cannot reshape {} elements into a shape of {}"
 
@@ -44,21 +45,8 @@ def _shape_from_sizes(build: Builder, x: Tensor, wanted: Shape, copied: Shape) -
                 message = "a computed dimension is 0, which would stand for the input's {}"
                 build.check(less(0, dim) | equal(copied[axis], 0), message, copied[axis])
     if -1 in shape:
-        shape[shape.index(-1)] = _quotient(x.shape, [dim for dim in shape if dim != -1])
+        shape[shape.index(-1)] = inferred_size(x.shape, [dim for dim in shape if dim != -1])
     return tuple(shape)
-
-
-def _quotient(whole: Sequence[Dim], part: Sequence[Dim]) -> Dim:
-    """Equal factors cancel first, so that the answer is right even if they are 0."""
-    above, below = list(whole), []
-    for dim in part:
-        if dim in above:
-            above.remove(dim)
-        else:
-            below.append(dim)
-    size, divisor = product(above), product(below)
-    exact = size // divisor if divisor != 0 else 0
-    return exact if exact * divisor == size else size // index.maximum(divisor, 1)
 
 
 def _shape_from_data(build: Builder, x: Tensor, wanted: Shape, copied: Shape) -> Shape:

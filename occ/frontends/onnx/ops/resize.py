@@ -1,95 +1,37 @@
-"""Resize and Upsample: small tables of neighbours and weights, applied one axis at a time."""
+"""Operators that resize, sample and crop images."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import clamp
-from occ.frontends.onnx.ops.interpolation import LINEAR, Filter, Taps, clamped, cubic, working_type
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, maximum
-from occ.ir.patterns import estimate
 from occ.ir.scalar import (
     Const,
     Scalar,
     Tensor,
     all_of,
-    apply,
     cast,
     const,
     equal,
     less,
     select,
-    within,
 )
 from occ.ir.semantics import F32, F64, I64
 from occ.ops.axes import normal_axes
-from occ.ops.builder import Builder, replaced
+from occ.ops.builder import Builder
+from occ.ops.checks import require_shape
+from occ.ops.interpolation import LINEAR, cubic, sampled
+from occ.ops.padding import shifted
+from occ.ops.resize import CENTRED, ROUNDINGS, Axis, resize_blended, resize_nearest
 
-_CENTRED = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
 _CROP = "tf_crop_and_resize"
-_TRANSFORMS = (*_CENTRED, "align_corners", "asymmetric", "tf_half_pixel_for_nn", _CROP)
-_ROUNDINGS = {
-    "round_prefer_floor": lambda x: apply("ceil", x - 0.5),
-    "round_prefer_ceil": lambda x: apply("floor", x + 0.5),
-    "floor": lambda x: apply("floor", x),
-    "ceil": lambda x: apply("ceil", x),
-}
-_MAX_UNROLLED = 4
+_TRANSFORMS = (*CENTRED, "align_corners", "asymmetric", "tf_half_pixel_for_nn", _CROP)
 _MAX_EXACT_DENOMINATOR = 256
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """The scale is the fraction `over / under`, so that a ratio of two sizes stays exact."""
-
-    size: Dim
-    output: Dim
-    over: Scalar
-    under: Scalar
-    is_single: bool = False  # whether the model gave the scale, as a float32
-    transform: str = "asymmetric"
-    region: Sequence[Scalar] = ()
-
-    @property
-    def factor(self) -> int | None:
-        """The scale, if it is known to be a whole number."""
-        factor = self.output // self.size if self.size != 0 else 1
-        if not isinstance(factor, int) or factor * self.size != self.output or self.region:
-            return None
-        scale = self.over / self.under
-        is_ratio = self.over is cast(self.output, F64) and self.under is cast(self.size, F64)
-        return factor if is_ratio or scale is const(factor, F64) else None
-
-    @property
-    def is_unchanged(self) -> bool:
-        return self.factor == 1 and self.transform != "tf_half_pixel_for_nn"
-
-    def coordinate(self, place: Dim, dtype: np.dtype = F64) -> Scalar:
-        """Where an element of the result lies in the input."""
-        i, size, output = (cast(x, dtype) for x in (place, self.size, self.output))
-        over, under = cast(self.over, dtype), cast(self.under, dtype)
-        steps = cast(maximum(self.output - 1, 1), dtype)
-        centre = (i + 0.5) * under / over
-        match self.transform:
-            case "asymmetric":
-                return i * under / over
-            case "align_corners":
-                return i * (size - 1) / steps
-            case "tf_half_pixel_for_nn":
-                return centre
-            case "half_pixel":
-                return centre - 0.5
-            case "pytorch_half_pixel":
-                return select(less(1, self.output), centre - 0.5, 0)
-            case "half_pixel_symmetric":
-                return (size - output * under / over) / 2 + centre - 0.5
-        start, end = (cast(x, dtype) * (size - 1) for x in self.region)
-        return select(less(1, self.output), start + i * (end - start) / steps, (start + end) / 2)
 
 
 @operator("Upsample", since=7)
@@ -99,8 +41,8 @@ def upsample(node: Node, x: Tensor, scales: Tensor | None = None) -> Tensor:
         scales = node.build.constant(np.array(node.reals("scales"), F32))
     axes = _scaled_axes(node.build, x, range(x.rank), scales)
     if node.choice("mode", "nearest", "linear") == "linear":
-        return _blend(node.build, x, axes, LINEAR)
-    return _nearest(node.build, x, axes, None)
+        return resize_blended(node.build, x, axes, LINEAR)
+    return resize_nearest(node.build, x, axes, None)
 
 
 @operator("Resize", since=11)
@@ -112,14 +54,16 @@ def resize(
     sizes: Tensor | None = None,
 ) -> Tensor:
     build, mode = node.build, node.choice("mode", "nearest", "linear", "cubic")
-    rounding, slope = node.choice("nearest_mode", *_ROUNDINGS), node.real("cubic_coeff_a")
+    rounding, slope = node.choice("nearest_mode", *ROUNDINGS), node.real("cubic_coeff_a")
     antialias, exclude_outside = node.flag("antialias"), node.flag("exclude_outside")
     axes, fill = _read_axes(node, x, roi, scales, sizes), node.real("extrapolation_value")
     if mode == "nearest":
-        y = _nearest(build, x, axes, rounding)
+        y = resize_nearest(build, x, axes, rounding)
     else:
         filter = LINEAR if mode == "linear" else cubic(slope)
-        y = _blend(build, x, axes, filter, antialias, exclude_outside)
+        y = resize_blended(
+            build, x, axes, filter, antialias=antialias, exclude_outside=exclude_outside
+        )
     tests = {k: _is_inside(build, axis) for k, axis in axes.items() if axis.region}
     if not tests:
         return y
@@ -129,27 +73,9 @@ def resize(
     )
 
 
-def resampled(
-    build: Builder,
-    x: Tensor,
-    outputs: Mapping[int, tuple[Dim, Scalar | None]],
-    transform: str,
-    filter: Filter,
-    antialias: bool,
-) -> Tensor:
-    """Blends each axis of `outputs` to a size, at a float64 scale or else that of the sizes."""
-    axes = {}
-    for k, (output, scale) in outputs.items():
-        size = x.shape[k]
-        build.check(less(0, size) | equal(output, 0), "an empty axis cannot grow")
-        ratio = (cast(output, F64), cast(size, F64)) if scale is None else (scale, const(1, F64))
-        axes[k] = _Axis(size, output, *ratio, transform=transform)
-    return _blend(build, x, axes, filter, antialias, exclude_outside=antialias)
-
-
 def _read_axes(
     node: Node, x: Tensor, roi: Tensor | None, scales: Tensor | None, sizes: Tensor | None
-) -> dict[int, _Axis]:
+) -> dict[int, Axis]:
     build, transform = node.build, node.choice("coordinate_transformation_mode", *_TRANSFORMS)
     policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     listed = normal_axes(node.integers("axes", ()) or tuple(range(x.rank)), x.rank)
@@ -186,8 +112,8 @@ def _numbers(build: Builder, x: Tensor, count: int, what: str) -> list[Scalar]:
 
 def _scaled_axes(
     build: Builder, x: Tensor, listed: Sequence[int], scales: Tensor
-) -> dict[int, _Axis]:
-    def scaled(size: Dim, scale: Scalar) -> _Axis:
+) -> dict[int, Axis]:
+    def scaled(size: Dim, scale: Scalar) -> Axis:
         build.check((scale > 0) & (scale < np.inf), "a scale must be positive and finite")
         over, under = scale.value.item().as_integer_ratio() if isinstance(scale, Const) else (0, 0)
         if 0 < under <= _MAX_EXACT_DENOMINATOR:
@@ -196,7 +122,7 @@ def _scaled_axes(
             # In the scale's own precision, where 10 * 0.7 is 7.
             output = build.dim(cast(cast(size, F32) * scale, I64))
         output = build.size(output, "an output dimension")
-        return _Axis(size, output, cast(scale, F64), const(1, F64), is_single=True)
+        return Axis(size, output, cast(scale, F64), const(1, F64), is_single=True)
 
     numbers = _numbers(build, scales, len(listed), "scales")
     return {k: scaled(x.shape[k], scale) for k, scale in zip(listed, numbers)}
@@ -204,7 +130,7 @@ def _scaled_axes(
 
 def _sized_axes(
     build: Builder, x: Tensor, listed: Sequence[int], sizes: Tensor, policy: str
-) -> dict[int, _Axis]:
+) -> dict[int, Axis]:
     outputs = build.shape([build.dim(n) for n in _numbers(build, sizes, len(listed), "sizes")])
     ratios = [(cast(n, F64), cast(x.shape[k], F64)) for k, n in zip(listed, outputs)]
     if policy != "stretch":
@@ -219,120 +145,62 @@ def _sized_axes(
         outputs = build.shape(list(map(build.dim, rounded)))
     for k, output in zip(listed, outputs):
         build.check(less(0, x.shape[k]) | equal(output, 0), "an empty axis cannot grow")
-    return {k: _Axis(x.shape[k], n, *ratio) for k, n, ratio in zip(listed, outputs, ratios)}
+    return {k: Axis(x.shape[k], n, *ratio) for k, n, ratio in zip(listed, outputs, ratios)}
 
 
-def _is_inside(build: Builder, axis: _Axis) -> Tensor:
+def _is_inside(build: Builder, axis: Axis) -> Tensor:
     def test(i: Shape) -> Scalar:
         return (axis.coordinate(i[0]) >= 0) & (axis.coordinate(i[0]) <= axis.size - 1)
 
     return build.compute((axis.output,), test)
 
 
-def _output_shape(build: Builder, x: Tensor, axes: Mapping[int, _Axis]) -> Shape:
-    return build.shape([axes[k].output if k in axes else n for k, n in enumerate(x.shape)])
+_FILTERS = {"linear": LINEAR, "nearest": None, "cubic": cubic(-0.75)}
 
 
-def _nearest(build: Builder, x: Tensor, axes: Mapping[int, _Axis], rounding: str | None) -> Tensor:
-    """Without a rounding, as before opset 11: down when growing, and up when shrinking."""
-
-    def repeats(axis: _Axis) -> bool:
-        if axis.transform in _CENTRED and str(rounding).startswith("round"):
-            return bool(axis.factor)
-        if axis.transform in ("asymmetric", "tf_half_pixel_for_nn") and rounding in (None, "floor"):
-            return bool(axis.factor)
-        return axis.is_unchanged
-
-    def table(axis: _Axis) -> Tensor:
-        def place(i: Shape) -> Scalar:
-            exact = axis.coordinate(i[0], F32 if axis.is_single and not axis.region else F64)
-            if rounding is None:
-                whole = select(axis.over < 1, apply("ceil", exact), apply("floor", exact))
-            else:
-                whole = _ROUNDINGS[rounding](exact)
-            return clamped(axis.size)(cast(whole, I64))
-
-        return build.compute((axis.output,), place)
-
-    shape = _output_shape(build, x, axes)
-    tables = {k: table(axis) for k, axis in axes.items() if not repeats(axis)}
-    factors = {k: axis.factor or 1 for k, axis in axes.items()}
-
-    def source(k: int, place: Dim) -> Dim | Scalar:
-        return tables[k][place] if k in tables else place // factors.get(k, 1)
-
-    return build.compute(shape, lambda i: x[[source(k, place) for k, place in enumerate(i)]])
+@operator("GridSample")
+def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
+    modes = _FILTERS if node.version >= 20 else ("bilinear", "nearest", "bicubic")
+    filter = _FILTERS[node.choice("mode", *modes).removeprefix("bi")]
+    padding = node.choice("padding_mode", "zeros", "border", "reflection")
+    is_aligned = node.flag("align_corners")
+    return sampled(node.build, x, grid, filter=filter, padding=padding, is_aligned=is_aligned)
 
 
-def _blend(
-    build: Builder,
-    x: Tensor,
-    axes: Mapping[int, _Axis],
-    filter: Filter,
-    antialias: bool = False,
-    exclude_outside: bool = False,
-) -> Tensor:
-    def cheapest_first(k: int) -> tuple[bool, int]:
-        """The innermost axis needs gathers, so it is resized when the tensor is smallest."""
-        grows = estimate(axes[k].output) > estimate(axes[k].size)
-        return grows, -k if grows else k
+@operator("AffineGrid")
+def affine_grid(node: Node, theta: Tensor, size: Tensor) -> Tensor:
+    build, is_aligned = node.build, node.flag("align_corners")
+    image = build.dims(size, "the size")
+    if (rank := len(image) - 2) not in (2, 3):
+        raise OccError(f"the size must have 4 or 5 numbers, not {len(image)}")
+    require_shape(build, theta, (image[0], rank, rank + 1), "theta")
+    shape = build.shape((theta.shape[0], *image[2:], rank))
 
-    if not (changed := [k for k, axis in axes.items() if not axis.is_unchanged]):
-        return x
-    y, dtype = x, working_type(x.dtype)
-    for k in sorted(changed, key=cheapest_first):
-        y = _along(build, y, k, _taps(build, axes[k], filter, antialias, exclude_outside, dtype))
-    if x.dtype.kind == "f":
-        return y
-    return build.map(lambda y: cast(apply("roundeven", y), x.dtype), y)
+    def positions(count: Dim) -> Tensor:
+        def position(i: Shape) -> Scalar:
+            if is_aligned:
+                return cast(cast(2 * i[0], F64) / maximum(count - 1, 1) - 1, theta.dtype)
+            return cast(cast(2 * i[0] + 1, F64) / count - 1, theta.dtype)
 
+        return build.compute((count,), position)
 
-def _taps(
-    build: Builder, axis: _Axis, filter: Filter, antialias: bool, exclude: bool, dtype: np.dtype
-) -> Taps:
-    """Antialiasing widens the filter by as much as the axis shrinks."""
-    is_shrunk = (axis.over < axis.under) & less(0, axis.output)
-    spread = select(is_shrunk, axis.under / axis.over, 1) if antialias else const(1, F64)
-    radius = build.size(build.dim(cast(apply("ceil", spread * filter.radius), I64)), "the radius")
-    shape = build.shape((2 * radius, axis.output))
+    axes = list(map(positions, shape[1:-1]))
 
-    def centre(i: Shape) -> Scalar:
-        """Only a region of interest can lie any distance away."""
-        exact = axis.coordinate(i[1])
-        return clamp(exact, -1, axis.size) if axis.region else exact
+    def coordinate(i: Shape) -> Scalar:
+        point = [table[place] for table, place in zip(axes, i[1:])][::-1]
+        terms = (theta[i[0], i[-1], k] * value for k, value in enumerate(point))
+        return sum(terms, theta[i[0], i[-1], rank])
 
-    def place(i: Shape) -> Scalar:
-        return apply("floor", centre(i)) + (i[0] + 1 - radius)
-
-    def weight(i: Shape) -> Scalar:
-        value = filter.weight(abs(place(i) - centre(i)) / spread)
-        return select(within(place(i), axis.size), value, 0) if exclude else value
-
-    raw = build.compute(shape, weight)
-    if antialias or exclude:
-        totals = build.reduce_axes(raw, [0], "add")
-        weights = build.map(lambda weight, total: cast(weight / total, dtype), raw, totals)
-    else:
-        weights = build.map(lambda weight: cast(weight, dtype), raw)
-
-    def source(i: Shape) -> Scalar:
-        # A neighbour without weight is not read, lest its NaN spread.
-        chosen = select(equal(raw[i], 0), apply("floor", centre(i)), place(i))
-        return clamped(axis.size)(cast(chosen, I64))
-
-    return Taps(build.compute(shape, source), weights)
+    return build.compute(shape, coordinate)
 
 
-def _along(build: Builder, x: Tensor, axis: int, taps: Taps) -> Tensor:
-    count, output = taps.places.shape
-    shape = build.shape(replaced(x.shape, axis, output))
-
-    def term(i: Shape, tap: Dim) -> Scalar:
-        element = x[(*i[:axis], taps.places[tap, i[axis]], *i[axis + 1 :])]
-        return cast(element, taps.weights.dtype) * taps.weights[tap, i[axis]]
-
-    if isinstance(count, int) and count <= _MAX_UNROLLED:
-        return build.compute(
-            shape, lambda i: sum((term(i, k) for k in range(1, count)), term(i, 0))
-        )
-    return build.reduce(shape, (count,), "add", lambda i, k: term(i, k[0]))
+@operator("CenterCropPad")
+def center_crop_pad(node: Node, x: Tensor, sizes: Tensor) -> Tensor:
+    axes = normal_axes(node.integers("axes", range(x.rank)), x.rank)
+    require_shape(node.build, sizes, (len(axes),), "the shape")
+    wanted = dict(zip(axes, node.build.dims(sizes, "the shape")))
+    shape = node.build.shape([wanted.get(axis, size) for axis, size in enumerate(x.shape)])
+    offsets = [
+        maximum(new - old, 0) // 2 - maximum(old - new, 0) // 2 for new, old in zip(shape, x.shape)
+    ]
+    return shifted(node.build, x, offsets, shape)

@@ -4,18 +4,14 @@ from collections.abc import Callable
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.gather import (
-    Addressing,
-    check_range,
-    element_addresses,
-    tuple_addresses,
-)
 from occ.frontends.onnx.registry import operator
+from occ.ir.functions import floor_divide, remainder
 from occ.ir.index import Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, when, within
 from occ.ir.semantics import BOOL, F64, I64, U64
 from occ.ops.builder import Builder, replaced
-from occ.ops.checks import require_shape
+from occ.ops.checks import check_range, require_shape
+from occ.ops.indexing import Addressing, element_addresses, scattered, tuple_addresses
 
 _REDUCTIONS_SINCE = {"none": 1, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 
@@ -54,9 +50,10 @@ def tensor_scatter(
     if starts is not None:
         require_shape(build, starts, cache.shape[:1], "the write indices")
         if wraps:
-            starts = build.map(lambda x: _floor_divide(x, cast(maximum(room, 1), I64))[1], starts)
+            starts = build.map(lambda x: remainder(x, cast(maximum(room, 1), I64)), starts)
         else:
-            check_range(build, starts, room - length, "a write index")
+            message = "a write index is {}, which is out of the range 0 to {}"
+            check_range(build, starts, room - length + 1, message, room - length)
 
     def element(i: Shape) -> Scalar:
         step = i[axis] - (as_index(starts[i[0]]) if starts else 0)
@@ -71,12 +68,7 @@ def _scatter(node: Node, x: Tensor, updates: Tensor, address: Addressing) -> Ten
     reduction = node.choice("reduction", *allowed)
     if reduction == "mean":
         return _scatter_mean(node.build, x, updates, address)
-
-    def step(y: Tensor, i: Shape) -> tuple:
-        target = y[address(i)]
-        return target, updates[i] if reduction == "none" else apply(reduction, target, updates[i])
-
-    return node.build.update(x, updates.shape, step)
+    return scattered(node.build, x, updates, address, None if reduction == "none" else reduction)
 
 
 def _scatter_mean(build: Builder, x: Tensor, updates: Tensor, address: Addressing) -> Tensor:
@@ -84,9 +76,8 @@ def _scatter_mean(build: Builder, x: Tensor, updates: Tensor, address: Addressin
     if x.dtype == BOOL:
         raise OccError("booleans have no mean")
     wide = {"f": F64, "i": I64, "u": U64}[x.dtype.kind]
-    counts = build.update(
-        build.full(x.shape, 1, wide), updates.shape, lambda y, i: (y[address(i)], y[address(i)] + 1)
-    )
+    own, ones = (build.full(each.shape, 1, wide) for each in (x, updates))
+    counts = scattered(build, own, ones, address, "add")
 
     def summed(share: Callable[[Scalar, Scalar], Scalar]) -> Tensor:
         def step(y: Tensor, i: Shape) -> tuple:
@@ -98,13 +89,5 @@ def _scatter_mean(build: Builder, x: Tensor, updates: Tensor, address: Addressin
 
     if wide == F64:
         return summed(lambda x, count: x / count)
-    wholes = summed(lambda x, count: _floor_divide(x, count)[0])
-    rests = summed(lambda x, count: _floor_divide(x, count)[1])
+    wholes, rests = summed(floor_divide), summed(remainder)
     return build.map(lambda whole, rest, count: whole + rest / count, wholes, rests, counts)
-
-
-def _floor_divide(x: Scalar, divisor: Scalar) -> tuple[Scalar, Scalar]:
-    """The quotient and remainder for a positive divisor, as Python's `divmod` gives them."""
-    rest = apply("rem", x, divisor)
-    borrow = cast(rest < 0, x.dtype)
-    return x / divisor - borrow, rest + borrow * divisor

@@ -1,41 +1,27 @@
-"""Operators that keep some elements, so that the size of their result depends on data."""
-
-import numpy as np
+"""Operators that keep some elements, chosen by their values."""
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.cumulative import accumulated
-from occ.frontends.onnx.ops.gather import take
-from occ.frontends.onnx.ops.sorting import sort_key, sorted_positions
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Dim, Shape, maximum, unflatten
-from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, from_index, less, when
-from occ.ir.semantics import BOOL, I64
+from occ.ir.index import Dim, Shape, maximum
+from occ.ir.scalar import Scalar, Tensor, cast, equal, from_index, less, when
+from occ.ir.semantics import I64
 from occ.ops.axes import around_axis
-from occ.ops.builder import Builder, pick
+from occ.ops.builder import Builder
 from occ.ops.checks import require_shape
+from occ.ops.indexing import nonzero, nonzero_positions, take
+from occ.ops.reductions import accumulated
+from occ.ops.sorting import sort_key, sorted_positions, top_k
 
 
-def nonzero_positions(build: Builder, x: Tensor) -> Tensor:
-    """The row-major offsets of the elements that are not zero, in order."""
-    if (array := build.array(x)) is not None:
-        return build.constant(np.flatnonzero(array).astype(I64))
-    flags = build.map(lambda x: cast(cast(x, BOOL), I64), build.reshape(x, (x.size,)))
-    count = build.dim(build.reduce_axes(flags, [0], "add")[0], signed=False)
-    ranks = accumulated(build, flags, 0)
-    return build.update(
-        build.full((count,), 0),
-        flags.shape,
-        lambda y, i: (y[ranks[i] - 1], from_index(i[0]), cast(flags[i], BOOL)),
-    )
+@operator("TopK")
+def extremes(node: Node, x: Tensor, wanted: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    build, axis, largest = node.build, node.axis(x.rank), node.flag("largest", True)
+    node.ignore("sorted")  # sorted is one of the orders that an unsorted result may have
+    count = node.integer("k") if wanted is None else build.dim(build.item(wanted, "K"))
+    return top_k(build, x, count, axis=axis, largest=largest)
 
 
-@operator("NonZero")
-def non_zero(node: Node, x: Tensor) -> Tensor:
-    offsets = nonzero_positions(node.build, x)
-    shape = [maximum(dim, 1) for dim in x.shape]
-    return node.build.compute(
-        (x.rank, *offsets.shape), lambda i: pick(unflatten(as_index(offsets[i[1]]), shape), i[0])
-    )
+operator("NonZero")(lambda node, x: nonzero(node.build, x))
 
 
 @operator("Compress")

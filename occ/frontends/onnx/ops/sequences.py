@@ -13,13 +13,13 @@ from occ.frontends.onnx.control import Values, repeat
 from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.forms import present
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.slicing import split_along
 from occ.frontends.onnx.registry import operator
 from occ.frontends.onnx.values import AnyValue, schema_type
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, minimum
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, const, equal, less
 from occ.ir.semantics import BOOL, F32, I64
 from occ.ops.builder import Builder, Value, from_end, replaced
+from occ.ops.views import slice_along, split_along, stacked
 
 _MAX_UNROLLED = 64  # more parts of a split than this are made by a loop
 _TRUE = const(True, BOOL)
@@ -118,9 +118,7 @@ def split_to_sequence(node: Node, x: Tensor, split: Tensor | None = None) -> Any
         assert isinstance(items, Listed | Packed)
         end = start + (size := size_of(k))
         build.check(apply("le", end, whole), "the parts pass {}, but the axis has {}", end, whole)
-        shape = replaced(x.shape, axis, size)
-        part = build.compute(shape, lambda i: x[replaced(i, axis, start + i[axis])])
-        longer = _inserted(items, items.count, finished(part))
+        longer = _inserted(items, items.count, finished(slice_along(build, x, axis, start, size)))
         return _TRUE, [longer, build.native(build.full((), end))]
 
     initial: Values = [Listed.of(build, type, ()), build.native(build.full((), 0))]
@@ -138,10 +136,9 @@ def concat_from_sequence(node: Node, items: AnySequence) -> Value:
     if isinstance(items, Packed):
         axis = node.axis(len(items.pattern or ()) + stacks)
         return build.exact(_joined(build, items, axis, stacks), items.type)
-    axis, parts = node.axis(items.items[0].rank + stacks), list(items.items)
-    if stacks:
-        parts = [build.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in parts]
-    return build.exact(build.concat(parts, axis), items.type)
+    axis, parts = node.axis(items.items[0].rank + stacks), items.items
+    y = stacked(build, parts, axis) if stacks else build.concat(parts, axis)
+    return build.exact(y, items.type)
 
 
 def _joined(build: Builder, items: Packed, axis: int, stacks: bool) -> Tensor:

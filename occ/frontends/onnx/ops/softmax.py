@@ -1,30 +1,12 @@
 """Softmax and its relatives, and the losses built on them."""
 
-from collections.abc import Sequence
-
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import INT64_MAX, Shape, flatten
-from occ.ir.scalar import Scalar, Tensor, apply, cast, const, equal, from_index, select
+from occ.ir.index import Shape, product
+from occ.ir.scalar import Scalar, Tensor, cast, const, equal, select
 from occ.ir.semantics import BOOL, I64
-from occ.ops.builder import Builder
 from occ.ops.checks import require_rank, require_shape
-
-
-def softmax_along(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    largest = build.reduce_axes(x, axes, "max")
-    powers = build.map(lambda x, largest: apply("exp", x - largest), x, largest)
-    return build.map(lambda x, total: x / total, powers, build.reduce_axes(powers, axes, "add"))
-
-
-def log_softmax_along(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The largest element's 1 stays out of the sum, where it would swallow the small terms."""
-    gaps = build.map(lambda x, largest: x - largest, x, build.reduce_axes(x, axes, "max"))
-    others = build.map(lambda gap: select(equal(gap, 0), 0, apply("exp", gap)), gaps)
-    ties = build.map(lambda gap: cast(equal(gap, 0), x.dtype), gaps)
-    totals = (build.reduce_axes(terms, axes, "add") for terms in (others, ties))
-    logarithm = build.map(lambda others, ties: apply("log1p", others + (ties - 1)), *totals)
-    return build.map(lambda gap, logarithm: gap - logarithm, gaps, logarithm)
+from occ.ops.reductions import extreme_position, log_softmax_along, softmax_along
 
 
 @operator("Softmax")
@@ -40,15 +22,11 @@ def log_softmax(node: Node, x: Tensor) -> Tensor:
 @operator("Hardmax")
 def hardmax(node: Node, x: Tensor) -> Tensor:
     build, axes = node.build, _read_axes(node, x)
-    row = slice(axes.start, axes.stop)
-    positions = build.compute(x.shape, lambda i: from_index(flatten(i[row], x.shape[row])))
-
-    def candidate(x: Scalar, largest: Scalar, position: Scalar) -> Scalar:
-        return select(equal(x, largest) | ~equal(x, x), position, INT64_MAX)
-
-    candidates = build.map(candidate, x, build.reduce_axes(x, axes, "max"), positions)
-    first = build.reduce_axes(candidates, axes, "min")
-    return build.map(lambda a, b: cast(equal(a, b), x.dtype), positions, first)
+    axis, row = axes.start, x.shape[axes.start : axes.stop]
+    rows = build.reshape(x, (*x.shape[:axis], product(row), *x.shape[axes.stop :]))
+    first = extreme_position(build, rows, axis, "max")
+    marks = build.compute(rows.shape, lambda i: cast(equal(first[i], i[axis]), x.dtype))
+    return build.reshape(marks, x.shape)
 
 
 @operator("NegativeLogLikelihoodLoss")

@@ -1,11 +1,9 @@
 """Signal processing: DFT, STFT, and the windows and filter bank that go with them."""
 
 import math
-from collections.abc import Callable
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.fourier import transform
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
@@ -13,6 +11,7 @@ from occ.ir.semantics import F64
 from occ.ops.axes import around_axis, resolved_axes
 from occ.ops.builder import Builder
 from occ.ops.checks import require_rank
+from occ.ops.fourier import dft_along, spectrum
 
 # Each is the sum over k of its coefficient k times cos(k * phase).
 _WINDOWS = {
@@ -33,35 +32,14 @@ def dft(
     build.check(axis < x.rank - 1, "its axis cannot be the last, which holds a number's parts")
     outer, present, inner = around_axis(build, x.shape[:-1], axis)
     parts = _parts(build, x, must_be_real=onesided and not inverse)
-    is_mirrored = inverse and onesided
-    length = 2 * (present - 1) if is_mirrored else present
+    length = 2 * (present - 1) if inverse and onesided else present
     if given_length is not None:
         length = _integer(build, given_length, "the length")
     length = _positive(build, length, "the length")
     lines = build.reshape(x, (outer, present, inner, x.shape[-1]))
-
-    # The inverse transform is the conjugate of the forward transform of the conjugate.
-    def sample(i: Shape) -> Scalar:
-        before, after, t, part = i
-        is_mirror = less(length // 2, t) & is_mirrored
-        source = select(is_mirror, length - t, t)
-        inside = (source < present) & less(part, x.shape[-1])
-        value = when(inside, cast(lines[before, source, after, part], F64), 0)
-        return select(equal(part, 1) & ~is_mirror & inverse, -value, value)
-
-    bins = length // 2 + 1 if onesided and not inverse else length
-    y = _spectrum(build, (outer, inner, length, 2 if is_mirrored else parts), sample, bins)
-
-    def element(i: Shape) -> Scalar:
-        value = y[i[0], i[2], i[1], i[3]]
-        return select(equal(i[3], 1), -value, value) / length if inverse else value
-
-    last = 1 if is_mirrored else 2
-    shape = [
-        build.dim(select(equal(axis, k), bins, dim), signed=False)
-        for k, dim in enumerate(x.shape[:-1])
-    ]
-    return build.reshape(build.compute((outer, bins, inner, last), element), (*shape, last))
+    y = dft_along(build, lines, length, parts=parts, inverse=inverse, onesided=onesided)
+    shape = [select(equal(axis, k), y.shape[1], dim) for k, dim in enumerate(x.shape[:-1])]
+    return build.reshape(y, (*(build.dim(dim, signed=False) for dim in shape), y.shape[3]))
 
 
 @operator("STFT")
@@ -93,7 +71,7 @@ def stft(
 
     parts = _parts(build, x, must_be_real=onesided)
     bins = length // 2 + 1 if onesided else length
-    return _spectrum(build, (batch, frames, length, parts), sample, bins)
+    return spectrum(build, (batch, frames, length, parts), sample, bins)
 
 
 @operator(*_WINDOWS)
@@ -156,10 +134,3 @@ def _parts(build: Builder, x: Tensor, must_be_real: bool) -> int:
     if must_be_real:
         build.check(equal(parts, 1), "a complex signal has no one-sided spectrum")
     return 1 if must_be_real or parts == 1 else 2
-
-
-def _spectrum(build: Builder, shape: Shape, sample: Callable[[Shape], Scalar], bins: Dim) -> Tensor:
-    """Transforms along axis 2 of the four-dimensional signal that `sample` gives."""
-    build.shape(shape)
-    signals = build.reshape(build.compute(shape, sample), (shape[0] * shape[1], *shape[2:]))
-    return build.reshape(transform(build, signals, bins), (*shape[:2], bins, 2))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.activations import clamp
 from occ.frontends.onnx.registry import operator
 from occ.ir.graph_builder import Tensors
 from occ.ir.index import Dim, Shape, Symbol
 from occ.ir.scalar import Load, Scalar, Tensor, apply, as_index, cast, const, equal, less, select
 from occ.ir.semantics import BOOL, F32, I32, I64
+from occ.ops.activations import clamp
 from occ.ops.builder import Builder, pick
 from occ.ops.checks import require_shape
 

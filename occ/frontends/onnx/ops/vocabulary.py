@@ -6,12 +6,12 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.sorting import sort_key
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, minimum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select, when
 from occ.ir.semantics import F32, I64
 from occ.ops.builder import Builder
+from occ.ops.sorting import sort_key
 
 
 def find(build: Builder, table: np.ndarray, x: Tensor) -> Tensor:

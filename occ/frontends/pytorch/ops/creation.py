@@ -9,6 +9,7 @@ from occ.frontends.pytorch.registry import aten
 from occ.ir.index import Dim, Shape, ceildiv
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import BOOL, F64, I64
+from occ.ops.padding import triangle
 
 
 def _filled(call: Call, shape: Any, value: Any) -> Tensor:
@@ -105,11 +106,8 @@ def spaced(call: Call, start: Any, end: Any, count: Dim, *options: Any) -> Tenso
 
 
 @aten("tril", "triu")
-def triangle(call: Call, x: Tensor, diagonal: Dim) -> Tensor:
-    sign = 1 if call.name == "triu" else -1
-    return call.build.compute(
-        x.shape, lambda i: select(apply("le", 0, sign * (i[-1] - i[-2] - diagonal)), x[i], 0)
-    )
+def half(call: Call, x: Tensor, diagonal: Dim) -> Tensor:
+    return triangle(call.build, x, diagonal, upper=call.name == "triu")
 
 
 @aten("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "native_dropout")

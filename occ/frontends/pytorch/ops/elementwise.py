@@ -9,13 +9,26 @@ from typing import Any
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.ops.activations import clamp, elu, relu, sigmoid, softplus
 from occ.frontends.pytorch.call import TRAINING_HINT, Call, fixed
 from occ.frontends.pytorch.promotion import promoted, rounded, working_type
 from occ.frontends.pytorch.registry import aten
-from occ.ir.functions import floor_divide, hypot, integer_power, remainder
+from occ.ir.functions import floor_divide, remainder
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
 from occ.ir.semantics import BOOL, F64, INEXACT
+from occ.ops.activations import (
+    clamp,
+    elu,
+    gelu,
+    hard_sigmoid,
+    hard_swish,
+    leaky_relu,
+    mish,
+    relu,
+    sigmoid,
+    silu,
+    softplus,
+)
+from occ.ops.arithmetic import hypot, power, powers, shift, to_whole
 
 Body = Callable[..., Scalar]
 
@@ -67,31 +80,15 @@ def _logical(op: str, a: Scalar, b: Scalar) -> Scalar:
     return apply(op, cast(a, BOOL), cast(b, BOOL))
 
 
-def _of_floats(op: str) -> Body:
-    return lambda x: apply(op, x) if x.dtype.kind == "f" else x
-
-
 def _divide(a: Scalar, b: Scalar, rounding: str | None = None) -> Scalar:
     if rounding == "floor":
         return floor_divide(a, b)
-    return _of_floats("trunc")(a / b) if rounding else a / b
+    return to_whole("trunc", a / b) if rounding else a / b
 
 
 def _clamp(x: Scalar, low: Scalar | None, high: Scalar | None = None) -> Scalar:
     x = x if low is None else apply("max", x, low)
     return x if high is None else apply("min", x, high)
-
-
-def _gelu(x: Scalar, approximate: str) -> Scalar:
-    if approximate == "none":
-        return 0.5 * x * (1 + apply("erf", x * math.sqrt(0.5)))
-    return 0.5 * x * (1 + apply("tanh", math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
-
-
-def _shift(left: bool, x: Scalar, count: Scalar) -> Scalar:
-    width = 8 * x.dtype.itemsize
-    emptied = 0 if left or x.dtype.kind == "u" else x >> (width - 1)
-    return select((count >= 0) & (count < width), x << count if left else x >> count, emptied)
 
 
 def _is_infinite(x: Scalar) -> Scalar:
@@ -108,7 +105,7 @@ def _elu(x: Scalar, alpha: Scalar, scale: Scalar, input_scale: Scalar) -> Scalar
 for _name in (INEXACT - {"atan2", "fma", "powf"}) | {"sqrt"}:
     _elementwise(f"{_name} prims.{_name}", partial(apply, _name))
 for _name in ("floor", "ceil", "trunc"):
-    _elementwise(_name, _of_floats(_name))
+    _elementwise(_name, partial(to_whole, _name))
 for _name in ("and", "or", "xor"):
     _elementwise(f"bitwise_{_name}.* __{_name}__.*", partial(apply, _name))
     _predicate(f"logical_{_name}", partial(_logical, _name))
@@ -123,14 +120,9 @@ _predicate("isfinite", lambda x: equal(x, x) & ~_is_infinite(x))
 _predicate("signbit prims.signbit", lambda x: apply("copysign", 1, cast(x, F64)) < 0)
 _predicate("logical_not", lambda x: ~cast(x, BOOL))
 _elementwise("bitwise_not", operator.invert)
-_elementwise(
-    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.*", partial(_shift, True)
-)
-_elementwise(
-    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.*",
-    partial(_shift, False),
-)
-
+for _side in ("left", "right"):
+    _names = f"bitwise_{_side}_shift.Tensor bitwise_{_side}_shift.Tensor_Scalar"
+    _elementwise(f"{_names} __{_side[0]}shift__.*", partial(shift, left=_side == "left"))
 _binary("add.*", lambda a, b, alpha: a + b * alpha)
 _binary("sub.*", lambda a, b, alpha: a - b * alpha)
 _binary("rsub.*", lambda a, b, alpha: b - a * alpha)
@@ -145,7 +137,7 @@ _elementwise("sign sgn", lambda x: select(x > 0, 1, select(x < 0, -1, cast(0, x.
 _elementwise("square", lambda x: x * x)
 _elementwise("reciprocal", lambda x: 1 / x)
 _elementwise("rsqrt", lambda x: 1 / apply("sqrt", x))
-_elementwise("round", _of_floats("roundeven"))
+_elementwise("round", partial(to_whole, "roundeven"))
 _elementwise("exp2", lambda x: apply("powf", 2, x))
 _binary("hypot", hypot)
 _binary("atan2", partial(apply, "atan2"))
@@ -158,15 +150,15 @@ _elementwise("clamp clamp.Tensor clip hardtanh", _clamp)
 
 _elementwise("relu", relu)
 _elementwise("relu6", lambda x: clamp(x, 0, 6))
-_elementwise("leaky_relu", lambda x, slope: select(x < 0, x * slope, x))
+_elementwise("leaky_relu", leaky_relu)
 _elementwise("sigmoid", sigmoid)
 _elementwise("log_sigmoid", lambda x: -softplus(-x))
-_elementwise("silu", lambda x: x * sigmoid(x))
-_elementwise("mish", lambda x: x * apply("tanh", softplus(x)))
-_elementwise("gelu", _gelu)
+_elementwise("silu", silu)
+_elementwise("mish", mish)
+_elementwise("gelu", lambda x, approximate: gelu(x, by_tanh=approximate != "none"))
 _elementwise("elu", _elu)
-_elementwise("hardsigmoid", lambda x: clamp(x * (1 / 6) + 0.5, 0, 1))
-_elementwise("hardswish", lambda x: x * clamp(x * (1 / 6) + 0.5, 0, 1))
+_elementwise("hardsigmoid", hard_sigmoid)
+_elementwise("hardswish", hard_swish)
 _elementwise("softplus", lambda x, beta, top: select(x * beta > top, x, softplus(x * beta) / beta))
 
 
@@ -181,18 +173,18 @@ def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Any) -> Tensor:
 
 
 @aten("pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar")
-def power(call: Call, base: Any, exponent: Any) -> Tensor:
+def raised(call: Call, base: Any, exponent: Any) -> Tensor:
     if call.dtype == BOOL:
         raise OccError("booleans have no powers")
     if call.dtype.kind != "f":
-        return mapped(call, integer_power, base, exponent)
+        return mapped(call, power, base, exponent)
     if isinstance(exponent, float) and exponent == 0.5:
         return mapped(call, partial(apply, "sqrt"), base)
     if isinstance(exponent, float) and exponent == -0.5:
         return mapped(call, lambda x: 1 / apply("sqrt", x), base)
     type_ = working_type(call, base, exponent)
     operands = (call.tensor(rounded(call, x, type_), type_.held) for x in (base, exponent))
-    return call.onnx("Pow", *operands)[0]
+    return powers(call.build, *operands)
 
 
 @aten("round.decimals")
@@ -209,4 +201,4 @@ def round_decimals(call: Call, x: Tensor, decimals: int) -> Tensor:
 def randomised_relu(call: Call, x: Tensor, low: float, high: float, trains: bool, _: Any) -> Tensor:
     if trains:
         raise OccError("its slope is random in training mode", TRAINING_HINT)
-    return mapped(call, lambda x: select(x < 0, x * ((low + high) / 2), x), x)
+    return mapped(call, lambda x: leaky_relu(x, (low + high) / 2), x)

@@ -2,19 +2,25 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.ops.interpolation import LINEAR, cubic
-from occ.frontends.onnx.ops.reductions import mean_along
-from occ.frontends.onnx.ops.resize import resampled
-from occ.frontends.pytorch.call import Call, per_axis
+from occ.frontends.pytorch.call import Call, per_axis, window_of
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import INT64_MAX, Dim, Shape, ceildiv, flatten, maximum, minimum, product
-from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, equal, less, select, when, within
+from occ.ir.index import INT64_MAX, Dim, Shape
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import F32, F64, I64
+from occ.ops.interpolation import LINEAR, cubic, sampled
+from occ.ops.pooling import adaptive_maxima, adaptive_means, maximum_offsets, pooled, window_means
+from occ.ops.resize import Axis, resize_blended
+from occ.ops.transposed_convolution import fold_columns
+from occ.ops.windows import Window
 
 _RANKS = (1, 2, 3)
+_NEAREST = ("upsample_nearest", "_upsample_nearest_exact")
+_BLENDED = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"]
+_BLENDED += ["upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"]
 _SMALL_IMAGE = 128  # height plus width
 
 
@@ -24,101 +30,49 @@ def _rank(call: Call) -> int:
     return int(found[1])
 
 
-def _pool(
-    call: Call, operator: str, x: Tensor, kernel: Any, strides: Any, padding: Any, **attributes: Any
-) -> list[Tensor]:
-    rank = _rank(call)
-    batched = call.build.reshape(x, (1,) * (rank + 2 - x.rank) + x.shape)
-    attributes["kernel_shape"], attributes["pads"] = (
-        per_axis(kernel, rank),
-        per_axis(padding, rank) * 2,
+def _windowed(
+    call: Call, x: Tensor, kernel: Any, stride: Any, *options: Any
+) -> tuple[Tensor, Window]:
+    """The input with a batch axis, and the pool's window."""
+    build, rank = call.build, _rank(call)
+    batched = build.reshape(x, (1,) * (rank + 2 - x.rank) + x.shape)
+    return batched, window_of(
+        build, batched.shape[2:], per_axis(kernel, rank), stride or kernel, *options
     )
-    results = call.onnx(operator, batched, strides=per_axis(strides or kernel, rank), **attributes)
-    return [call.build.reshape(y, y.shape[-x.rank :]) for y in results]
 
 
 @aten(*(f"max_pool{rank}d{suffix}" for rank in _RANKS for suffix in ("", "_with_indices")))
 def max_pool(call: Call, x: Tensor, *options: Any) -> Any:
-    kernel, strides, padding, dilations, rounds_up = options
-    attributes = {"dilations": per_axis(dilations, _rank(call)), "ceil_mode": int(rounds_up)}
-    count = 1 + any(call.wanted[1:])
-    y, *offsets = _pool(call, "MaxPool", x, kernel, strides, padding, outputs=count, **attributes)
-    plane = product(x.shape[-_rank(call) :])
-    indices = [call.build.map(lambda offset: apply("rem", offset, plane), each) for each in offsets]
-    return (y, *indices) if len(call.types) > 1 else y
+    build, (batched, window) = call.build, _windowed(call, x, *options)
+    results = [largest := pooled(build, batched, window, "max")]
+    if any(call.wanted[1:]):
+        offsets = maximum_offsets(build, batched, window, largest)
+        results.append(build.map(lambda at: select(at < INT64_MAX, at, -1), offsets))
+    results = [build.reshape(y, y.shape[-x.rank :]) for y in results]
+    return results if len(call.types) > 1 else results[0]
 
 
 @aten(*(f"avg_pool{rank}d" for rank in _RANKS))
 def average_pool(call: Call, x: Tensor, *options: Any) -> Tensor:
-    kernel, strides, padding, rounds_up, counts_padding = options[:5]
-    divisor = options[5] if options[5:] else None
-    attributes = {"ceil_mode": int(rounds_up), "count_include_pad": int(counts_padding)}
-    (means,) = _pool(call, "AveragePool", x, kernel, strides, padding, **attributes)
-    if divisor is None:
-        return means
-    rank = _rank(call)
-    kernel, strides, padding = (per_axis(v, rank) for v in (kernel, strides or kernel, padding))
-
-    def term(i: Shape, taps: Shape) -> Scalar:
-        at = [k * step - pad + tap for k, step, pad, tap in zip(i[-rank:], strides, padding, taps)]
-        return when(all_of(list(map(within, at, x.shape[-rank:]))), x[(*i[:-rank], *at)], 0)
-
-    totals = call.build.reduce(means.shape, kernel, "add", term)
-    return call.build.map(lambda total: total / divisor, totals)
-
-
-class _Bins:
-    """The windows of an adaptive pool. Past the end of a short one, a tap repeats its last."""
-
-    def __init__(self, call: Call, x: Tensor, sizes: Any) -> None:
-        self.rank = rank = _rank(call)
-        self.axes = list(zip(x.shape[-rank:], call.build.shape(per_axis(sizes, rank)), strict=True))
-        for size, _ in self.axes:
-            call.build.check(less(0, size), "an axis is empty")
-        self.shape = (*x.shape[:-rank], *(count for _, count in self.axes))
-        self.taps = [
-            size // maximum(count, 1) + (0 if size % maximum(count, 1) == 0 else 2)
-            for size, count in self.axes
-        ]
-
-    def bounds(self, i: Shape) -> list[tuple[Dim, Dim]]:
-        return [
-            (k * size // count, ceildiv((k + 1) * size, count))
-            for k, (size, count) in zip(i[-self.rank :], self.axes)
-        ]
-
-    def source(self, i: Shape, taps: Shape) -> Shape:
-        inner = (minimum(start + k, end - 1) for k, (start, end) in zip(taps, self.bounds(i)))
-        return (*i[: -self.rank], *inner)
+    kernel, stride, padding, ceil_mode, counts_padding = options[:5]
+    divisor = options[5] if len(options) > 5 else None
+    batched, window = _windowed(call, x, kernel, stride, padding, 1, ceil_mode)
+    y = window_means(call.build, batched, window, counts_padding=counts_padding, divisor=divisor)
+    return call.build.reshape(y, y.shape[-x.rank :])
 
 
 @aten(*(f"{prefix}adaptive_avg_pool{rank}d" for rank in _RANKS for prefix in ("", "_")))
 def adaptive_average_pool(call: Call, x: Tensor, sizes: Any) -> Tensor:
-    build, bins = call.build, _Bins(call, x, sizes)
-    if all(count == 1 for _, count in bins.axes):
-        return mean_along(build, x, range(x.rank - bins.rank, x.rank))
-
-    def term(i: Shape, taps: Shape) -> Scalar:
-        inside = [less(start + k, end) for k, (start, end) in zip(taps, bins.bounds(i))]
-        return select(all_of(inside), x[bins.source(i, taps)], 0)
-
-    totals = build.reduce(bins.shape, bins.taps, "add", term)
-    return build.compute(
-        bins.shape, lambda i: totals[i] / product([end - start for start, end in bins.bounds(i)])
-    )
+    return adaptive_means(call.build, x, per_axis(sizes, _rank(call)))
 
 
 @aten(*(f"adaptive_max_pool{rank}d" for rank in _RANKS))
 def adaptive_max_pool(call: Call, x: Tensor, sizes: Any) -> tuple[Tensor, Tensor]:
-    build, bins = call.build, _Bins(call, x, sizes)
-    largest = build.reduce(bins.shape, bins.taps, "max", lambda i, k: x[bins.source(i, k)])
+    return adaptive_maxima(call.build, x, per_axis(sizes, _rank(call)))
 
-    def candidate(i: Shape, taps: Shape) -> Scalar:
-        at = bins.source(i, taps)
-        offset = flatten(at[-bins.rank :], x.shape[-bins.rank :])
-        return select(equal(x[at], largest[i]) | ~equal(x[at], x[at]), offset, INT64_MAX)
 
-    return largest, build.reduce(bins.shape, bins.taps, "min", candidate)
+def _overloads(names: Iterable[str]) -> list[str]:
+    return [name + overload for name in names for overload in ("", ".vec")]
 
 
 def _sizes_and_scales(call: Call, x: Tensor, sizes: Any, scales: list[Any]) -> tuple[Shape, list]:
@@ -133,14 +87,7 @@ def _sizes_and_scales(call: Call, x: Tensor, sizes: Any, scales: list[Any]) -> t
     return call.build.shape(sizes or list(map(scaled, x.shape[2:], given))), given
 
 
-@aten(
-    *(
-        f"{name}{rank}d{overload}"
-        for name in ("upsample_nearest", "_upsample_nearest_exact")
-        for rank in _RANKS
-        for overload in ("", ".vec")
-    )
-)
+@aten(*_overloads(f"{name}{rank}d" for name in _NEAREST for rank in _RANKS))
 def nearest(call: Call, x: Tensor, sizes: Any, *scales: Any) -> Tensor:
     build, (shape, given) = call.build, _sizes_and_scales(call, x, sizes, list(scales))
     centre = 0.5 if "exact" in call.name else 0.0
@@ -167,35 +114,29 @@ def nearest(call: Call, x: Tensor, sizes: Any, *scales: Any) -> Tensor:
     )
 
 
-@aten(
-    *(
-        f"{name}{overload}"
-        for name in (
-            *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"),
-            *("upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
-        )
-        for overload in ("", ".vec")
-    )
-)
+@aten(*_overloads(_BLENDED))
 def interpolate(call: Call, x: Tensor, sizes: Any, aligns_corners: bool, *scales: Any) -> Tensor:
     if x.dtype.kind != "f":
         raise OccError(f"it interpolates floats, and not {x.dtype}")
     build, (shape, given) = call.build, _sizes_and_scales(call, x, sizes, list(scales))
     smooths, is_cubic = "_aa" in call.name, "cubic" in call.name
 
-    def factor(size: Dim, count: Dim, scale: float | None) -> Scalar | None:
+    def axis(size: Dim, count: Dim, scale: float | None) -> Axis:
         """An axis that keeps its size is copied, except by the plain cubic filter."""
+        build.check(less(0, size) | equal(count, 0), "an empty axis cannot grow")
         if aligns_corners and smooths:  # only the scale is the corners'; centres stay centres
-            return select(equal(count, 1), math.inf, cast(count - 1, F64) / (size - 1))
-        if scale is None or aligns_corners:
-            return None
-        may_copy = (bool(sizes) or 1 < scale < 2) and (smooths or not is_cubic)
-        return select(equal(size, count) & may_copy, 1, cast(scale, F64))
+            factor = select(equal(count, 1), math.inf, cast(count - 1, F64) / (size - 1))
+        elif scale is None or aligns_corners:
+            return Axis(size, count, cast(count, F64), cast(size, F64), transform=transform)
+        else:
+            may_copy = (bool(sizes) or 1 < scale < 2) and (smooths or not is_cubic)
+            factor = select(equal(size, count) & may_copy, 1, cast(scale, F64))
+        return Axis(size, count, factor, cast(1, F64), transform=transform)
 
-    outputs = dict(enumerate(zip(shape, map(factor, x.shape[2:], shape, given)), 2))
     filter = cubic(-0.5 if smooths else -0.75) if is_cubic else LINEAR
     transform = "align_corners" if aligns_corners and not smooths else "half_pixel"
-    return resampled(build, x, outputs, transform, filter, smooths)
+    axes = dict(enumerate(map(axis, x.shape[2:], shape, given), 2))
+    return resize_blended(build, x, axes, filter, antialias=smooths, exclude_outside=smooths)
 
 
 def _reflected(x: Scalar) -> Scalar:
@@ -208,22 +149,18 @@ def _reflected(x: Scalar) -> Scalar:
 def grid_sample(
     call: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool
 ) -> Tensor:
-    attributes: dict[str, Any] = {
-        "mode": ("linear", "nearest", "cubic")[mode],
-        "padding_mode": ("zeros", "border", "reflection")[padding],
-    }
-    if attributes == {"mode": "nearest", "padding_mode": "reflection"}:
-        # ONNX rounds and then reflects, which settles a tie the other way.
-        grid, attributes["padding_mode"] = call.build.map(_reflected, grid), "border"
-    return call.onnx("GridSample", x, grid, align_corners=int(aligns), **attributes)[0]
+    filter, edges = (LINEAR, None, cubic(-0.75))[mode], ("zeros", "border", "reflection")[padding]
+    if filter is None and edges == "reflection":
+        # PyTorch reflects before it rounds, which settles a tie the other way.
+        grid, edges = call.build.map(_reflected, grid), "border"
+    return sampled(call.build, x, grid, filter=filter, padding=edges, is_aligned=aligns)
 
 
 @aten("col2im")
-def fold(call: Call, x: Tensor, image: Any, kernel: Any, *options: Any) -> Tensor:
-    build, (dilations, padding, strides) = call.build, (per_axis(each, 2) for each in options)
-    columns = build.reshape(x, (1,) * (3 - x.rank) + x.shape)
-    shapes = (build.vector(per_axis(each, 2)) for each in (image, kernel))
-    (y,) = call.onnx(
-        "Col2Im", columns, *shapes, dilations=dilations, pads=padding * 2, strides=strides
-    )
+def fold(
+    call: Call, x: Tensor, sizes: Any, kernel: Any, dilation: Any, padding: Any, stride: Any
+) -> Tensor:
+    build, (image, block) = call.build, (call.build.shape(per_axis(n, 2)) for n in (sizes, kernel))
+    window = window_of(build, image, block, stride, padding, dilation)
+    y = fold_columns(build, build.reshape(x, (1,) * (3 - x.rank) + x.shape), image, window)
     return build.reshape(y, y.shape[-x.rank - 1 :])

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from occ.frontends.onnx.ops.cumulative import accumulated
-from occ.frontends.onnx.ops.gather import element_addresses
-from occ.frontends.onnx.ops.selection import nonzero_positions
 from occ.frontends.pytorch.call import Call, axis_of
 from occ.frontends.pytorch.registry import aten
 from occ.ir.functions import floor_divide
-from occ.ir.index import Dim, Shape, maximum, unflatten
+from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, select, when, within
-from occ.ir.semantics import BOOL, I64, U8, U64, identity
+from occ.ir.semantics import BOOL, I64, U8, identity
 from occ.ops.builder import broadcast_load, replaced
-from occ.ops.checks import require_shape
+from occ.ops.checks import check_range, require_shape
+from occ.ops.indexing import Addressing, element_addresses, nonzero, scattered, take
+from occ.ops.reductions import accumulated
+from occ.ops.views import slice_at
 
 _COMBINERS = {"sum": "add", "add": "add", "mean": "add", "prod": "mul", "multiply": "mul"}
 _COMBINERS |= {"amax": "max", "amin": "min"}
@@ -22,11 +22,7 @@ _COMBINERS |= {"amax": "max", "amin": "min"}
 
 def _check_positions(call: Call, positions: Tensor, extent: Dim) -> None:
     """Only Python's own subscripts may count from the end."""
-    worst = call.build.reduce(
-        (), positions.shape, "max", lambda _, k: cast(cast(positions[k], I64), U64)
-    )[()]
-    fits = (worst < extent) | equal(positions.size, 0)
-    call.build.check(fits, "index {} is out of range for a dimension of {}", worst, extent)
+    check_range(call.build, positions, extent, "index {} is out of range for a dimension of {}")
 
 
 def _with_an_axis(call: Call, *tensors: Tensor) -> list[Tensor]:
@@ -35,11 +31,7 @@ def _with_an_axis(call: Call, *tensors: Tensor) -> list[Tensor]:
 
 def _take(call: Call, x: Tensor, axis: int, positions: Tensor) -> Tensor:
     _check_positions(call, positions, x.shape[axis])
-    end = axis + positions.rank
-    return call.build.compute(
-        replaced(x.shape, axis, *positions.shape),
-        lambda i: x[(*i[:axis], positions[i[axis:end]], *i[end:])],
-    )
+    return take(call.build, x, positions, axis)
 
 
 aten("embedding")(lambda call, table, positions, *_: _take(call, table, 0, positions))
@@ -59,27 +51,14 @@ def gather(call: Call, x: Tensor, dim: int, positions: Tensor, *_: Any) -> Tenso
     return call.build.compute(positions.shape, lambda i: x[address(i or (0,))])
 
 
-def _coordinates(call: Call, mask: Tensor) -> list[Tensor]:
-    """Where the elements that are set lie, along each axis."""
-    offsets, shape = nonzero_positions(call.build, mask), [maximum(n, 1) for n in mask.shape]
-
-    def along(axis: int) -> Tensor:
-        return call.build.compute(
-            offsets.shape, lambda i: cast(unflatten(as_index(offsets[i]), shape)[axis], I64)
-        )
-
-    return list(map(along, range(mask.rank)))
-
-
-def _subscripted(
-    call: Call, x: Tensor, given: Sequence[Tensor | None]
-) -> tuple[Shape, Callable[[Shape], Shape]]:
+def _subscripted(call: Call, x: Tensor, given: Sequence[Tensor | None]) -> tuple[Shape, Addressing]:
     """The shape of `x[given]`, as NumPy has it, and where in `x` each element comes from."""
     build, listed = call.build, list[Tensor | None]()
     for each in given:
         if each and each.dtype in (BOOL, U8):
             require_shape(build, each, x.shape[len(listed) :][: each.rank], "the mask")
-            listed += _coordinates(call, each)
+            found = nonzero(build, each)
+            listed += [slice_at(build, found, 0, axis) for axis in range(each.rank)]
         else:
             listed.append(each)
     chosen = {axis: each for axis, each in enumerate(listed) if each}
@@ -117,17 +96,7 @@ def index_put(
     shape, address = _subscripted(call, x, given)
     if values.rank > len(shape):
         values = build.reshape(values, values.shape[values.rank - len(shape) :])
-    return _written(call, x, build.broadcast_to(values, shape), address, "add" if adds else None)
-
-
-def _written(
-    call: Call, x: Tensor, values: Tensor, address: Callable[[Shape], Shape], combiner: str | None
-) -> Tensor:
-    def step(y: Tensor, i: Shape) -> tuple:
-        target = y[address(i)]
-        return target, apply(combiner, target, values[i]) if combiner else values[i]
-
-    return call.build.update(x, values.shape, step)
+    return scattered(build, x, build.broadcast_to(values, shape), address, "add" if adds else None)
 
 
 @aten(
@@ -153,12 +122,12 @@ def scatter(
         build.check(apply("le", used, whole), "it has {} indices for {} values", used, whole)
     values = build.compute(positions.shape, lambda i: source[i[: source.rank]])
     if reduction is None:
-        return _written(call, x, values, address, None)
+        return scattered(build, x, values, address)
     combiner, start = _COMBINERS[reduction], x
     if not includes_own:
         neutral = build.full(positions.shape, identity(combiner, x.dtype), x.dtype)
-        start = _written(call, x, neutral, address, None)
-    combined = _written(call, start, values, address, combiner)
+        start = scattered(build, x, neutral, address)
+    combined = scattered(build, start, values, address, combiner)
     if reduction != "mean":
         return combined
     own, ones = build.full(x.shape, int(includes_own)), build.full(positions.shape, 1)
@@ -167,7 +136,7 @@ def scatter(
         divisor = cast(apply("max", count, 1), x.dtype)
         return total / divisor if x.dtype.kind == "f" else floor_divide(total, divisor)
 
-    return build.map(mean, combined, _written(call, own, ones, address, "add"))
+    return build.map(mean, combined, scattered(build, own, ones, address, "add"))
 
 
 aten("scatter_add")(partial(scatter, reduction="sum"))
@@ -193,9 +162,7 @@ def masked_select(call: Call, x: Tensor, mask: Tensor) -> Tensor:
     return index(call, x, [mask])
 
 
-@aten("nonzero")
-def nonzero(call: Call, x: Tensor) -> Tensor:
-    return call.build.transpose(call.onnx("NonZero", x)[0], (1, 0))
+aten("nonzero")(lambda call, x: call.build.transpose(nonzero(call.build, x), (1, 0)))
 
 
 @aten("one_hot")
@@ -225,13 +192,8 @@ def embedding_bag(
     (count,), (marks,) = positions.shape, offsets.shape
     bags = build.size(marks - has_last_offset, "the number of bags")
     _check_positions(call, offsets, count + 1)
-    starts = _written(
-        call,
-        build.full((count + 1,), 0),
-        build.full((marks,), 1),
-        lambda i: (as_index(offsets[i]),),
-        "add",
-    )
+    zeros, ones = build.full((count + 1,), 0), build.full((marks,), 1)
+    starts = scattered(build, zeros, ones, lambda i: (as_index(offsets[i]),), "add")
     ranks = accumulated(build, starts, 0)
     if weights:
         require_shape(build, weights, (count,), "the weights")

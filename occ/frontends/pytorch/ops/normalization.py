@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.pytorch.call import TRAINING_HINT, Call
+from occ.frontends.pytorch.call import TRAINING_HINT, Call, axis_of
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import Shape
 from occ.ir.scalar import Tensor
+from occ.ops import normalization
 
 
 def _affine(call: Call, shape: Shape, scale: Tensor | None, bias: Tensor | None) -> list[Tensor]:
@@ -38,10 +39,10 @@ def batch_norm(
 ) -> Any:
     if is_training and mean:
         raise OccError("it updates its running statistics in training mode", TRAINING_HINT)
-    channels = x.shape[1:2]
-    operands = (*_affine(call, channels, scale, bias), *_affine(call, channels, mean, variance))
-    attributes: dict[str, Any] = {"epsilon": epsilon, "training_mode": int(is_training)}
-    return _first(call, call.onnx("BatchNormalization", x, *operands, **attributes)[0])
+    scale, bias = _affine(call, x.shape[1:2], scale, bias)
+    statistics = None if is_training else _affine(call, x.shape[1:2], mean, variance)
+    y = normalization.batch_norm(call.build, x, scale, bias, statistics, epsilon=epsilon)[0]
+    return _first(call, y)
 
 
 aten("_native_batch_norm_legit_functional")(batch_norm)
@@ -62,10 +63,9 @@ def untracked_batch_norm(call: Call, x: Tensor, scale: Any, bias: Any, *options:
 def layer_norm(
     call: Call, x: Tensor, shape: Shape, scale: Any, bias: Any, epsilon: float, *_: Any
 ) -> Any:
-    scale, shift = _affine(call, shape, scale, bias)
-    operands, count = (x, scale, bias and shift), 3 if any(call.wanted[1:]) else 1
-    results = call.onnx(
-        "LayerNormalization", *operands, outputs=count, axis=-len(shape), epsilon=epsilon
+    (scale, shift), axis = _affine(call, shape, scale, bias), axis_of(x, -len(shape))
+    results = normalization.layer_norm(
+        call.build, x, scale, bias and shift, axis=axis, epsilon=epsilon
     )
     return results if len(call.types) > 1 else results[0]
 
@@ -73,8 +73,8 @@ def layer_norm(
 @aten("rms_norm")
 def rms_norm(call: Call, x: Tensor, shape: Shape, scale: Any, epsilon: float | None) -> Tensor:
     epsilon = float(np.finfo(x.dtype).eps) if epsilon is None else epsilon
-    scale, _ = _affine(call, shape, scale, None)
-    return call.onnx("RMSNormalization", x, scale, axis=-len(shape), epsilon=epsilon)[0]
+    (scale, _), axis = _affine(call, shape, scale, None), axis_of(x, -len(shape))
+    return normalization.rms_norm(call.build, x, scale, axis=axis, epsilon=epsilon)
 
 
 @aten("group_norm")
@@ -82,7 +82,7 @@ def group_norm(
     call: Call, x: Tensor, groups: int, scale: Any, bias: Any, epsilon: float, *_: Any
 ) -> Any:
     operands = _affine(call, x.shape[1:2], scale, bias)
-    (y,) = call.onnx("GroupNormalization", x, *operands, num_groups=groups, epsilon=epsilon)
+    y = normalization.group_norm(call.build, x, *operands, groups=groups, epsilon=epsilon)
     return _first(call, y)
 
 

@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from occ.frontends.onnx.ops.matmul import matrix_product
-from occ.frontends.pytorch.call import Call, per_axis
+from occ.frontends.pytorch.call import Call, steps_of, window_of
 from occ.frontends.pytorch.ops.elementwise import mapped
 from occ.frontends.pytorch.registry import aten
 from occ.ir.scalar import Tensor
+from occ.ops.checks import require_shape
+from occ.ops.convolution import add_channel_bias, check_groups, correlate
+from occ.ops.matrices import determinant
+from occ.ops.products import matrix_product
+from occ.ops.transposed_convolution import convolve_transposed, spread_size
 
 
 @aten("matmul", "mm", "bmm", "mv", "dot", "_int_mm")
@@ -28,7 +32,7 @@ def add_product(call: Call, c: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: A
     return mapped(call, lambda y, alpha, c, beta: y * alpha + c * beta, y, alpha, c, beta)
 
 
-aten("linalg_det", "det")(lambda call, x: call.onnx("Det", x)[0])
+aten("linalg_det", "det")(lambda call, x: determinant(call.build, x))
 
 
 @aten("convolution", "_convolution")
@@ -46,16 +50,29 @@ def convolution(
     *_: Any,
 ) -> Tensor:
     build, rank = call.build, w.rank - 2
-    attributes: dict[str, Any] = {"strides": per_axis(strides, rank), "group": groups}
-    attributes["dilations"] = per_axis(dilations, rank)
-    if isinstance(padding, str):
-        attributes["auto_pad"] = {"same": "SAME_UPPER", "valid": "VALID"}[padding]
-    else:
-        attributes["pads"] = per_axis(padding, rank) * 2
-    if is_transposed:
-        attributes["output_padding"] = per_axis(extra, rank)
     batched = x if x.rank == w.rank else build.reshape(x, (1, *x.shape))
-    (y,) = call.onnx("ConvTranspose" if is_transposed else "Conv", batched, w, bias, **attributes)
+    require_shape(build, batched, (None,) * w.rank, "the input")
+    if is_transposed:
+        steps = steps_of(strides, rank, 1, "stride")
+        gaps, pads = steps_of(dilations, rank, 1, "dilation"), steps_of(padding, rank, 0, "padding")
+        full = map(spread_size, batched.shape[2:], w.shape[2:], steps, gaps)
+        ends = zip(full, pads, steps_of(extra, rank, 0, "output_padding"))
+        output = [size - 2 * pad + more for size, pad, more in ends]
+        y = convolve_transposed(
+            build,
+            batched,
+            w,
+            strides=steps,
+            dilations=gaps,
+            before=pads,
+            output=output,
+            groups=groups,
+        )
+    else:
+        check_groups(build, batched, w, groups)
+        window = window_of(build, batched.shape[2:], w.shape[2:], strides, padding, dilations)
+        y = correlate(build, window.pad(build, batched, 0), w, window, groups=groups)
+    y = add_channel_bias(build, y, bias)
     return build.reshape(y, y.shape[-x.rank :])
 
 

@@ -1,17 +1,23 @@
 """Reductions and running totals."""
 
-import math
 from functools import partial
 from typing import Any
 
-from occ.frontends.onnx.ops.cumulative import accumulated, running
-from occ.frontends.onnx.ops.reductions import extreme_position, mean_along
-from occ.frontends.onnx.ops.softmax import log_softmax_along, softmax_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import product
-from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
+from occ.ir.scalar import Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import BOOL
+from occ.ops.reductions import (
+    accumulated,
+    extreme_position,
+    log_softmax_along,
+    mean_along,
+    norm_along,
+    running,
+    softmax_along,
+    unless_all_masked,
+)
 
 _COMBINERS = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min", "max": "max", "min": "min"}
 _COMBINERS |= {"any": "or", "all": "and", "cumsum": "add", "cumprod": "mul"}
@@ -67,25 +73,10 @@ def variance(call: Call, x: Tensor, dims: Any, correction: Any, keeps: bool) -> 
 aten("var", "std")(lambda call, x, is_unbiased: variance(call, x, None, is_unbiased, False))
 
 
-def norm_along(call: Call, x: Tensor, order: float, axes: list[int]) -> Tensor:
-    """The axes stay, with size 1."""
-
-    def raised(x: Scalar, exponent: float) -> Scalar:
-        return {0.5: apply("sqrt", x), 1: x, 2: x * x}.get(exponent, apply("powf", x, exponent))
-
-    build = call.build
-    if math.isinf(order):
-        return build.reduce_axes(build.map(abs, x), axes, "max" if order > 0 else "min")
-    if order == 0:
-        return build.reduce_axes(build.map(lambda x: cast(~equal(x, 0), x.dtype), x), axes, "add")
-    total = build.reduce_axes(build.map(lambda x: raised(abs(x), order), x), axes, "add")
-    return build.map(lambda total: raised(total, 1 / order), total)
-
-
 @aten("linalg_vector_norm", "norm.ScalarOpt_dim")
 def vector_norm(call: Call, x: Tensor, order: Any, dims: Any, keeps: bool, *_: Any) -> Tensor:
     axes, order = axes_of(x, dims), 2 if order is None else fixed(order, "the order")
-    return _dropped(call, norm_along(call, call.tensor(x), order, axes), axes, keeps)
+    return _dropped(call, norm_along(call.build, call.tensor(x), axes, order=order), axes, keeps)
 
 
 @aten("_cdist_forward", "cdist")
@@ -116,10 +107,7 @@ def extreme_index(call: Call, x: Tensor, dim: int | None, keeps: bool) -> Tensor
 def softmax(call: Call, x: Tensor, dim: int, _: Any) -> Tensor:
     x, axes = call.tensor(x), axes_of(x, dim)
     y = softmax_along(call.build, x, axes)
-    if call.name != "_safe_softmax":
-        return y
-    largest = call.build.reduce_axes(x, axes, "max")
-    return call.build.map(lambda y, top: select(equal(top, -math.inf), 0, y), y, largest)
+    return unless_all_masked(call.build, y, x, axes) if call.name == "_safe_softmax" else y
 
 
 @aten("log_softmax.int", "_log_softmax")

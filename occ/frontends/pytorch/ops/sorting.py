@@ -1,5 +1,6 @@
 """Sorting, and what follows from an order. NaN comes after every number."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from occ.frontends.pytorch.call import Call, axis_of
@@ -7,22 +8,24 @@ from occ.frontends.pytorch.promotion import promoted, rounded
 from occ.frontends.pytorch.registry import aten
 from occ.ir.index import Dim, Shape
 from occ.ir.scalar import Scalar, Tensor, cast, equal, less, select
-from occ.ir.semantics import BOOL, I64, U8
+from occ.ir.semantics import I64
 from occ.ops.builder import replaced
 from occ.ops.checks import require_shape
+from occ.ops.sorting import top_k
 
 
 @aten("topk")
-def top_k(call: Call, x: Tensor, count: Dim, dim: int, largest: bool, *_: Any) -> list[Tensor]:
+def extremes(
+    call: Call, x: Tensor, count: Dim, dim: int, largest: bool, *_: Any
+) -> Sequence[Tensor]:
     if not x.rank:
         return [x, call.build.full((), 0)]
-    keys, wanted = call.tensor(x, U8) if x.dtype == BOOL else x, call.build.vector([count])
-    return call.onnx("TopK", keys, wanted, outputs=2, axis=dim, largest=int(largest))
+    return top_k(call.build, x, count, axis=axis_of(x, dim), largest=largest)
 
 
 @aten("sort")
-def sort(call: Call, x: Tensor, dim: int, descending: bool) -> list[Tensor]:
-    return top_k(call, x, (x.shape or (1,))[axis_of(x, dim)], dim, descending)
+def sort(call: Call, x: Tensor, dim: int, descending: bool) -> Sequence[Tensor]:
+    return extremes(call, x, (x.shape or (1,))[axis_of(x, dim)], dim, descending)
 
 
 aten("sort.stable")(lambda call, x, _, dim, descending: sort(call, x, dim, descending))

@@ -5,8 +5,6 @@ from functools import reduce
 from typing import Any
 
 from occ.errors import OccError
-from occ.frontends.onnx.ops.reshaping import _quotient
-from occ.frontends.onnx.ops.slicing import forward_range, split_along
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
 from occ.frontends.pytorch.registry import aten
 from occ.ir.conversions import decode, encode
@@ -25,6 +23,16 @@ from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, les
 from occ.ops.axes import normal_axes, normal_axis
 from occ.ops.builder import from_end, replaced
 from occ.ops.checks import require_shape
+from occ.ops.padding import padded
+from occ.ops.views import (
+    flipped,
+    forward_range,
+    inferred_size,
+    slice_along,
+    slice_at,
+    split_along,
+    tiled,
+)
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -34,7 +42,7 @@ def reshape(call: Call, x: Tensor, sizes: Any, *_: Any) -> Tensor:
     build, shape = call.build, list(sizes)
     known = build.shape([size for size in shape if size != -1])
     if -1 in shape:
-        inferred = _quotient(x.shape, known)
+        inferred = inferred_size(x.shape, known)
         known = (*known[: shape.index(-1)], inferred, *known[shape.index(-1) :])
     count = product(known)
     build.check(equal(x.size, count), "cannot reshape {} elements into {}", x.size, count)
@@ -105,15 +113,12 @@ def broadcast_in_dim(call: Call, x: Tensor, shape: list[Dim], axes: list[int]) -
 @aten("repeat")
 def repeat(call: Call, x: Tensor, counts: list[Dim]) -> Tensor:
     x = call.build.reshape(x, (1,) * (len(counts) - x.rank) + x.shape)
-    return call.onnx("Tile", x, call.build.vector(counts))[0]
+    return tiled(call.build, x, counts)
 
 
 @aten("flip", "prims.rev")
 def flip(call: Call, x: Tensor, dims: list[int]) -> Tensor:
-    axes = axes_of(x, dims) if dims else []
-    return call.build.compute(
-        x.shape, lambda i: x[[x.shape[a] - 1 - k if a in axes else k for a, k in enumerate(i)]]
-    )
+    return flipped(call.build, x, axes_of(x, dims) if dims else [])
 
 
 @aten("roll")
@@ -141,9 +146,7 @@ def _span(call: Call, size: Dim, start: Dim | None, end: Dim | None, step: Dim) 
 @aten("slice.Tensor", "slice_copy.Tensor")
 def slice_(call: Call, x: Tensor, dim: int, start: Any, end: Any, step: Dim) -> Tensor:
     axis = axis_of(x, dim)
-    first, count = _span(call, x.shape[axis], start, end, step)
-    shape = replaced(x.shape, axis, count)
-    return call.build.compute(shape, lambda i: x[replaced(i, axis, first + i[axis] * step)])
+    return slice_along(call.build, x, axis, *_span(call, x.shape[axis], start, end, step), step)
 
 
 @aten("slice_scatter")
@@ -171,8 +174,7 @@ def _position(call: Call, given: Dim, size: Dim) -> Dim:
 @aten("select.int", "select_copy.int")
 def select_(call: Call, x: Tensor, dim: int, position: Dim) -> Tensor:
     axis = axis_of(x, dim)
-    at = _position(call, position, x.shape[axis])
-    return call.build.compute(replaced(x.shape, axis), lambda i: x[(*i[:axis], at, *i[axis:])])
+    return slice_at(call.build, x, axis, _position(call, position, x.shape[axis]))
 
 
 @aten("select_scatter")
@@ -281,19 +283,19 @@ def bit_cast(call: Call, x: Tensor, _: int) -> Tensor:
 @aten("pad")
 def pad(call: Call, x: Tensor, margins: list[Dim], mode: str, value: Any = None) -> Tensor:
     """The margins are in pairs, from the last axis backwards."""
-    build, count = call.build, len(margins) // 2
-    axes = build.vector([x.rank - 1 - k for k in range(count)])
-    filler = call.tensor(0 if value is None else value)
+    if len(margins) % 2 or len(margins) > 2 * x.rank:
+        raise OccError(f"it has {len(margins)} margins for a tensor of rank {x.rank}")
+    filler = call.build.item(call.tensor(0 if value is None else value), "the value")
 
-    def padded(x: Tensor, margins: list[Dim], mode: str) -> Tensor:
-        pads = build.vector([*margins[::2], *margins[1::2]])
-        return call.onnx("Pad", x, pads, filler, axes, mode=_PAD_MODES[mode])[0]
+    def by(x: Tensor, margins: list[Dim], mode: str) -> Tensor:
+        ends = (0,) * (2 * x.rank - len(margins)) + tuple(margins[::-1])
+        return padded(call.build, x, ends[1::2], ends[::2], mode=_PAD_MODES[mode], value=filler)
 
     if mode in ("constant", "circular") or all(map(is_nonnegative, margins)):
-        return padded(x, margins, mode)
-    # A negative margin crops. ONNX does that first, but here what is cropped is still copied.
-    grown = padded(x, [maximum(margin, 0) for margin in margins], mode)
-    return padded(grown, [minimum(margin, 0) for margin in margins], "constant")
+        return by(x, margins, mode)
+    # A negative margin crops. PyTorch does that last, so what is cropped is still copied.
+    grown = by(x, [maximum(margin, 0) for margin in margins], mode)
+    return by(grown, [minimum(margin, 0) for margin in margins], "constant")
 
 
 aten("constant_pad_nd")(lambda call, x, margins, value: pad(call, x, margins, "constant", value))

@@ -13,14 +13,13 @@ from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
 from occ.ir.conversions import decode, encode
-from occ.ir.functions import integer_power
 from occ.ir.index import Shape
 from occ.ir.linalg.dialects.scalars import OPERATIONS, is_nan
 from occ.ir.linalg.values import as_kind
 from occ.ir.scalar import Const, Scalar, Tensor, apply, bitcast, cast, const, equal, select
 from occ.ir.semantics import F64, identity
-
-_MAX_UNROLLED_POWER = 4
+from occ.ops.activations import clamp
+from occ.ops.arithmetic import power
 
 
 def divide(a: Scalar, b: Scalar) -> Scalar:
@@ -83,12 +82,6 @@ def _count_leading_zeros(x: Scalar) -> Scalar:
     return _count_ones(~x)
 
 
-def _power(x: Scalar, n: Scalar) -> Scalar:
-    if isinstance(n, Const) and n.value in range(1, _MAX_UNROLLED_POWER + 1):
-        return reduce(operator.mul, [x] * int(n.value))
-    return apply("powf", x, n) if x.dtype.kind == "f" else integer_power(x, n)
-
-
 def _cube_root(x: Scalar) -> Scalar:
     """A step of Newton's method makes up for the rounding of 1/3, which float64 can see."""
     root = apply("powf", size := cast(abs(x), F64), 1 / 3)
@@ -131,7 +124,7 @@ _FORMULAS: dict[str, Callable[..., Scalar]] = {
     "arith.divsi": divide,
     "arith.index_cast": lambda x: x,
     "cbrt": _cube_root,
-    "clamp": lambda low, x, high: apply("min", apply("max", x, low), high),
+    "clamp": lambda low, x, high: clamp(x, low, high),
     "complex": lambda real, _: real,  # complex_numbers has the imaginary part
     "convert": lambda x: x,
     "count_leading_zeros": _count_leading_zeros,
@@ -144,7 +137,7 @@ _FORMULAS: dict[str, Callable[..., Scalar]] = {
     "negate": operator.neg,
     "not": operator.invert,
     "popcnt": _count_ones,
-    "power": _power,
+    "power": power,
     "real": lambda x: x,
     "remainder": remainder,
     "round_nearest_afz": OPERATIONS["math.round"],

@@ -1,21 +1,25 @@
-"""Matrix products and convolutions, spelt as the ONNX frontend spells them."""
+"""Matrix products, convolutions and factorisations."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 from occ.errors import OccError
-from occ.frontends.onnx.ops.convolution import correlate
-from occ.frontends.onnx.ops.matmul import matrix_product, widened_product
-from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.stablehlo.op import Op
-from occ.frontends.stablehlo.ops.shapes import dilated, flipped, padded
+from occ.frontends.stablehlo.ops.shapes import spread_out
 from occ.frontends.stablehlo.registry import lowering
-from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
-from occ.ir.scalar import Scalar, Tensor, all_of, cast, when, within
+from occ.ir.index import Dim, Shape, maximum
+from occ.ir.scalar import Tensor
 from occ.ir.stablehlo import ConvDimensionNumbers, DotDimensionNumbers
+from occ.ops.builder import Builder
 from occ.ops.checks import equal_share
+from occ.ops.convolution import check_groups, correlate
+from occ.ops.einsum import Label, Labelled, contract
+from occ.ops.matrices import cholesky, solve_triangular
+from occ.ops.padding import dilated
+from occ.ops.products import matrix_product
+from occ.ops.transposed_convolution import convolve_transposed
+from occ.ops.views import flipped, matrix_transpose
+from occ.ops.windows import Window
 
 
 @lowering("dot", on_complex="product")
@@ -23,67 +27,62 @@ def dot(op: Op, a: Tensor, b: Tensor) -> Tensor:
     return op.converted(matrix_product(op.build, *_factors(op, a, b)))
 
 
-@dataclass(frozen=True)
-class _Factor:
-    tensor: Tensor
-    batch: list[int]
-    summed: list[int]
-
-    @cached_property
-    def own(self) -> list[int]:
-        return [axis for axis in range(self.tensor.rank) if axis not in self.batch + self.summed]
-
-    def sizes(self, axes: Sequence[int]) -> Shape:
-        return tuple(self.tensor.shape[axis] for axis in axes)
-
-    def at(self, batch: Shape, own: Shape, summed: Shape) -> Scalar:
-        place = dict(zip(self.batch + self.own + self.summed, batch + own + summed, strict=True))
-        return self.tensor[[place[axis] for axis in range(self.tensor.rank)]]
-
-
 @lowering("dot_general", on_complex="product")
 def dot_general(op: Op, x: Tensor, y: Tensor) -> Tensor:
     """`einsum` and `vmap` put the operands in either order, and transpose the result later."""
     n, (x, y) = DotDimensionNumbers(op.attribute("dot_dimension_numbers")), _factors(op, x, y)
-    a = _Factor(x, n.lhs_batching_dimensions, n.lhs_contracting_dimensions)
-    b = _Factor(y, n.rhs_batching_dimensions, n.rhs_contracting_dimensions)
+    left, right = ([f"{side}{k}" for k in range(z.rank)] for side, z in (("x", x), ("y", y)))
+    sizes: dict[Label, Dim] = dict(zip(left + right, x.shape + y.shape))
+    paired = n.lhs_batching_dimensions + n.lhs_contracting_dimensions
+    for a, b in zip(paired, n.rhs_batching_dimensions + n.rhs_contracting_dimensions):
+        right[b] = left[a]
+        sizes[left[a]] = op.build.same(x.shape[a], y.shape[b], "the operands' sizes")
+    batch = [left[axis] for axis in n.lhs_batching_dimensions]
+    rows, columns = [k for k in left if k not in right], [k for k in right if k not in left]
 
-    def suits_columns(factor: _Factor) -> tuple[bool, bool]:
-        """A weight is packed once, and an operand whose last axis is its own is read along it."""
-        return op.build.weight(factor.tensor) is not None, factor.tensor.rank - 1 in factor.own
+    # A weight is packed once, and an operand whose last axis is its own is read along it.
+    suits_columns = [
+        (op.build.weight(z) is not None, own[-1:] == labels[-1:])
+        for z, own, labels in ((x, rows, left), (y, columns, right))
+    ]
+    operands = [Labelled(x, tuple(left)), Labelled(y, tuple(right))]
+    if not (rows and columns and suits_columns[0] > suits_columns[1]):
+        return op.converted(contract(op.build, operands, (*batch, *rows, *columns), sizes).tensor)
+    swapped = contract(op.build, operands[::-1], (*batch, *columns, *rows), sizes)
+    order = list(map(swapped.labels.index, batch + rows + columns))
+    return op.converted(op.build.transpose(swapped.tensor, order))
 
-    if not (a.own and b.own and suits_columns(a) > suits_columns(b)):
-        return op.converted(_contracted(op, a, b))
-    swapped, first, second = _contracted(op, b, a), len(a.batch), len(a.batch) + len(b.own)
-    order = (*range(first), *range(second, swapped.rank), *range(first, second))
-    return op.converted(op.build.transpose(swapped, order))
+
+@lowering("cholesky")
+def factorise(op: Op, a: Tensor) -> Tensor:
+    return op.converted(cholesky(op.build, a, lower=op.number("lower", False)))
 
 
-def _contracted(op: Op, a: _Factor, b: _Factor) -> Tensor:
-    same = partial(op.build.same, what="the operands' sizes")
-    batch = tuple(map(same, a.sizes(a.batch), b.sizes(b.batch)))
-    depth = tuple(map(same, a.sizes(a.summed), b.sizes(b.summed)))
-    first, second = len(batch), len(batch) + len(a.own)
-
-    def term(i: Shape, k: Shape) -> Scalar:
-        return widened_product(a.at(i[:first], i[first:second], k), b.at(i[:first], i[second:], k))
-
-    return op.build.reduce(batch + a.sizes(a.own) + b.sizes(b.own), depth, "add", term)
+@lowering("triangular_solve")
+def triangular_solve(op: Op, a: Tensor, b: Tensor) -> Tensor:
+    """x a = b is solved as its transpose."""
+    is_left, transposed = op.number("left_side"), partial(matrix_transpose, op.build)
+    flips = (op.choice("transpose_a") != "NO_TRANSPOSE") == is_left
+    a, b = transposed(a) if flips else a, b if is_left else transposed(b)
+    lower, is_unit = op.number("lower") != flips, op.number("unit_diagonal")
+    x = solve_triangular(op.build, a, b, lower=lower, unit_diagonal=is_unit)
+    return op.converted(x if is_left else transposed(x))
 
 
 @lowering("convolution", "dynamic_conv", on_complex="product")
 def convolution(op: Op, x: Tensor, w: Tensor, given: Tensor | None = None) -> Tensor:
-    """Goes by way of ONNX's order of axes. The transposes fold into subscripts."""
+    """Goes by way of channels first. The transposes fold into subscripts."""
     build, n = op.build, ConvDimensionNumbers(op.attribute("dimension_numbers"))
     x, w = _factors(op, x, w)
     x_order = (n.input_batch_dimension, n.input_feature_dimension, *n.input_spatial_dimensions)
     w_order = (n.kernel_output_feature_dimension, n.kernel_input_feature_dimension)
     y_order = (n.output_batch_dimension, n.output_feature_dimension, *n.output_spatial_dimensions)
     x, w = build.transpose(x, x_order), build.transpose(w, (*w_order, *n.kernel_spatial_dimensions))
-    w = flipped(op, w, [2 + a for a, flips in enumerate(op.integers("window_reversal")) if flips])
+    w = flipped(
+        build, w, [2 + a for a, flips in enumerate(op.integers("window_reversal")) if flips]
+    )
     x, groups = _grouped(op, x)
-    equal_share(build, w.shape[0], groups, "filters")
-    build.same(x.shape[1], w.shape[1] * groups, "the channels of the input and of the kernel")
+    check_groups(build, x, w, groups)
 
     ones = (1,) * (x.rank - 2)
     pads = op.integers("padding", (0,) * 2 * len(ones)) if given is None else op.dims(given)
@@ -91,12 +90,12 @@ def convolution(op: Op, x: Tensor, w: Tensor, given: Tensor | None = None) -> Te
     window = window_over(
         x.shape[2:], w.shape[2:], strides, spread, op.integers("rhs_dilation", ones), pads
     )
-    is_fixed = all(isinstance(taps, int) for taps in window.kernel)
+    is_fixed = all(isinstance(size, int) and size > 0 for size in w.shape[1:])
     if spread != ones and strides == window.dilations == ones and is_fixed:
-        y = _transposed(op, x, w, window, spread, groups)
+        y = _transposed(build, x, w, window, spread, groups)
     else:
-        x = padded(op, x, 0, (0, 0, *window.before), (0, 0, *window.after), (1, 1, *spread))
-        y = correlate(build, x, w, window, groups)
+        x = spread_out(op, x, 0, (0, 0, *window.before), (0, 0, *window.after), (1, 1, *spread))
+        y = correlate(build, x, w, window, groups=groups)
     return op.converted(build.transpose(y, [y_order.index(axis) for axis in range(y.rank)]))
 
 
@@ -124,8 +123,7 @@ def _factors(op: Op, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     dtype = op.type.held
     if all(x.dtype.itemsize < 4 for x in (a, b)) and dtype.kind != "f" and dtype.itemsize <= 4:
         return a, b
-    a, b = (x if x.dtype == dtype else op.build.map(lambda v: cast(v, dtype), x) for x in (a, b))
-    return a, b
+    return op.build.converted(a, dtype), op.build.converted(b, dtype)
 
 
 def _grouped(op: Op, x: Tensor) -> tuple[Tensor, int]:
@@ -142,68 +140,23 @@ def _grouped(op: Op, x: Tensor) -> tuple[Tensor, int]:
 
 
 def _transposed(
-    op: Op, x: Tensor, w: Tensor, window: Window, spread: Sequence[int], groups: int
+    build: Builder, x: Tensor, w: Tensor, window: Window, spread: Sequence[int], groups: int
 ) -> Tensor:
-    """Skips the zeros between the inputs. Each phase of the output gets filters of its own.
-
-    An output o lies at q*step - phase in the spread input, and sums x[q + j] * w[j*step + phase].
-    """
-    share = w.shape[0] // groups
-    firsts = [ceildiv(-before, step) for before, step in zip(window.before, spread)]
-    counts = tuple(
-        maximum(ceildiv(size - 1 - before, step) - first + 1, 0)
-        for size, before, step, first in zip(window.output, window.before, spread, firsts)
+    """A convolution of a spread input, as a transposed one that skips the zeros."""
+    share, depth, kernel = w.shape[0] // groups, w.shape[1], window.kernel
+    w = flipped(build, w, range(2, w.rank))
+    by_channel = build.compute(
+        (groups * depth, share, *kernel),
+        lambda i: w[(i[0] // depth * share + i[1], i[0] % depth, *i[2:])],
     )
-
-    def convolved(runs: Sequence[_Phases]) -> Tensor:
-        filters, taps = (groups, *(r.count for r in runs), share), tuple(r.taps for r in runs)
-
-        def weight(i: Shape) -> Scalar:
-            group, *phases, member = unflatten(i[0], filters)
-            k = [j * step + r.first + at for j, step, r, at in zip(i[2:], spread, runs, phases)]
-            return w[(group * share + member, i[1], *k)]
-
-        before = tuple(-first for first in firsts)
-        after = tuple(n + t - 1 - a - m for n, t, a, m in zip(counts, taps, before, x.shape[2:]))
-        return correlate(
-            op.build,
-            padded(op, x, 0, (0, 0, *before), (0, 0, *after), (1,) * x.rank),
-            op.build.compute((product(filters), w.shape[1], *taps), weight),
-            Window(taps, window.strides, window.dilations, before, after, counts),
-            groups,
-        )
-
-    every = itertools.product(*map(_phases_by_taps, window.kernel, spread))
-    sums = {runs: convolved(runs) for runs in every}
-    dtype = next((y.dtype for y in sums.values()), x.dtype)
-
-    def interleaved(i: Shape) -> Scalar:
-        places = window.source(i[2:])
-        steps = list(map(ceildiv, places, spread))
-        group, member = unflatten(i[1], (groups, share))
-        result = cast(0, dtype)
-        for runs, y in sums.items():
-            phases = [q * n - at - r.first for q, n, at, r in zip(steps, spread, places, runs)]
-            sizes = [r.count for r in runs]
-            channel = flatten((group, *phases, member), (groups, *sizes, share))
-            element = y[(i[0], channel, *(q - first for q, first in zip(steps, firsts)))]
-            result = when(all_of(list(map(within, phases, sizes))), element, result)
-        return result
-
-    return op.build.compute((x.shape[0], w.shape[0], *window.output), interleaved)
-
-
-@dataclass(frozen=True)
-class _Phases:
-    """Neighbouring phases along one axis that have the same number of taps."""
-
-    first: Dim
-    count: Dim
-    taps: Dim
-
-
-def _phases_by_taps(kernel: Dim, step: int) -> list[_Phases]:
-    """Padding the shorter phases with taps of zero would turn an infinite input into NaNs."""
-    taps, longer = kernel // step, kernel % step
-    runs = _Phases(0, longer, taps + 1), _Phases(longer, step - longer, taps)
-    return [run for run in runs if run.count != 0 and run.taps != 0]
+    return convolve_transposed(
+        build,
+        x,
+        by_channel,
+        strides=spread,
+        dilations=window.dilations,
+        before=[taps - 1 - pad for taps, pad in zip(kernel, window.before)],
+        output=window.output,
+        groups=groups,
+        may_pad=True,
+    )

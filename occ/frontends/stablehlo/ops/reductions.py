@@ -6,11 +6,9 @@ from functools import partial
 import numpy as np
 
 from occ.errors import OccError
-from occ.frontends.onnx.ops.cumulative import accumulated, running
-from occ.frontends.onnx.ops.windows import Window
 from occ.frontends.stablehlo.op import Op, ScalarFunction, convert, widened
 from occ.frontends.stablehlo.ops.products import window_over
-from occ.frontends.stablehlo.ops.shapes import dilated, padded
+from occ.frontends.stablehlo.ops.shapes import spread_out
 from occ.frontends.stablehlo.registry import lowering
 from occ.frontends.stablehlo.values import element_type
 from occ.ir.index import Dim, Shape, is_nonnegative, product, unflatten
@@ -32,6 +30,9 @@ from occ.ir.scalar import (
     within,
 )
 from occ.ir.semantics import BOOL, COMBINERS, I64, identity
+from occ.ops.padding import dilated
+from occ.ops.reductions import accumulated, running
+from occ.ops.windows import Window
 
 _MAX_IN_ORDER = 16  # XLA folds a window this short from left to right, and regroups a longer one
 
@@ -115,7 +116,7 @@ def _windowed(op: Op, block: Block, operands: Sequence[Tensor], *lists: tuple) -
     if run and (combiner or not is_nonnegative(_MAX_IN_ORDER - sizes[run[0]])):
         return [_scanned(op, block, combiner, xs[0], starts[0], *run)]
     # As in XLA, the padding adds nothing: an initial value counts once, even if it is no identity.
-    pad = partial(padded, op, before=window.before, after=window.after, steps=spread)
+    pad = partial(spread_out, op, before=window.before, after=window.after, steps=spread)
     xs = [pad(x, identity(combiner, x.dtype) if combiner else v) for x, v in zip(xs, starts)]
     axes = [axis for axis, taps in enumerate(kernel) if taps != 1]
 
@@ -139,7 +140,7 @@ def _scanned(
 ) -> Tensor:
     """The total is kept wide, and each result is rounded once."""
     build, start = op.build, cast(start, op.type.held)
-    x = x if x.dtype == start.dtype else build.map(lambda x: cast(x, start.dtype), x)
+    x = build.converted(x, start.dtype)
     if combiner in ("add", "mul"):
         return _started(op, combiner, start, running(build, x, axis, combiner, reverse))
     if combiner:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import lowering
-from occ.ir.index import Dim, Shape, ceildiv, is_nonnegative, maximum, minimum, product
-from occ.ir.scalar import Operand, Scalar, Tensor, all_of, equal, less, when, within
+from occ.ir.index import Dim, ceildiv, maximum, minimum, product
+from occ.ir.scalar import Operand, Tensor, equal, less, within
+from occ.ops.padding import dilated, shifted
+from occ.ops.views import flipped
 
 
 @lowering("broadcast_in_dim", "dynamic_broadcast_in_dim", on_complex="parts")
@@ -45,7 +47,7 @@ def transpose(op: Op, x: Tensor) -> Tensor:
 
 @lowering("reverse", on_complex="parts")
 def reverse(op: Op, x: Tensor) -> Tensor:
-    return flipped(op, x, op.integers("dimensions"))
+    return flipped(op.build, x, op.integers("dimensions"))
 
 
 @lowering("concatenate", on_complex="parts")
@@ -71,10 +73,10 @@ def pad(op: Op, x: Tensor, value: Tensor, *given: Tensor) -> Tensor:
     named = map(op.integers, ("edge_padding_low", "edge_padding_high", "interior_padding"))
     before, after, gaps = map(op.dims, given) if given else named
     steps = [op.build.size(gap, "the interior padding") + 1 for gap in gaps]
-    return padded(op, x, op.item(value), before, after, steps)
+    return spread_out(op, x, op.item(value), before, after, steps)
 
 
-def padded(
+def spread_out(
     op: Op,
     x: Tensor,
     value: Operand,
@@ -83,27 +85,5 @@ def padded(
     steps: Sequence[Dim],
 ) -> Tensor:
     """`x` spread out by `steps`, with `value` in the gaps and margins. A negative margin crops."""
-    spans = [dilated(size, step) for size, step in zip(x.shape, steps)]
-    shape = op.shape([a + span + b for a, span, b in zip(before, spans, after)])
-    if shape == x.shape and all(a == 0 and step == 1 for a, step in zip(before, steps)):
-        return x
-
-    def element(i: Shape) -> Scalar:
-        places = [k - a for k, a in zip(i, before)]
-        aligned = [equal(k % step, 0) for k, step in zip(places, steps)]
-        inside = all_of([*map(within, places, spans), *aligned])
-        return when(inside, x[[k // step for k, step in zip(places, steps)]], value)
-
-    return op.build.compute(shape, element)
-
-
-def dilated(size: Dim, step: Dim) -> Dim:
-    span = (size - 1) * step + 1
-    return span if step == 1 or is_nonnegative(span) else maximum(span, 0)
-
-
-def flipped(op: Op, x: Tensor, axes: Sequence[int]) -> Tensor:
-    def element(i: Shape) -> Scalar:
-        return x[[x.shape[axis] - 1 - k if axis in axes else k for axis, k in enumerate(i)]]
-
-    return op.build.compute(x.shape, element) if axes else x
+    shape = [a + dilated(n, step) + b for a, n, step, b in zip(before, x.shape, steps, after)]
+    return shifted(op.build, x, before, op.shape(shape), value, steps)

@@ -6,11 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occ.frontends.onnx.ops.activations import clamp
-from occ.ir.index import Dim, Shape
-from occ.ir.scalar import Scalar, Tensor, all_of, apply, cast, const, select, when, within
+from occ.ir.index import Dim, Shape, maximum, product
+from occ.ir.scalar import (
+    Scalar,
+    Tensor,
+    all_of,
+    apply,
+    cast,
+    const,
+    equal,
+    less,
+    select,
+    when,
+    within,
+)
 from occ.ir.semantics import F32, F64, I64
+from occ.ops.activations import clamp
 from occ.ops.builder import Builder
+from occ.ops.checks import require_rank, require_shape
 
 OUTSIDE = -1  # the place of a neighbour that counts as zero
 _FAR = 2.0**40  # a coordinate beyond any tensor, whose neighbours' places cannot overflow
@@ -101,3 +114,60 @@ def interpolated(
         return weighted(x, i[:2], axes, [(tap, *point(i)) for tap in k])
 
     return build.reduce(shape, [taps.places.shape[0] for taps in axes], "add", term)
+
+
+def sampled(
+    build: Builder,
+    x: Tensor,
+    grid: Tensor,
+    *,
+    filter: Filter | None,
+    padding: str,
+    is_aligned: bool,
+) -> Tensor:
+    """Images at a grid's points, which run from -1 to 1 and have the last axis first.
+
+    `padding` is "zeros", "border" or "reflection". Without a filter, the nearest element is taken.
+    """
+    rank = x.rank - 2
+    require_rank(x, 3)
+    require_shape(build, grid, (x.shape[0], *[None] * rank, rank), "the grid")
+    shape = (*x.shape[:2], *grid.shape[1:-1])
+    has_pixels = less(0, x.size) | equal(product(shape), 0)
+    build.check(has_pixels, "an empty image cannot be sampled")
+
+    def neighbours(axis: int) -> Taps:
+        size = x.shape[2 + axis]
+
+        def coordinate(i: Shape) -> Scalar:
+            unit = grid[(*i, rank - 1 - axis)] + 1
+            return unit / 2 * (size - 1) if is_aligned else (unit * size - 1) / 2
+
+        edges = {
+            "zeros": or_outside(size),
+            "border": clamped(size),
+            "reflection": _reflected(size, is_aligned),
+        }
+        return Taps.around(build, grid.shape[:-1], coordinate, filter, edges[padding])
+
+    axes = list(map(neighbours, range(rank)))
+    if filter is not None:
+        return interpolated(build, x, shape, axes, lambda i: (i[0], *i[2:]))
+
+    def nearest(i: Shape) -> Scalar:
+        places = [taps.places[(0, i[0], *i[2:])] for taps in axes]
+        return when(all_of([place > OUTSIDE for place in places]), x[(*i[:2], *places)], 0)
+
+    return build.compute(shape, nearest)
+
+
+def _reflected(size: Dim, is_aligned: bool) -> Placing:
+    """The mirrors stand on the outermost elements if aligned, and otherwise just beyond them."""
+    gap = 0 if is_aligned else 1
+    period = maximum(2 * (size - 1 + gap), 1)
+
+    def placed(place: Scalar) -> Scalar:
+        folded = apply("rem", select(place < 0, -place - gap, place), period)
+        return apply("min", folded, period - gap - folded)
+
+    return placed

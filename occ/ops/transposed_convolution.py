@@ -1,4 +1,4 @@
-"""ConvTranspose and Col2Im, which spread each input element over a window of the output."""
+"""Operations that spread each input element over a window of the output."""
 
 import math
 from collections.abc import Sequence
@@ -8,16 +8,15 @@ from typing import cast
 
 import numpy as np
 
-from occ.errors import OccError
-from occ.frontends.onnx.node import Node
-from occ.frontends.onnx.ops.convolution import add_channel_bias, correlate, read_kernel
-from occ.frontends.onnx.ops.windows import Window, auto_pad, per_axis, shifted
-from occ.frontends.onnx.registry import operator
 from occ.ir.index import Dim, Shape, ceildiv, flatten, maximum, product, unflatten
 from occ.ir.scalar import Scalar, Tensor, all_of, equal, less, select, when, within
 from occ.ops.builder import Builder
 from occ.ops.checks import equal_share, require_shape
+from occ.ops.convolution import correlate
 from occ.ops.limits import check_shape
+from occ.ops.padding import shifted
+from occ.ops.products import widened_product
+from occ.ops.windows import Window
 
 
 @dataclass(frozen=True)
@@ -64,18 +63,40 @@ class _Phases:
         return phase, q - self.first, equal(uncropped % self.unit, 0)
 
 
-@operator("ConvTranspose")
-def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Sums each phase, as [batch, group, phases..., filter, q...], and then interleaves them."""
-    build, groups, axes = node.build, node.integer("group"), _read_axes(node, x, w)
+def spread_size(size: Dim, kernel: Dim, stride: int, dilation: int) -> Dim:
+    """The length of a transposed convolution's output along one axis, before it is cropped."""
+    return (size - 1) * stride + (kernel - 1) * dilation + 1
+
+
+def convolve_transposed(
+    build: Builder,
+    x: Tensor,
+    w: Tensor,
+    *,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    before: Sequence[Dim],
+    output: Sequence[Dim],
+    groups: int,
+    may_pad: bool = False,
+) -> Tensor:
+    """The weights are (channel, filter in its group, *taps). `before` is cropped from the front.
+
+    `may_pad` says that the input counts as padded with zeros, so an infinite weight may give NaN.
+    Each phase is summed, as (batch, group, *phases, filter, *q), and then they are interleaved.
+    """
+    axes = []
+    for taps, stride, dilation, start, size in zip(w.shape[2:], strides, dilations, before, output):
+        build.size(taps - 1, "the kernel's reach")
+        unit, size = math.gcd(stride, dilation), build.size(size, "an output dimension")
+        axes.append(_Phases(taps, unit, stride // unit, dilation // unit, start, size))
     build.same(x.shape[1], w.shape[0], "the channels of the input and of the weights")
     equal_share(build, w.shape[0], groups, "channels")
     filters = (groups, *(axis.stride for axis in axes), w.shape[1])
     shape = (x.shape[0], *filters, *(axis.count for axis in axes))
     # A convolution would pad short phases and the input with zeros, which must meet no infinity.
-    weights = build.array(w)
-    is_finite = weights is not None and np.isfinite(weights).all()
-    if is_finite and all(axis.kernel % axis.stride == 0 for axis in axes):
+    may_pad = may_pad or ((weights := build.array(w)) is not None and np.isfinite(weights).all())
+    if may_pad and all(axis.kernel % axis.stride == 0 for axis in axes):
         sums = build.reshape(_by_convolution(build, x, w, filters, axes), shape)
     else:
         sums = _by_overlapping(build, x, w, shape, axes)
@@ -86,7 +107,7 @@ def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None)
         return select(all_of(is_met), sums[(i[0], group, *phases, member, *places)], 0)
 
     result = (x.shape[0], groups * w.shape[1], *(axis.output for axis in axes))
-    return add_channel_bias(node, build.compute(result, interleaved), bias)
+    return build.compute(result, interleaved)
 
 
 def _by_convolution(
@@ -106,9 +127,9 @@ def _by_convolution(
 
     check_shape(arranged := (product(filters), depth, *taps))
     sizes = (*x.shape[:2], *(axis.count + axis.reach for axis in axes))
-    padded = shifted(build, x, (0, 0, *before), sizes)
+    padded = shifted(build, x, (0, 0, *before), build.shape(sizes))
     window = Window(taps, (1,) * len(axes), dilations, before, (0,) * len(axes), counts)
-    return correlate(build, padded, build.compute(arranged, weight), window, groups)
+    return correlate(build, padded, build.compute(arranged, weight), window, groups=groups)
 
 
 def _by_overlapping(
@@ -121,7 +142,7 @@ def _by_overlapping(
     def term(i: Shape, pixel: Sequence[Dim], column: Dim, channel: Dim) -> Scalar:
         *taps, member = unflatten(column, columns)
         row = i[1] * depth + channel
-        return x[(i[0], row, *pixel)] * w[(row, member, *taps)]
+        return widened_product(x[(i[0], row, *pixel)], w[(row, member, *taps)])
 
     products = None
     if depth != 1:
@@ -142,12 +163,9 @@ def _by_overlapping(
     return build.reduce(shape, [axis.taps for axis in axes], "add", landing)
 
 
-@operator("Col2Im")
-def col2im(node: Node, columns: Tensor, image_shape: Tensor, block_shape: Tensor) -> Tensor:
-    build = node.build
-    image = build.shape(build.dims(image_shape, "the image's shape"))
-    block = build.shape(build.dims(block_shape, "the block's shape"))
-    window, taps = Window.read(node, image, block), product(block)
+def fold_columns(build: Builder, columns: Tensor, image: Shape, window: Window) -> Tensor:
+    """Adds up windows, given as (batch, channel and tap, window), into images."""
+    block, taps = window.kernel, product(window.kernel)
     require_shape(build, columns, (None, None, product(build.shape(window.output))), "the input")
     channels = equal_share(build, columns.shape[1], taps, "rows")
 
@@ -160,26 +178,3 @@ def col2im(node: Node, columns: Tensor, image_shape: Tensor, block_shape: Tensor
         return when(all_of([*aligned, *map(within, blocks, window.output)]), element, 0)
 
     return build.reduce(build.shape((columns.shape[0], channels, *image)), block, "add", term)
-
-
-def _read_axes(node: Node, x: Tensor, w: Tensor) -> list[_Phases]:
-    kernel, mode = read_kernel(node, x, w), auto_pad(node)
-    rank, wanted = len(kernel), node.integers("output_shape", ())
-    strides, dilations = (per_axis(node, name, rank, 1) for name in ("strides", "dilations"))
-    pads, extra = per_axis(node, "pads", 2 * rank, 0), per_axis(node, "output_padding", rank, 0)
-    if len(wanted) not in (0, rank, x.rank):
-        raise OccError(f"'output_shape' must be {rank} numbers, not {list(wanted)}")
-    axes = []
-    for axis, (size, stride, dilation) in enumerate(zip(x.shape[2:], strides, dilations)):
-        node.build.size(kernel[axis] - 1, "the kernel's reach")
-        full = (size - 1) * stride + (kernel[axis] - 1) * dilation + 1 + extra[axis]
-        if wanted or mode.startswith("SAME"):
-            output = wanted[axis - rank] if wanted else size * stride
-            cropped = maximum(full - output, 0)
-            before = cropped // 2 if mode == "SAME_UPPER" else cropped - cropped // 2
-        else:
-            before, after = (pads[axis], pads[rank + axis]) if mode == "NOTSET" else (0, 0)
-            output = full - before - after
-        unit, output = math.gcd(stride, dilation), node.build.size(output, "an output dimension")
-        axes.append(_Phases(kernel[axis], unit, stride // unit, dilation // unit, before, output))
-    return axes

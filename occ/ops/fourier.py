@@ -1,6 +1,6 @@
 """Discrete Fourier transforms of any length, in float64.
 
-Signals have the shape (rows, length, parts): a real part, and perhaps an imaginary one.
+A signal's last axis holds a real part, and perhaps an imaginary one.
 """
 
 import math
@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from occ.frontends.onnx.ops.matmul import matrix_product
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select, when
 from occ.ir.semantics import F64, I64
 from occ.ops.builder import Builder
+from occ.ops.products import matrix_product
 
 Complex = tuple[Scalar, Scalar]
 
@@ -21,8 +21,44 @@ _MAX_TABLE = 2**20  # twiddle factors worked out at compile time
 _MAX_LENGTH_BITS = 30
 
 
-def transform(build: Builder, x: Tensor, bins: Dim) -> Tensor:
-    """The first `bins` frequencies of each row, with both parts."""
+def dft_along(
+    build: Builder, x: Tensor, length: Dim, *, parts: int, inverse: bool, onesided: bool
+) -> Tensor:
+    """Transforms along axis 1 of (outer, samples, inner, parts), cut or padded to `length`.
+
+    `parts` is 1 if the input is known to be real. `onesided` says that the signal is real and its
+    spectrum has only the first half, whichever of the two is the input.
+    """
+    (outer, present, inner, _), is_mirrored = x.shape, inverse and onesided
+
+    # The inverse transform is the conjugate of the forward transform of the conjugate.
+    def sample(i: Shape) -> Scalar:
+        before, after, t, part = i
+        is_mirror = less(length // 2, t) & is_mirrored
+        source = select(is_mirror, length - t, t)
+        inside = (source < present) & less(part, x.shape[-1])
+        value = when(inside, cast(x[before, source, after, part], F64), 0)
+        return select(equal(part, 1) & ~is_mirror & inverse, -value, value)
+
+    bins = length // 2 + 1 if onesided and not inverse else length
+    y = spectrum(build, (outer, inner, length, 2 if is_mirrored else parts), sample, bins)
+
+    def element(i: Shape) -> Scalar:
+        value = y[i[0], i[2], i[1], i[3]]
+        return select(equal(i[3], 1), -value, value) / length if inverse else value
+
+    return build.compute((outer, bins, inner, 1 if is_mirrored else 2), element)
+
+
+def spectrum(build: Builder, shape: Shape, sample: Callable[[Shape], Scalar], bins: Dim) -> Tensor:
+    """Transforms along axis 2 of the four-dimensional signal that `sample` gives."""
+    build.shape(shape)
+    signals = build.reshape(build.compute(shape, sample), (shape[0] * shape[1], *shape[2:]))
+    return build.reshape(_transform(build, signals, bins), (*shape[:2], bins, 2))
+
+
+def _transform(build: Builder, x: Tensor, bins: Dim) -> Tensor:
+    """The first `bins` frequencies of each row of (rows, length, parts), with both parts."""
     length = x.shape[1]
     if isinstance(length, int) and isinstance(bins, int) and length <= _MAX_TABLE:
         if length <= _MAX_MATRIX:
@@ -68,7 +104,7 @@ def _by_factors(build: Builder, x: Tensor, a: int, b: int, bins: int) -> Tensor:
     """Cooley and Tukey: `b` transforms of length `a`, then `a` of length `b`."""
     rows, _, parts = x.shape
     strided = build.transpose(build.reshape(x, (rows, a, b, parts)), (0, 2, 1, 3))
-    first = transform(build, build.reshape(strided, (rows * b, a, parts)), a)
+    first = _transform(build, build.reshape(strided, (rows * b, a, parts)), a)
     first = build.reshape(first, (rows, b, a, 2))
     roots = _roots(np.outer(np.arange(a), np.arange(b)), a * b)
     twiddles = build.constant(_parts(roots), "twiddles")
@@ -76,7 +112,7 @@ def _by_factors(build: Builder, x: Tensor, a: int, b: int, bins: int) -> Tensor:
         (rows, a, b, 2),
         lambda i: _part(_times(_load(first, i[0], i[2], i[1]), _load(twiddles, *i[1:3])), i[3]),
     )
-    second = transform(build, build.reshape(turned, (rows * a, b, 2)), -(-bins // a))
+    second = _transform(build, build.reshape(turned, (rows * a, b, 2)), -(-bins // a))
     return _bins(build, x, bins, lambda i: second[i[0] * a + i[1] % a, i[1] // a, i[2]])
 
 

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from occ.errors import OccError
-from occ.frontends.onnx.node import Node
 from occ.ir.index import Dim, Shape, ceildiv, is_nonnegative, maximum, minimum
-from occ.ir.scalar import Operand, Scalar, Tensor, all_of, when, within
+from occ.ir.scalar import Operand, Tensor
 from occ.ops.builder import Builder
-from occ.ops.limits import check_shape
+from occ.ops.padding import shifted
 
-_MAX_STEP = 2**31 - 1  # keeps a product of a stride and a position within 64 bits
 _MAX_UNTRIMMED = 16  # a kernel up to this size keeps its fixed length, whatever the input's
 
 
@@ -27,30 +25,38 @@ class Window:
     overhangs: bool = False  # whether the last window may reach past the padding
 
     @staticmethod
-    def read(node: Node, spatial: Shape, kernel: Shape, ceil_mode: bool = False) -> "Window":
-        rank = len(spatial)
+    def over(
+        build: Builder,
+        spatial: Shape,
+        kernel: Shape,
+        *,
+        strides: tuple[int, ...],
+        dilations: tuple[int, ...],
+        pads: Sequence[int] | str,
+        ceil_mode: bool = False,
+    ) -> "Window":
+        """`pads` has all axes' starts and then their ends, or is "same_upper" or "same_lower".
+
+        Those two give an output for each stride, and say where the odd element of padding goes.
+        """
+        rank, overhangs = len(spatial), ceil_mode and not isinstance(pads, str)
         if len(kernel) != rank or not rank:
             raise OccError(f"the kernel has {len(kernel)} spatial axes, and the input has {rank}")
-        strides, dilations = (per_axis(node, name, rank, 1) for name in ("strides", "dilations"))
-        pads, mode = per_axis(node, "pads", 2 * rank, 0), auto_pad(node)
-        overhangs = ceil_mode and mode == "NOTSET"
         axes = []
         for axis, (size, stride) in enumerate(zip(spatial, strides)):
-            span = node.build.size(kernel[axis] - 1, "the kernel's reach") * dilations[axis] + 1
-            before: Dim = pads[axis] if mode == "NOTSET" else 0
-            after: Dim = pads[rank + axis] if mode == "NOTSET" else 0
-            if mode.startswith("SAME"):
+            span = build.size(kernel[axis] - 1, "the kernel's reach") * dilations[axis] + 1
+            if isinstance(pads, str):
                 count = ceildiv(size, stride)
                 padding = maximum((count - 1) * stride + span - size, 0)
-                before = padding // 2 if mode == "SAME_UPPER" else padding - padding // 2
+                before = padding // 2 if pads == "same_upper" else padding - padding // 2
                 after = padding - before
-            elif overhangs:
-                # A window may not start in the padding at the end.
-                count = ceildiv(size + before + after - span, stride) + 1
-                count = minimum(count, ceildiv(size + before, stride))
             else:
-                count = (size + before + after - span) // stride + 1
-            axes.append((before, after, node.build.size(count, "an output dimension")))
+                before, after = pads[axis], pads[rank + axis]
+                room = size + before + after - span
+                count = room // stride + 1
+                if overhangs:  # but a window may not start in the padding at the end
+                    count = minimum(ceildiv(room, stride) + 1, ceildiv(size + before, stride))
+            axes.append((before, after, build.size(count, "an output dimension")))
         starts, ends, output = zip(*axes)
         return Window(kernel, strides, dilations, starts, ends, output, overhangs)
 
@@ -86,33 +92,4 @@ class Window:
         if self.overhangs:
             last = self.position([n - 1 for n in self.output], [n - 1 for n in self.kernel])
             sizes = [maximum(size, end + 1) for size, end in zip(sizes, last)]
-        return shifted(build, x, (0, 0, *self.before), (*x.shape[:2], *sizes), value)
-
-
-def shifted(
-    build: Builder, x: Tensor, offsets: Sequence[Dim], shape: Sequence[Dim], value: Operand = 0
-) -> Tensor:
-    """`x` moved by `offsets` on a canvas of `value`, which crops whatever falls outside."""
-    if tuple(shape) == x.shape and all(offset == 0 for offset in offsets):
-        return x
-
-    def element(i: Shape) -> Scalar:
-        source = [place - offset for place, offset in zip(i, offsets, strict=True)]
-        return when(all_of(list(map(within, source, x.shape))), x[source], value)
-
-    check_shape(tuple(shape))
-    return build.compute(build.shape(shape), element)
-
-
-def auto_pad(node: Node) -> str:
-    return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-
-
-def per_axis(node: Node, name: str, count: int, least: int) -> tuple[int, ...]:
-    """An attribute with `count` entries, whose default is also their lower limit."""
-    values = node.integers(name, ()) or (least,) * count
-    if len(values) != count or min(values, default=least) < least:
-        raise OccError(f"{name!r} must be {count} numbers of at least {least}, not {list(values)}")
-    if max(values, default=least) > _MAX_STEP:
-        raise OccError(f"{name!r} is {list(values)}, past the limit of {_MAX_STEP}")
-    return values
+        return shifted(build, x, (0, 0, *self.before), build.shape((*x.shape[:2], *sizes)), value)

@@ -14,9 +14,9 @@ from occ.codegen.cpu.counters import ARITHMETIC, COUNTERS
 from occ.driver.build import emit
 from occ.driver.isolation import run_isolated
 from occ.driver.loading import load_source
+from occ.driver.lowering import lower
 from occ.driver.pipelines.pipeline import Pipeline
 from occ.driver.progress import Listener, reported
-from occ.driver.stages import run_stages
 from occ.driver.staging import temporary_folder
 from occ.errors import UsageError
 from occ.frontends.common.protocol import Choices
@@ -104,9 +104,9 @@ def build_counting(
                 "profile the model, or its step1_linalg.mlir",
             )
         loaded.program.sites = []
-        run_stages(loaded, listener=listener)
+        artifact = lower(loaded, cache := Cache(), listener)
         with reported(listener, "codegen"):
-            emit.write_code([loaded.program], library, None, False, Cache())
+            emit.write_code([artifact], library, None, False, cache)
         return [Site(*site) for site in loaded.program.sites]
 
     with temporary_folder() as folder:

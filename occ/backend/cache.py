@@ -9,8 +9,7 @@ import marshal
 import os
 import re
 import tempfile
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -37,8 +36,8 @@ class Cache:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self.folder = Path(os.environ.get("OCC_CACHE_DIR") or Path(home, "occ"), f"v{VERSION}")
         self.limit = _size_limit() if enabled else 0
-        self._fetched: dict[str, Any] = {}
-        self._fetching = threading.RLock()
+        self.fetched: dict[str, Any] = {}
+        self._expected: Callable[[], Mapping[str, Any]] = dict
 
     def get(self, key: str) -> Any:
         try:
@@ -70,11 +69,15 @@ class Cache:
 
     def fetch(self, key: str, make: Callable[[], Value]) -> Value:
         """Gets it, or makes and puts it. Even with the cache off, this compile makes it once."""
-        with self._fetching:
-            if (value := self._fetched.get(key) or self.get(key)) is None:
+        if key not in self.fetched:
+            if (value := self._expected().get(key) or self.get(key)) is None:
                 self.put(key, value := make())
-            self._fetched[key] = value
-        return value
+            self.fetched[key] = value
+        return self.fetched[key]
+
+    def expect(self, wait: Callable[[], Mapping[str, Any]]) -> None:
+        """Has `fetch` look first among what another process is fetching for this compile."""
+        self._expected = wait
 
     def _evict(self) -> int:
         """Removes the entries that were used longest ago, and returns the blocks left."""

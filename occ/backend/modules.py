@@ -29,19 +29,23 @@ class KernelModule(NamedTuple):
 
 
 def kernel_modules(module: Module, target: TargetArch) -> list[KernelModule]:
-    """Modules that together define `MAIN`. Each function that is never inlined gets one."""
+    """Modules that together define `MAIN`. Each kernel gets one, with its tasks and helpers."""
     ops = [op.operation for op in module.body.operations]
     with module.context, ir.Location.unknown():
         if not all(op.name == "llvm.func" or "constant" in op.attributes for op in ops):
             # A variable, which an edited dump may have, cannot be copied into each of its users.
             return [whole_module([KernelModule(to_llvm_ir(tied_to(target, module)), {})])]
         symbols = {op.attributes["sym_name"].value: op for op in ops}
-        entries = [
-            name
-            for name, op in symbols.items()
-            if _is_defined(op) and (name == MAIN or "no_inline" in op.attributes)
-        ]
+        entries = [name for name, op in symbols.items() if _stands_alone(name, op)]
         return [_extracted(name, symbols, set(entries), target) for name in entries]
+
+
+def _stands_alone(name: str, op: Operation) -> bool:
+    is_inlined = "always_inline" in op.attributes or "alwaysinline" in str(
+        op.attributes.get("passthrough")
+    )
+    is_task = ".task" in name
+    return op.name == "llvm.func" and _is_defined(op) and not (is_inlined or is_task)
 
 
 def _extracted(

@@ -6,10 +6,12 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import ziglang
 
@@ -72,6 +74,13 @@ class Toolchain:
         """A shared library of the objects and the runtime."""
         _write_files(self.c_library(), cwd)
         return self._link([*objects, self.runtime_object()], *options, cwd=cwd)
+
+    def prepare(self) -> dict[str, Any]:
+        """Fetches what every library needs. A failure is left for `link` to meet and report."""
+        with suppress(OccError, OSError):
+            self.runtime_object()
+            self.c_library()
+        return self.cache.fetched
 
     def runtime_ir(self, source: str = "runtime.c", *defines: str) -> str:
         files = {path.name: path.read_bytes() for path in sorted(_RUNTIME_SOURCES.iterdir())}

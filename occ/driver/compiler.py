@@ -7,16 +7,17 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from occ.backend.cache import Cache
+from occ.backend.jit import JITModel
 from occ.driver.build.build import Report, Request, build
-from occ.driver.build.emit import jit
 from occ.driver.dumps.dump import print_module
 from occ.driver.isolation import run_isolated
 from occ.driver.loading import load_source
+from occ.driver.lowering import lower
 from occ.driver.pipelines.pipeline import load_pipeline
 from occ.driver.pipelines.steps import check_steps, parse_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
@@ -25,9 +26,6 @@ from occ.errors import UsageError
 from occ.frontends.common.protocol import Choices, ImportedProgram, Text
 from occ.frontends.detection import format_of, framework_of
 from occ.targets import TargetArch
-
-if TYPE_CHECKING:
-    from occ.backend.jit import JITModel
 
 PathLike = str | os.PathLike[str]
 
@@ -100,8 +98,12 @@ class CPUCompiler:
             raise UsageError(f"code for {target.spelling} cannot run here, on {host.spelling}")
         choices = self._choices(source, example_inputs, shapes, dims)
         loaded = load_source(source, target, self.pipeline, choices)
-        run_stages(loaded)
-        model = jit(loaded.program, threads, Cache(self.cache))
+        if loaded.program.target.gpu:
+            raise UsageError(
+                "code for a GPU is not compiled just in time", "compile it, then occ.load"
+            )
+        cache = Cache(self.cache)
+        model = JITModel(lower(loaded, cache), threads, cache)
         if isinstance(loaded.program, ImportedProgram):
             model.nest_as(loaded.program.trees)
         return model

@@ -84,7 +84,7 @@ class Node:
     def graphs(self) -> tuple[Graph, ...]:
         return self._gather(self._graphs)
 
-    @property
+    @cached_property
     def loads(self) -> tuple[Load, ...]:
         return tuple(dict.fromkeys(load for scalar in self.scalars for load in scalar.loads))
 

@@ -9,7 +9,7 @@ from occ.ir import index
 from occ.ir.graph import Compute, Kernel, Node, Update
 from occ.ir.index import Shape, Symbol
 from occ.ir.rewrite import renaming
-from occ.ir.scalar import Tensor
+from occ.ir.scalar import Scalar, Tensor
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,9 @@ def outline(node: Kernel | Compute | Update) -> Outline:
     parts = node.stages if isinstance(node, Kernel) else (node,)
     tensors = [*operands, *(part.result for part in parts)]
     stand_ins = {t: _stand_in(i, t.dtype, t.shape) for i, t in enumerate(tensors)}
-    rename = renaming(stand_ins)
     loops = [(p.reduction, p.combiner) if isinstance(p, Compute) else p.extents for p in parts]
     schedules = repr([part.schedule for part in (node, *parts)])
-    key = (*stand_ins.values(), *loops, schedules, *map(rename, node.scalars))
+    key = (*stand_ins.values(), *loops, schedules, *_renamed(node.scalars, *stand_ins.items()))
     return Outline(key, operands, used_symbols(node))
 
 
@@ -40,6 +39,11 @@ def used_symbols(node: Node) -> tuple[Symbol, ...]:
         dims += part.reduction if isinstance(part, Compute) else getattr(part, "extents", ())
     leaves = frozenset().union(*map(index.leaves, dims), *(x.leaves for x in node.scalars))
     return tuple(sorted((x for x in leaves if isinstance(x, Symbol)), key=lambda x: x.name))
+
+
+@lru_cache(maxsize=1 << 10)  # several passes outline each kernel
+def _renamed(scalars: tuple[Scalar, ...], *pairs: tuple[Tensor, Tensor]) -> tuple[Scalar, ...]:
+    return tuple(map(renaming(dict(pairs)), scalars))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -30,6 +30,7 @@ class Program:
     kernels: int = 0  # distinct kernel functions, once lowered
     # In a profiling build, which adds an output of counters: each row's kernel, sources and loops.
     sites: list[tuple[str, tuple[str, ...], str]] | None = None
+    _snapshot: tuple[mlir.Module, dict[str, Weight]] | None = field(default=None, init=False)
 
     @property
     def kind(self) -> str:
@@ -47,6 +48,7 @@ class Program:
     @property
     def graph(self) -> Graph:
         """The graph, to be changed in place."""
+        self._snapshot = None
         if not isinstance(self.code, Graph):
             from occ.ir.linalg import read_graph
 
@@ -65,4 +67,5 @@ class Program:
             return self.code, self.weights
         from occ.ir.linalg import write_graph
 
-        return write_graph(self.code, self.signature)
+        self._snapshot = self._snapshot or write_graph(self.code, self.signature)
+        return self._snapshot

@@ -47,7 +47,7 @@ def test_the_result_is_what_the_linker_would_have_made(tmp_path, monkeypatch, si
     def through_the_linker(self, path):
         with (self.scratch / "all").open("wb") as file:
             layout = output.write_weights(self.artifact, file)
-        self._define_weights('.incbin "all"')
+        self._define_weights(f'.incbin "{self.scratch / "all"}"')
         return replace(layout, header=b"")
 
     monkeypatch.setattr(output._Build, "_place_weights", through_the_linker)

@@ -5,7 +5,7 @@ import torch
 from onnx import numpy_helper
 from support.onnx_models import text_model
 
-from occ.frontends.onnx import ONNXFrontend
+from occ import ONNXFrontend
 from occ.frontends.pytorch import PyTorchFrontend
 from occ.ir.graph import Constant
 from occ.targets import TargetArch

@@ -9,7 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from occ.backend.artifact import Artifact
 from occ.backend.cache import Cache
+from occ.backend.toolchain import Toolchain
+from occ.driver.background import Background
 from occ.driver.build import emit
 from occ.driver.build.depfile import make_rule
 from occ.driver.build.files_read import files_read
@@ -18,13 +21,13 @@ from occ.driver.dumps.edits import Kept, location
 from occ.driver.dumps.folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
 from occ.driver.loading import Loaded, load_source
+from occ.driver.lowering import lower
 from occ.driver.pipelines.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
 from occ.driver.stages import run_stages
 from occ.driver.staging import check_destination, check_not_read, scratch_for
 from occ.errors import OccError, UsageError
 from occ.frontends.common.protocol import Choices
-from occ.ir.program import Program
 from occ.targets import TargetArch
 
 _SUFFIXES = (".so", ".dylib", ".o", ".a", ".s", ".ll", ".mlir")
@@ -159,20 +162,23 @@ def _check(request: Request) -> None:
 
 def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compiled:
     """Runs in the child process."""
+    cache, first = Cache(request.cache), next(iter(request.targets), None)
+    writes_code = not request.stop_after and not request.writes_mlir
+    if writes_code:
+        cache.expect(Background(Toolchain(first or TargetArch.detect_host(), cache).prepare).result)
     with reported(listener, "import"):
-        loaded = _load(request, next(iter(request.targets), None))
+        loaded = _load(request, first)
         read = files_read(request.source_path, loaded.pipeline)
     for path in filter(None, (request.output, request.depfile)):
         check_not_read(path, read)
     program = loaded.program
     name = request.output.name if request.output else request.stem + program.target.library_suffix
-    writes_code = not request.stop_after and not request.writes_mlir
     targets = request.targets or [program.target]
     if writes_code:
         emit.check_output(request.output_folder / name, targets, request.name)
 
     # These have no dumps, so they go first: a failure in one must not blame the main target's.
-    others = [_lower(request, target, listener) for target in targets[1:] if writes_code]
+    others = [_lower(request, target, cache, listener) for target in targets[1:] if writes_code]
     dumps = None
     if scratch.dumps:
         dumps = DumpWriter(loaded, scratch.dumps, listener, request.dump_passes)
@@ -181,8 +187,16 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         if not loaded.is_resumed:
             dumps.after_import()
     separately = request.dump_passes or request.time_passes
-    end = run_stages(loaded, request.stop_after, listener, dumps, separately)
-
+    if writes_code:
+        variants = [lower(loaded, cache, listener, dumps, separately), *others]
+        with reported(listener, "codegen"):
+            emit.write_code(
+                variants, scratch.outputs / name, request.name, request.external_weights, cache
+            )
+    else:
+        end = run_stages(loaded, request.stop_after, listener, dumps, separately)
+    if dumps:
+        dumps.wait()
     if request.writes_mlir:
         with reported(listener, "write"):
             writer = DumpWriter(loaded, scratch.outputs, listener)
@@ -190,20 +204,11 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
             if loaded.weights and location(loaded.weights.path) == location(beside):
                 writer.share(loaded.weights)
             writer.write(name, end)
-    elif writes_code:
-        programs = [program, *others]
-        with reported(listener, "codegen"):
-            emit.write_code(
-                programs,
-                scratch.outputs / name,
-                request.name,
-                request.external_weights,
-                Cache(request.cache),
-            )
+            writer.wait()
     if request.depfile and scratch.depfile:
         rule = make_rule(request.output_folder / name, read)
         (scratch.depfile / request.depfile.name).write_bytes(os.fsencode(rule))
-    weights = program.snapshot()[1]
+    weights = program.weights if program.plan else program.snapshot()[1]
     used = program.plan.weights if program.plan else weights
     weight_bytes = sum(weights[name].nbytes for name in used)
     memory = (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
@@ -217,11 +222,10 @@ def _load(request: Request, target: TargetArch | None) -> Loaded:
     return load_source(request.source, target, request.pipeline, request.choices)
 
 
-def _lower(request: Request, target: TargetArch, listener: Listener) -> Program:
+def _lower(request: Request, target: TargetArch, cache: Cache, listener: Listener) -> Artifact:
     with reported(listener, "import"):
         loaded = _load(request, target)
-    run_stages(loaded, listener=listener, separately=request.time_passes)
-    return loaded.program
+    return lower(loaded, cache, listener, separately=request.time_passes)
 
 
 def _resumes_in_place(request: Request, loaded: Loaded) -> bool:

@@ -10,23 +10,13 @@ from pathlib import Path
 from occ.backend.artifact import Artifact
 from occ.backend.cache import Cache
 from occ.backend.header import c_header, c_identifier
-from occ.backend.jit import JITModel
-from occ.backend.modules import kernel_modules
 from occ.backend.output import write_output
-from occ.backend.toolchain import Toolchain
 from occ.driver.dumps.seal import sealed
 from occ.driver.pipelines.steps import PassFailure
 from occ.errors import OccError, UsageError
-from occ.ir.program import GPU_PROGRAM, Program
 from occ.targets import TargetArch
 
 _DISK_FULL = re.compile("No space left|NoSpaceLeft|quota exceeded|DiskQuota")  # in a tool's words
-
-
-def jit(program: Program, threads: int | None, cache: Cache) -> JITModel:
-    if program.target.gpu:
-        raise UsageError("code for a GPU is not compiled just in time", "compile it, then occ.load")
-    return JITModel(_artifact(program, "occ_model", cache), threads, cache)
 
 
 def check_output(path: Path, targets: Sequence[TargetArch], name: str | None) -> None:
@@ -48,12 +38,10 @@ def check_output(path: Path, targets: Sequence[TargetArch], name: str | None) ->
 
 
 def write_code(
-    programs: Sequence[Program], path: Path, name: str | None, external_weights: bool, cache: Cache
+    variants: Sequence[Artifact], path: Path, name: str | None, external_weights: bool, cache: Cache
 ) -> None:
     """Writes one model, compiled for each of several CPUs, and its header."""
-    first, *others = (
-        _artifact(program, name or c_identifier(path.stem), cache) for program in programs
-    )
+    first, *others = (replace(each, name=name or c_identifier(path.stem)) for each in variants)
     artifact = replace(first, alternatives=others, external_weights=external_weights)
     try:
         write_output(artifact, path, cache)
@@ -64,17 +52,3 @@ def write_code(
             raise
         raise PassFailure(error.message) from None  # LLVM's doing, so the last dump reproduces it
     path.with_suffix(".h").write_bytes(sealed(c_header(artifact), "/* {} */"))
-
-
-def _artifact(program: Program, name: str, cache: Cache) -> Artifact:
-    if program.plan is None:
-        raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
-    if program.kind == GPU_PROGRAM:
-        from occ.backend.gpu_program import link_program
-
-        modules = [link_program(program, Toolchain(program.target, cache))]
-    else:
-        modules = kernel_modules(program.module, program.target)
-    weights = [program.weights[weight] for weight in program.plan.weights]
-    parts = modules, program.target, program.signature, program.plan, weights, name
-    return Artifact(*parts, calls_outside=program.kind == GPU_PROGRAM)

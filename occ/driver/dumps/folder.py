@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+from occ.backend.cache import Cache, key_of
+from occ.driver.background import Background
 from occ.driver.dumps.dump import print_dump, weights_record
 from occ.driver.dumps.seal import UNNAMED, read_seal, sealed
 from occ.driver.dumps.text import contents_of, is_dump, weights_named
-from occ.driver.dumps.weights_file import WeightsFile, recorded_digest, write_weights
+from occ.driver.dumps.weights_file import WeightsFile, read_from, recorded_digest, write_weights
 from occ.driver.loading import Loaded
 from occ.driver.pipelines.pipeline import Position
 from occ.driver.progress import Dumped, Listener
@@ -16,10 +19,13 @@ from occ.frontends.common.protocol import ImportedProgram
 
 FAILED = "failed"  # the sub-folder that keeps the dumps of a compile that broke down
 _INPUT_HEADING = "// The model as occ read it, without its bulk weights.\n"
+_SOME_DIGEST = "?"  # stands for that of the weights until they are written
 _FILE_NAME = re.compile(r"(?:step(\d+)|pass(\d+)\.(\d+))_[\w-]+\.(mlir|weights)")
 
 
 class DumpWriter:
+    """Each dump is printed and written in the background, while the next passes run."""
+
     def __init__(
         self, loaded: Loaded, folder: Path, listener: Listener, every_pass: bool = False
     ) -> None:
@@ -27,6 +33,8 @@ class DumpWriter:
         self.folder, self.listener, self.every_pass = folder, listener, every_pass
         self.prefix = loaded.program.dump_prefix
         self.weights: WeightsFile | None = None
+        self._writing: Background[str] | None = None  # gives the digest of the weights
+        self._memory: tuple[Cache, str] | None = None
 
     def share(self, weights: WeightsFile) -> None:
         """Lets the dumps name an existing file, for as long as their weights are the same."""
@@ -52,20 +60,62 @@ class DumpWriter:
             self._write_numbered(f"pass{number}_{name}", position)
 
     def after_stage(self, index: int) -> None:
-        name = self.pipeline.stages[index].name
-        self._write_numbered(f"step{index + 1}_{name}", Position(index + 1))
+        self._write_numbered(self._stage_name(index), Position(index + 1))
 
     def write(self, name: str, position: Position, sealed_as: str = UNNAMED) -> None:
-        path = self.folder / name
+        self.wait()
         module, weights = self.program.snapshot()
-        if weights and not (self.weights and self.weights.find(weights)):
-            file = path.with_suffix(".weights")
-            file.unlink(missing_ok=True)  # a link to the shared one must not be written through
-            self.weights = write_weights(file, weights)
-        stored = weights_record(self.weights, weights) if self.weights and weights else None
-        text = print_dump(module, self.program, self.pipeline, position, stored)
-        path.write_bytes(sealed(text, "// {}", sealed_as))
-        self.listener(Dumped(path))
+        is_new = bool(weights) and not (self.weights and self.weights.find(weights))
+        if is_new:
+            self.weights = WeightsFile((self.folder / name).with_suffix(".weights"), "", weights)
+            self.weights.path.unlink(missing_ok=True)  # it may be a link to the shared one
+        file = self.weights if weights else None
+
+        def work() -> str:
+            stored = weights_record(replace(file, digest=_SOME_DIGEST), weights) if file else None
+            text = print_dump(module, self.program, self.pipeline, position, stored)
+            if self._memory:
+                self._memory[0].put(key_of(self._memory[1], name), text)
+            if is_new and file:
+                self.weights = write_weights(file.path, weights)
+            return self._save(name, text, sealed_as)
+
+        self._writing = Background(work)
+        if is_new and file:
+            read_from(file, self.wait)
+
+    def wait(self) -> None:
+        """Until all that has been asked for is on the disk."""
+        if self._writing:
+            digest, self._writing = self._writing.result(), None
+            self.weights = self.weights and replace(self.weights, digest=digest)
+
+    def remember(self, cache: Cache, key: str, stages: range, may_recall: bool) -> bool:
+        """Writes those stages' dumps from the cache, or else will put them there. Tells which."""
+        weights = self.program.snapshot()[1]
+        stored = self.weights and (self.weights.path.name, self.weights.find(weights))
+        if weights and not stored:
+            return False  # the compile was resumed elsewhere, and the next dump brings the weights
+        # The record at the head of a dump holds more than the code depends on.
+        record = stored, self.pipeline.name, self.pipeline.text, self.program.precision
+        self._memory = cache, (key := key_of(key, repr(record)))
+        names = list(map(self._stage_name, stages))
+        texts = [cache.get(key_of(key, f"{name}.mlir")) if may_recall else "" for name in names]
+        if all(texts):
+            self.wait()
+            for name, text in zip(names, texts):
+                self._save(f"{name}.mlir", text, name)
+        return all(texts)
+
+    def _save(self, name: str, text: str, sealed_as: str) -> str:
+        digest = self.weights.digest if self.weights else ""
+        text = text.replace(f'sha256 = "{_SOME_DIGEST}"', f'sha256 = "{digest}"', 1)
+        (self.folder / name).write_bytes(sealed(text, "// {}", sealed_as))
+        self.listener(Dumped(self.folder / name))
+        return digest
+
+    def _stage_name(self, index: int) -> str:
+        return f"step{index + 1}_{self.pipeline.stages[index].name}"
 
     def _write_numbered(self, name: str, position: Position) -> None:
         self.write(f"{self.prefix}{name}.mlir", position, name)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from occ.errors import OccError
-from occ.ir.weights import ALIGNMENT, Weight, aligned
+from occ.ir.weights import ALIGNMENT, Weight, aligned, section_offsets
 
 MAGIC, VERSION = b"OCCDUMPW", 1
 _HEADER = struct.Struct("<8sQQQ32s")  # magic, version, the index's offset and size, SHA-256
@@ -34,7 +34,7 @@ class WeightsFile:
 
 
 def write_weights(path: Path, weights: Mapping[str, Weight]) -> WeightsFile:
-    """Writes one weight at a time. From then on they are read from here, not computed again."""
+    """Writes one weight at a time."""
     index, digest = {}, hashlib.sha256()
     with path.open("wb") as file:
         file.write(bytes(ALIGNMENT))
@@ -45,14 +45,23 @@ def write_weights(path: Path, weights: Mapping[str, Weight]) -> WeightsFile:
             digest.update(data.data)
             file.write(data.data)
             file.write(bytes(aligned(data.size) - data.size))
-            file.flush()
-            weight.redirect(partial(_map, path, offset, weight.dtype, weight.shape))
         end, text = file.tell(), json.dumps(index).encode()
         digest.update(text)
         file.write(text)
         file.seek(0)
         file.write(_HEADER.pack(MAGIC, VERSION, end, len(text), digest.digest()))
     return WeightsFile(path, digest.hexdigest(), dict(weights))
+
+
+def read_from(file: WeightsFile, wait: Callable[[], None]) -> None:
+    """Has the weights read from a file that is being written, and not computed again."""
+
+    def load(offset: int, weight: Weight) -> np.ndarray:
+        wait()
+        return _map(file.path, ALIGNMENT + offset, weight.dtype, weight.shape)
+
+    for offset, weight in zip(section_offsets(file.weights.values()), file.weights.values()):
+        weight.redirect(partial(load, offset, weight))
 
 
 def read_weights(path: Path, digest: str) -> WeightsFile:

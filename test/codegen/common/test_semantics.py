@@ -5,10 +5,7 @@ import pytest
 from support.machines import HOST
 from support.sample_graphs import make
 
-from occ.driver.build.emit import jit
-from occ.driver.loading import Loaded
-from occ.driver.pipelines.pipeline import load_pipeline
-from occ.driver.stages import run_stages
+import occ
 from occ.ir.arith import SPELLINGS, column
 from occ.ir.program import Program
 from occ.ir.scalar import apply, bitcast, cast, const
@@ -50,8 +47,7 @@ def operations(dtype):
 
 def run_graph(build, pipeline, *inputs):
     program = Program(*make(build, 0), HOST.target)
-    run_stages(Loaded(program, load_pipeline(pipeline)))
-    return jit(program, threads=1)(*inputs)
+    return occ.CPUCompiler(pipeline=pipeline).jit(program, threads=1)(*inputs)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

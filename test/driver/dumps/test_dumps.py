@@ -128,7 +128,7 @@ def test_a_bad_weights_file_is_refused(steps, command, damage, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("dump_version = 1", "dump_version = 2 !", "needs a newer occ"),
+        ("dump_version = 2", "dump_version = 3 !", "needs a newer occ"),
         ("occ.signature", "occ.other", "attributes are damaged"),
         (r"arena_bytes = \d+ : i64", 'arena_bytes = "x"', "attributes are damaged"),
         ("step1_linalg.weights", "gone.weights", "gone.weights is missing"),

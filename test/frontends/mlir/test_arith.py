@@ -139,7 +139,7 @@ def test_half_precision(build, element, dtype):
         ("arith.extf %a", "to f32"): lambda a, _: a,
     }
     values = np.float32([0, -0.5, 1.25, 3.3, 1000, np.inf, np.nan]).astype(dtype)
-    check(build, element, every_pair(values), cases, foreign=3)
+    check(build, element, every_pair(values), cases, foreign=2)
 
 
 def test_integer_powers(build):

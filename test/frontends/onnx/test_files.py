@@ -151,7 +151,7 @@ def test_external_data_may_not_leave_the_folder(tmp_path, location):
         ({"location": "gone"}, "'gone' is missing"),
         ({"location": "w", "offset": 4}, "'w' is cut short"),
         ({"location": "w", "offset": -4}, "bad offset or length"),
-        ({"location": "w", "length": 8}, "it has 8 bytes, but float [64, 64] takes 16384"),
+        ({"location": "w", "length": 8}, "it has 8 bytes, but float32 [64, 64] takes 16384"),
     ],
 )
 def test_bad_external_data(tmp_path, entries, message):

@@ -132,7 +132,7 @@ X = floats(2, 3)
         ("axis 1 of the updates is 2, not 3", "ScatterND", [X, ints([0]), floats(1, 2)], {}),
         ("'reduction' is 'mean'", "ScatterND", [X, ints([0]), X[:1]], {"reduction": "mean"}),
         ("a write index is 1", "TensorScatter", [X, X, ints(0, 1)], {"axis": 1}),
-        ("a sequence length is -1", "ReverseSequence", [X, ints(1, -1, 1)], {}),
+        ("a sequence's length is -1", "ReverseSequence", [X, ints(1, -1, 1)], {}),
         ("the depth is -1", "OneHot", [ints(0), ints(-1), floats(2)], {}),
         ("2 pads for 2 axes", "Pad", [X, ints(1, 1)], {}),
         ("which is negative", "Pad", [X, ints(-3, 0, 0, 0)], {}),

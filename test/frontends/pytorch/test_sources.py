@@ -12,6 +12,7 @@ from torch import nn
 from torch.export import Dim
 
 import occ
+from occ.abi.metadata import read_signature
 from occ.runtime.tensors import as_array
 
 X = randn(3, 4)
@@ -170,7 +171,7 @@ def test_ahead_of_time_from_python(tmp_path):
         occ.compile(steps / "step0_input.mlir")
 
     occ.CPUCompiler("apple-m1").compile(net, tmp_path / "mac.dylib", X)
-    assert occ.runtime.read_signature(tmp_path / "mac.dylib")["os"] == "macos"
+    assert read_signature(tmp_path / "mac.dylib")["os"] == "macos"
     assert "mac_run" in (tmp_path / "mac.h").read_text()
 
 

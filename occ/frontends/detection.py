@@ -5,6 +5,7 @@ A frontend is imported only once it is chosen: each brings in libraries that are
 
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,13 @@ from occ.errors import OccError, UsageError
 from occ.frontends.air.tokens import has_gpu_operations
 from occ.frontends.common.protocol import Choices, Frontend, Text
 
+_FRONTENDS = {
+    "air": "air.frontend:AIRFrontend",
+    "jax": "jax.frontend:JAXFrontend",
+    "mlir": "mlir.frontend:MLIRFrontend",
+    "onnx": "onnx.frontend:ONNXFrontend",
+    "torch": "pytorch.frontend:PyTorchFrontend",
+}
 # The frontend for each suffix, and for the objects of each Python package.
 _SUFFIXES = {
     ".onnx": "onnx",
@@ -35,35 +43,16 @@ def detect(source: Any, choices: Choices) -> tuple[Frontend, Any]:
         from occ.frontends.common.parsing import parse_file
 
         source = parse_file(source, choices.entry)
-        return frontend_named(
-            source.family if source.family in ("torch", "onnx") else "mlir"
-        ), source
+        name = source.family if source.family in ("torch", "onnx") else "mlir"
+        return frontend_named(name), source
     if choices.entry:
         raise UsageError("--entry picks a function of an MLIR file, and this model is not one")
-    name = format_of(source) or framework_of(source, choices.examples)
-    return frontend_named(name or "onnx"), source
+    name = format_of(source) or framework_of(source, choices.examples) or "onnx"
+    return frontend_named(name), source
 
 
 def frontend_named(name: str) -> Frontend:
-    if name == "air":
-        from occ.frontends.air.frontend import AIRFrontend
-
-        return AIRFrontend()
-    if name == "mlir":
-        from occ.frontends.mlir.frontend import MLIRFrontend
-
-        return MLIRFrontend()
-    if name == "torch":
-        from occ.frontends.pytorch.frontend import PyTorchFrontend
-
-        return PyTorchFrontend()
-    if name == "jax":
-        from occ.frontends.jax.frontend import JAXFrontend
-
-        return JAXFrontend()
-    from occ.frontends.onnx.frontend import ONNXFrontend
-
-    return ONNXFrontend()
+    return pkgutil.resolve_name(f"occ.frontends.{_FRONTENDS[name]}")()
 
 
 def format_of(source: Any) -> str | None:

@@ -4,17 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._guards import TracingContext, tracing
-from torch._inductor import config as inductor_config
-from torch._inductor import list_mode_options, list_options
-from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from occ.driver.compiler import CPUCompiler
 from occ.errors import UsageError
 from occ.frontends.pytorch.decompose import all_decompositions
+from occ.frontends.pytorch.private import (
+    FakeTensorMode,
+    TracingContext,
+    aot_autograd,
+    inductor_config,
+    list_mode_options,
+    list_options,
+    tracing,
+)
 from occ.torch_backend.gradients import Gradients
 from occ.torch_backend.runner import ORIGIN, Runner
 from occ.torch_backend.sharing import DECOMPOSITIONS, sharing_of

@@ -7,6 +7,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from occ.errors import OccError
+from occ.frontends.pytorch.private import base_of, set_grad_enabled, storage_id
 from occ.torch_backend.runner import ORIGIN
 
 
@@ -33,7 +34,7 @@ class Gradients:
         graph = module.graph
         self._results = _needing(graph.output_node().args[0])
         self._arguments = _needing(graph.find_nodes(op="placeholder"))  # once it has run
-        switches = graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+        switches = graph.find_nodes(op="call_function", target=set_grad_enabled)
         self._may_record = torch.is_grad_enabled() or any(x.args[0] for x in switches)
         self._mode_after = switches[-1].args[0] if switches else None
 
@@ -57,7 +58,7 @@ class Gradients:
             with torch.enable_grad():
                 self._mark(results, arguments, written)
         if self._mode_after is not None:
-            torch._C._set_grad_enabled(self._mode_after)
+            set_grad_enabled(self._mode_after)
         return results
 
     def _mark(self, results: list[Any], arguments: Sequence[Any], written: Collection[int]) -> None:
@@ -66,14 +67,14 @@ class Gradients:
         for x in (arguments[k] for k in self._arguments if k in written):
             if not (x.is_leaf and x.requires_grad):  # that can only be written under no_grad
                 _NoGradient.apply(x, *sources)
-        owners = {_memory(x): _base(x) for x in tensors}
+        owners = {storage_id(x): base_of(x) for x in tensors}
         remade = {id(x): x for x in tensors}
         for k in self._results:
             if id(x := results[k]) not in remade:
-                if _memory(x) not in owners:
-                    owners[_memory(x)] = _NoGradient.apply(_base(x), *sources)
+                if storage_id(x) not in owners:
+                    owners[storage_id(x)] = _NoGradient.apply(base_of(x), *sources)
                 # A view that was made under no_grad has no history, and refuses to be written.
-                owner, layout = owners[_memory(x)], (x.shape, x.stride(), x.storage_offset())
+                owner, layout = owners[storage_id(x)], (x.shape, x.stride(), x.storage_offset())
                 remade[id(x)] = x if x is owner else owner.as_strided(*layout)
             results[k] = remade[id(x)]
 
@@ -81,11 +82,3 @@ class Gradients:
 def _needing(nodes: Sequence[Any]) -> list[int]:
     values = (x.meta.get("example_value") if isinstance(x, Node) else None for x in nodes)
     return [k for k, x in enumerate(values) if getattr(x, "requires_grad", False)]
-
-
-def _base(x: torch.Tensor) -> torch.Tensor:
-    return x if x._base is None else x._base
-
-
-def _memory(x: torch.Tensor) -> int:
-    return x.untyped_storage()._cdata

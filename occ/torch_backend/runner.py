@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
@@ -17,6 +16,7 @@ from occ.errors import blame
 from occ.frontends.pytorch.dialect import load_function
 from occ.frontends.pytorch.guards import sizes_of
 from occ.frontends.pytorch.operations import memory_order
+from occ.frontends.pytorch.private import OpOverload, write_count
 from occ.frontends.pytorch.writer import Function, write_function
 from occ.targets import TargetArch
 
@@ -170,7 +170,7 @@ def _is_parameter(x: Any) -> bool:
 
 
 def _stamp(weight: torch.Tensor) -> tuple:
-    return 0 if weight.is_inference() else weight._version, weight.data_ptr()
+    return write_count(weight), weight.data_ptr()
 
 
 def _forget(runner: weakref.ref[Runner], key: tuple[int, ...]) -> None:

@@ -7,6 +7,7 @@ import torch
 
 from occ.errors import OccError
 from occ.frontends.pytorch.operations import memory_order
+from occ.frontends.pytorch.private import storage_id
 from occ.torch_backend.runner import ORIGIN
 
 
@@ -21,7 +22,7 @@ def sharing_of(arguments: Sequence[Any], written: Collection[int]) -> tuple:
         earlier = [(other_end, other) for other_end, other in earlier if other_end > start]
         pairs += [(other, k) for _, other in earlier if k in written or other in written]
         earlier.append((end, k))
-    if any(memory[a]._cdata != memory[b]._cdata for a, b in pairs):
+    if any(storage_id(arguments[a]) != storage_id(arguments[b]) for a, b in pairs):
         raise OccError(
             f"{ORIGIN}: it writes memory that two arguments reach through different storages",
             "pass views of one tensor, or .clone() one of them",

@@ -24,7 +24,8 @@ def sealed(text: str, comment: str, name: str = UNNAMED) -> bytes:
 def read_seal(data: bytes) -> Seal | None:
     """Line endings may have changed, as in a checkout on another system."""
     data = data.replace(b"\r\n", b"\n")
-    if not (seals := list(_SEAL.finditer(data))):
+    start = max(data.rfind(b" occ wrote ") - 2, 0)  # searching a large dump from its top is slow
+    if not (seals := list(_SEAL.finditer(data, start)) or list(_SEAL.finditer(data))):
         return None
     last = seals[-1]
     is_intact = last.end() == len(data) and last[2].decode() == _digest(data[: last.start()])

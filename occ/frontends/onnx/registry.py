@@ -1,11 +1,10 @@
 """Which function lowers each operator. Every module of `ops` registers its own."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeVar
 
+from occ.frontends.common.families import import_families
 from occ.frontends.onnx.values import AnyValue
 from occ.ir.scalar import Tensor
 
@@ -35,19 +34,12 @@ def operator(*names: str, since: int = 1, domain: str = "") -> Callable[[_L], _L
 
 @cache
 def find_lowering(domain: str, name: str, opset: int) -> Lowering | None:
-    _import_operators()
+    import_families("onnx")
     versions = _lowerings.get((domain, name), {})
     return versions.get(max((since for since in versions if since <= opset), default=0))
 
 
 def registered_operators() -> list[tuple[str, str]]:
     """The domain and name of each operator that has a lowering."""
-    _import_operators()
+    import_families("onnx")
     return list(_lowerings)
-
-
-@cache
-def _import_operators() -> None:
-    package = importlib.import_module(f"{__package__}.ops")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._export.serde import schema, serialize
-from torch._export.utils import _get_shape_env_from_gm
 from torch.export import ModuleCallSignature
 from torch.export.pt2_archive import PT2ArchiveReader, constants
-from torch.utils import _pytree as pytree
 
 from occ.errors import OccError
 from occ.frontends.pytorch.archive_grammar import record
 from occ.frontends.pytorch.exported import Traced, adopt
+from occ.frontends.pytorch.private import pytree, schema, serialize, shape_env_of
 
 _HINT = "torch.export.save(torch.export.export(model, inputs), 'model.pt2')"
 _WEIGHTS = (constants.WEIGHTS_CONFIG_FILENAME_FORMAT, constants.WEIGHTS_DIR)
@@ -44,7 +42,7 @@ def _read(archive: PT2ArchiveReader, origin: str) -> Traced:
     checked.graph_module.module_call_graph = [_flat_call(checked.graph_module.signature)]
     program = serialize.ExportedProgramDeserializer().deserialize(checked, weights, captured)
     # The deserialiser files the range of a size like `2*s0` as a symbol's, which breaks a retrace.
-    if sizes := _get_shape_env_from_gm(program.graph_module):
+    if sizes := shape_env_of(program.graph_module):
         for size in [size for size in sizes.var_to_range if not size.is_Symbol]:
             del sizes.var_to_range[size]
 

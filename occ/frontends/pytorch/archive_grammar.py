@@ -14,12 +14,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import torch
-from torch._export.serde import schema
-from torch._export.serde.union import _Union
-
 from occ.errors import OccError
 from occ.frontends.pytorch.places import frames
+from occ.frontends.pytorch.private import SchemaUnion, has_kernel, schema
 from occ.frontends.pytorch.size_expressions import is_symbol, parse_size
 
 _OPERATOR = re.compile(r"torch\.ops\.(aten|prims)\.(\w+)\.(\w+)", re.ASCII)
@@ -77,7 +74,7 @@ def _filled(kind: Any, data: dict[str, Any]) -> Any:
         for key, value in data.items()
         if key in kinds and (place := f"{name}.{key}")
     }
-    result = kind.create(**fields) if issubclass(kind, _Union) else kind(**fields)
+    result = kind.create(**fields) if issubclass(kind, SchemaUnion) else kind(**fields)
     if isinstance(result, schema.Node):
         _check_texts(result)
     return result
@@ -124,7 +121,7 @@ def _target(text: str) -> str:
         return text
     if found := _OPERATOR.fullmatch(text):
         name = f"{found[1]}::{found[2]}.{found[3]}".removesuffix(".default")
-        if torch._C._dispatch_has_kernel(name):
+        if has_kernel(name):
             return text
     raise OccError(f"the operation {text[:80]!r} is not supported")
 

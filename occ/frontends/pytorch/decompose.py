@@ -5,12 +5,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, decomposition_table
-from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from occ.errors import OccError
+from occ.frontends.pytorch.private import (
+    DispatchKey,
+    HigherOrderOperator,
+    OpOverload,
+    core_aten_decompositions,
+    decomposition_table,
+    schema_of,
+)
 from occ.frontends.pytorch.registry import lowerings
 
 aten = torch.ops.aten
@@ -29,7 +35,7 @@ def name_of(target: OpOverload) -> str:
 def functional_name(node: Node) -> str:
     """An operation in place is one that returns a new tensor, once nothing can see the old."""
     namespace, family, *overload = name_of(node.target).split(".")
-    if node.target._schema.is_mutable:
+    if schema_of(node.target).is_mutable:
         family = family.replace("__i", "__") if family.endswith("__") else family.removesuffix("_")
     return ".".join((namespace, family, *overload))
 
@@ -43,7 +49,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         if not (pending if table is None else found.keys() - table.keys()):
             break
         if table is None:
-            pure = {op: how for op, how in found.items() if not op._schema.is_mutable}
+            pure = {op: how for op, how in found.items() if not schema_of(op).is_mutable}
             table = pure | core_decompositions(pending)
         else:
             table |= found
@@ -66,7 +72,7 @@ def all_decompositions() -> dict[OpOverload, Callable]:
     """For a tracer that makes one pass: whatever PyTorch has for an operation with no lowering."""
     others = (op for op in decomposition_table if isinstance(op, OpOverload))
     table = {op: decomposition_table[op] for op in others if name_of(op) not in lowerings()}
-    return {op: how for op, how in table.items() if not op._schema.is_mutable} | {
+    return {op: how for op, how in table.items() if not schema_of(op).is_mutable} | {
         op: how for op, how in core_aten_decompositions().items() if name_of(op) not in lowerings()
     }
 
@@ -80,13 +86,13 @@ def _calls(module: GraphModule) -> Iterator[Node]:
 def _is_ready(node: Node) -> bool:
     target = node.target
     if not isinstance(target, OpOverload):
-        return not isinstance(target, torch._ops.HigherOrderOperator)
+        return not isinstance(target, HigherOrderOperator)
     if functional_name(node) not in lowerings():
         return False
     if target == aten.lstm.input:  # the lowering takes no projections
         hidden, cell = (state.meta["val"] for state in node.args[1])
         return hidden.shape[-1] == cell.shape[-1]
-    return not target._schema.is_mutable or _is_private(node.args[0])
+    return not schema_of(target).is_mutable or _is_private(node.args[0])
 
 
 def _is_private(node: Node) -> bool:
@@ -94,8 +100,8 @@ def _is_private(node: Node) -> bool:
     target = node.target
     if len(node.users) > 1 or not isinstance(target, OpOverload):
         return False
-    if target._schema.is_mutable:
+    if schema_of(target).is_mutable:
         return _is_private(node.args[0])
-    if target.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+    if target.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
         return target.overloadpacket in _FRESH
     return not target.is_view and target != aten._unsafe_view.default

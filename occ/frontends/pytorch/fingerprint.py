@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from occ.frontends.pytorch.private import HigherOrderOperator
 from occ.frontends.pytorch.small_sizes import SYMBOLIC, with_ones
 from occ.frontends.pytorch.snapshot import same_data
 
@@ -77,7 +78,7 @@ class _Numbering:
 
 
 def _has_effect(node: Node) -> bool:
-    is_inner_graph = isinstance(node.target, torch._ops.HigherOrderOperator)
+    is_inner_graph = isinstance(node.target, HigherOrderOperator)
     is_of_types = node.target == aten._assert_tensor_metadata.default
     return is_inner_graph or (node.is_impure() and not is_of_types)
 

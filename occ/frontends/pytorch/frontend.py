@@ -26,13 +26,15 @@ class PyTorchFrontend(Frontend):
                     source.module, source.function, source.path, target, shapes, dims
                 )
         torch = require("torch", "PyTorch")
-        from occ.frontends.pytorch import archive, exported, tracing
+        from occ.frontends.pytorch import archive, exported, private, tracing
 
         if isinstance(source, str | os.PathLike):
             traced = archive.read(Path(source))
         elif isinstance(source, torch.export.ExportedProgram):
             call = source.module_call_graph[0].signature
-            traced = exported.adopt(source, "the exported program", call, source._guards_code)
+            traced = exported.adopt(
+                source, "the exported program", call, private.guards_code(source)
+            )
         elif callable(source):
             traced, shapes, examples = tracing.trace(source, examples, shapes), {}, None
         else:

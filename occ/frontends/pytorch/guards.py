@@ -7,16 +7,18 @@ from typing import Any
 
 import sympy
 import torch
-from torch._export.utils import _get_shape_env_from_gm
 from torch.export import ExportedProgram
-from torch.export._unlift import _get_input_guards_for_graph
 from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.fx import Node
-from torch.utils._pytree import MappingKey
-from torch.utils._sympy.functions import Mod, PythonMod
-from torch.utils._sympy.printers import PythonPrinter
 
 from occ.errors import OccError
+from occ.frontends.pytorch.private import (
+    PythonPrinter,
+    input_guards,
+    pytree,
+    shape_env_of,
+    size_functions,
+)
 from occ.frontends.pytorch.small_sizes import SMALLEST_GENERAL, holds_from
 
 # A number, or a tuple of an operation of `numbers` (or "size") and its operands.
@@ -45,9 +47,9 @@ def guards_of(
     symbolic = [node for node in inputs if _is_symbolic(node.meta["val"])]
     if not symbolic:
         return []
-    paths: list[Any] = [(MappingKey(names[node]),) for node in symbolic]
-    ranges = _get_input_guards_for_graph(symbolic, program.range_constraints, paths)
-    sizes, environment = sizes_of(symbolic), _get_shape_env_from_gm(program.graph_module)
+    paths: list[Any] = [(pytree.MappingKey(names[node]),) for node in symbolic]
+    ranges = input_guards(symbolic, program.range_constraints, paths)
+    sizes, environment = sizes_of(symbolic), shape_env_of(program.graph_module)
     symbols = {size: term for size, term in reversed(sizes) if size.is_Symbol}
     recorded = (environment.replace(guard.expr) for guard in environment.guards)
     conditions = [x for x in recorded if x.free_symbols <= symbols.keys() and _matters(x)]
@@ -116,7 +118,7 @@ def _as_bound(a: sympy.Basic, b: sympy.Basic) -> sympy.Basic:
 def _matters(condition: sympy.Basic) -> bool:
     """PyTorch's operations test for sizes of 0 and 1 only to choose strides."""
     is_of_small = isinstance(condition, sympy.Ne) and condition.rhs in (0, 1)
-    is_of_strides = is_of_small and not condition.has(Mod, PythonMod)
+    is_of_strides = is_of_small and not condition.has(size_functions.Mod, size_functions.PythonMod)
     return not is_of_strides and not holds_from(SMALLEST_GENERAL, condition)
 
 

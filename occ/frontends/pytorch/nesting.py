@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from torch.utils import _pytree as pytree
 
 from occ.errors import OccError
+from occ.frontends.pytorch.private import pytree
 from occ.frontends.pytorch.snapshot import Snapshot
 from occ.runtime.tensors import is_tensor
 

@@ -3,9 +3,10 @@
 import re
 from contextlib import AbstractContextManager
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
+
+from occ.frontends.pytorch.private import anchoring_stack_traces
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[2]}/")
@@ -22,7 +23,7 @@ class _UsersFunctions(set):
 
 def noting_every_line() -> AbstractContextManager:
     """Export itself notes only the lines of functions that are named `forward`."""
-    return patch("torch.fx.proxy._STACK_TRACE_ANCHORS", _UsersFunctions(), create=True)
+    return anchoring_stack_traces(_UsersFunctions())
 
 
 def frames(stack_trace: str) -> list[tuple[str, int]]:

@@ -1,10 +1,9 @@
 """Which function lowers each ATen operation. Every module of `ops` registers its own."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
+
+from occ.frontends.common.families import import_families
 
 Lowering = Callable[..., Any]
 _L = TypeVar("_L", bound=Lowering)
@@ -30,10 +29,7 @@ def aten(*names: str) -> Callable[[_L], _L]:
     return register
 
 
-@cache
 def lowerings() -> dict[str, Lowering]:
     """By the dialect's name for the operation, less its "torch."."""
-    package = importlib.import_module(f"{__package__}.ops")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+    import_families("pytorch")
     return _lowerings

@@ -6,10 +6,9 @@ import re
 from typing import Any
 
 import sympy
-from torch.utils._sympy import functions
-from torch.utils._sympy.numbers import int_oo
 
 from occ.errors import OccError
+from occ.frontends.pytorch.private import int_oo, size_functions
 
 _SYMBOL = re.compile(r"[a-z]{1,4}[0-9]{1,6}")
 _ASSUMPTIONS = {"integer", "real", "positive", "nonnegative"}
@@ -19,14 +18,18 @@ _OF_SYMPY += ["Equality", "Unequality", "Eq", "Ne", "And", "Or", "Not", "Piecewi
 _OF_SYMPY += ["LessThan", "StrictLessThan", "GreaterThan", "StrictGreaterThan"]
 _FUNCTIONS = {name: getattr(sympy, name) for name in _OF_SYMPY} | {
     "ExprCondPair": sympy.functions.elementary.piecewise.ExprCondPair,
-    **{name: getattr(functions, name) for name in functions.__all__},
-    **{n: f for n, f in vars(functions).items() if n.startswith(("OpaqueUnaryFn_", "BitwiseFn_"))},
+    **{name: getattr(size_functions, name) for name in size_functions.__all__},
+    **{
+        n: f
+        for n, f in vars(size_functions).items()
+        if n.startswith(("OpaqueUnaryFn_", "BitwiseFn_"))
+    },
 }
 _OPERATORS: dict[type, Any] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_OPERATORS |= {ast.Div: operator.truediv, ast.FloorDiv: functions.FloorDiv, ast.Pow: sympy.Pow}
+_OPERATORS |= {ast.Div: operator.truediv, ast.FloorDiv: size_functions.FloorDiv, ast.Pow: sympy.Pow}
 _OPERATORS |= {ast.Eq: sympy.Eq, ast.NotEq: sympy.Ne, ast.Lt: sympy.Lt, ast.LtE: sympy.Le}
 _OPERATORS |= {ast.Gt: sympy.Gt, ast.GtE: sympy.Ge, ast.BitAnd: sympy.And, ast.BitOr: sympy.Or}
-_POWERS = (sympy.Pow, functions.PowByNatural, functions.LShift, functions.RShift)
+_POWERS = (sympy.Pow, size_functions.PowByNatural, size_functions.LShift, size_functions.RShift)
 # Beyond these, a few characters would ask for a number that fills the memory.
 _MAX_EXPONENT, _MAX_NUMBER = 64, 2**256
 

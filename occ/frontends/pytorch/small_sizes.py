@@ -14,16 +14,19 @@ from itertools import takewhile
 from pathlib import Path
 from types import CodeType
 from typing import Any
-from unittest.mock import patch
 
 import sympy
 import torch
-from torch.export import _patches
-from torch.fx.experimental import _config
-from torch.utils._sympy.numbers import int_oo
-from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from occ.frontends.pytorch.places import is_users
+from occ.frontends.pytorch.private import (
+    ValueRanges,
+    bound_sympy,
+    export_patches,
+    int_oo,
+    replaced,
+    shape_config,
+)
 
 SMALLEST_GENERAL = 2
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -36,7 +39,7 @@ _EXTREME_FUNCTIONS = ("sym_max", "sym_min", "_tensor_min_max")  # the last is ex
 
 def any_sizes() -> Any:
     """Without this, PyTorch simplifies as if no symbolic size were 1."""
-    return _config.patch(backed_size_oblivious=True)
+    return shape_config.patch(backed_size_oblivious=True)
 
 
 def holds_from(smallest: int, condition: sympy.Basic) -> bool:
@@ -71,7 +74,7 @@ class SizeTests:
         hooks += [(torch.SymInt, name, self._extreme) for name in _EXTREMES]
         with any_sizes(), ExitStack() as stack:
             for kind, name, hook in hooks:
-                stack.enter_context(patch.object(kind, name, self._hooked(kind, name, hook)))
+                stack.enter_context(replaced(kind, name, self._hooked(kind, name, hook)))
             yield
 
     def _hooked(self, kind: type, name: str, hook: Callable) -> Callable:
@@ -135,4 +138,4 @@ def _is_the_programs_test() -> bool:
     files = (code.co_filename for code in _callers())
     caller = next(file for file in files if file != torch.__file__)
     # A recurrent layer's loop is traced by Dynamo, whose generated guards test strides.
-    return (is_users(caller) or caller.startswith(_LAYERS)) and _patches.__file__ not in files
+    return (is_users(caller) or caller.startswith(_LAYERS)) and export_patches.__file__ not in files

@@ -15,10 +15,8 @@ from typing import Any
 import numpy as np
 import sympy
 import torch
-from torch._export.utils import _get_shape_env_from_gm
-from torch.export import Dim, ExportedProgram, _patches
+from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.symbolic_shapes import guard_bool
-from torch.utils import _pytree as pytree
 
 from occ.errors import OccError, UsageError
 from occ.frontends.pytorch.exported import Traced
@@ -26,6 +24,7 @@ from occ.frontends.pytorch.fingerprint import same_results
 from occ.frontends.pytorch.guards import sizes_of
 from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest, argument_leaf, split_examples
 from occ.frontends.pytorch.places import is_users, noting_every_line
+from occ.frontends.pytorch.private import export_patches, pytree, shape_env_of
 from occ.frontends.pytorch.small_sizes import (
     SMALLEST_GENERAL,
     SizeTests,
@@ -128,7 +127,7 @@ class _Tracer:
                 guards.append(x)
             else:
                 not_zero |= {size for size in x.free_symbols if x.subs(size, 0) is not sympy.true}
-        sizes = _get_shape_env_from_gm(run.program.graph_module)
+        sizes = shape_env_of(run.program.graph_module)
         guards += sorted(f"{sizes.replace(size)} > 0" for size in not_zero)
         inputs = self.arguments
         return Traced(run.program, self.origin, inputs, run.results, guards, self.shapes, at_one)
@@ -195,8 +194,8 @@ class _Tracer:
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", _NOISE)
             if any(dynamic):  # or a recurrent layer's shape is worked out by unrolling it
-                stack.enter_context(_patches.register_lstm_while_loop_decomposition())
-                stack.enter_context(_patches.register_gru_while_loop_decomposition())
+                stack.enter_context(export_patches.register_lstm_while_loop_decomposition())
+                stack.enter_context(export_patches.register_gru_while_loop_decomposition())
             if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
                 source = _unscripted(source, *arguments.filled(tensors))
             stack.enter_context((tests := SizeTests(ones)).watching())
@@ -302,7 +301,7 @@ def _result_leaf(leaf: Any) -> Any:
 
 
 def _unscripted(source: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
-    from torch._export.converter import TS2EPConverter
+    from occ.frontends.pytorch.private import TS2EPConverter
 
     if isinstance(source, torch.jit.ScriptModule):
         source = copy.deepcopy(source)  # the converter runs it on real tensors

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
 from occ.errors import OccError
@@ -31,6 +30,7 @@ from occ.frontends.pytorch.operations import (
     number_type,
     type_of,
 )
+from occ.frontends.pytorch.private import OpOverload, schema_of
 from occ.ir import mlir, torch_dialect
 from occ.ir.linalg import marks
 from occ.ir.mlir import Module, Operation, Type, Value, ir
@@ -199,7 +199,7 @@ class _Writer:
         return number_operation(name, list(map(self.operand, args)), type_of(result))
 
     def _operation(self, node: Node, target: OpOverload, result: Any) -> Any:
-        formals, returns = target._schema.arguments, target._schema.returns
+        formals, returns = schema_of(target).arguments, schema_of(target).returns
         given = dict(zip((formal.name for formal in formals), node.args)) | node.kwargs
         operands = [self.operand(given.get(f.name, f.default_value), f.type) for f in formals]
         name = functional_name(node)

@@ -1,12 +1,10 @@
 """Reads an entry function: its inputs, its body and its outputs."""
 
-import importlib
-import pkgutil
 from collections.abc import Sequence
 
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError
-from occ.frontends.stablehlo import ops
+from occ.frontends.common.families import import_families
 from occ.frontends.stablehlo.importer import CALLEES, MAX_DEPTH, Importer
 from occ.frontends.stablehlo.names import is_known, name_of, place_of, shown_name
 from occ.frontends.stablehlo.ops.constants import add_weight
@@ -23,8 +21,7 @@ from occ.ops.limits import MAX_NODES
 _MAX_LISTED = 10
 _UPSTREAM = ("affine", "arith", "linalg", "math", "memref", "scf", "tensor", "vector")
 
-for _family in pkgutil.iter_modules(ops.__path__):
-    importlib.import_module(f"{ops.__name__}.{_family.name}")
+import_families("stablehlo")
 
 
 def read_entry(

@@ -13,8 +13,9 @@ from occ.frontends.stablehlo.op import Op
 from occ.frontends.stablehlo.registry import PAYLOADS, lowering, payload
 from occ.frontends.stablehlo.values import element_type
 from occ.ir.conversions import decode, encode
+from occ.ir.encodings import is_nan
 from occ.ir.index import Shape
-from occ.ir.linalg.dialects.scalars import OPERATIONS, is_nan
+from occ.ir.linalg.dialects.scalars import OPERATIONS
 from occ.ir.linalg.values import as_kind
 from occ.ir.scalar import Const, Scalar, Tensor, apply, bitcast, cast, const, equal, select
 from occ.ir.semantics import F64, identity

@@ -11,8 +11,8 @@ from occ.frontends.stablehlo.ops.products import window_over
 from occ.frontends.stablehlo.ops.shapes import spread_out
 from occ.frontends.stablehlo.registry import lowering
 from occ.frontends.stablehlo.values import element_type
+from occ.ir.encodings import is_nan
 from occ.ir.index import Dim, Shape, is_nonnegative, product, unflatten
-from occ.ir.linalg.dialects.scalars import is_nan
 from occ.ir.mlir import Block
 from occ.ir.scalar import (
     Const,

@@ -9,6 +9,7 @@ import numpy as np
 
 from occ.ir import index
 from occ.ir.arith import SPELLINGS
+from occ.ir.encodings import is_nan
 from occ.ir.functions import floor_divide
 from occ.ir.linalg.types import with_kind
 from occ.ir.linalg.values import Unsupported, as_kind, retype
@@ -75,10 +76,6 @@ def _on_unsigned(compute: Callable[..., Scalar], *args: Scalar) -> Scalar:
 def _ceil_divide(a: Scalar, b: Scalar) -> Scalar:
     rest = apply("rem", a, b)
     return a / b + cast(apply("ne", rest, 0) & equal(rest < 0, b < 0), a.dtype)
-
-
-def is_nan(x: Scalar) -> Scalar:
-    return apply("ne", x, x)
 
 
 def ignoring_nan(op: str, a: Scalar, b: Scalar) -> Scalar:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from torch_mlir._mlir_libs._mlirDialectsLinalg import get_indexing_maps
 
+from occ.ir.encodings import is_nan
 from occ.ir.graph import Compute
 from occ.ir.index import Dim, Shape, loop_vars
 from occ.ir.linalg import marks
 from occ.ir.linalg.affine import apply_map, bare_loops
 from occ.ir.linalg.dialects.memref import overwrite
-from occ.ir.linalg.dialects.scalars import ignoring_nan, is_nan
+from occ.ir.linalg.dialects.scalars import ignoring_nan
 from occ.ir.linalg.reader import Reader
 from occ.ir.linalg.values import Array, Buffer, Unsupported, View, as_kind, retype
 from occ.ir.mlir import Operation, Value, ir, walk

@@ -48,7 +48,10 @@ def main() -> int:
             imported = import_into_iree(source, inputs, folder)
             iree = _TOOLS / "iree-compile", imported, *_FOR_THIS_CPU, "-o", folder / "model.vmfb"
             rounds = [
-                (harness.compile_model(source, folder / "model.so", inputs), harness.cost_of(*iree))
+                (
+                    harness.compile_model(source, folder / "model.so", inputs, "--no-cache"),
+                    harness.cost_of(*iree),
+                )
                 for _ in range(options.rounds)
             ]
             ours, theirs = map(_median, zip(*rounds))

@@ -46,8 +46,8 @@ def _imported(path: Path) -> dict[str, Any]:
     program = loaded.program
     kind = "PyTorch program" if format_of(path) == "torch" else "MLIR model"
     return {
-        "kind": "dump" if loaded.is_resumed else kind,
-        **({"target": program.target.spelling} if loaded.is_resumed else {}),
+        "kind": "dump" if loaded.resumed_from else kind,
+        **({"target": program.target.spelling} if loaded.resumed_from else {}),
         "inputs": list(map(_tensor, program.signature.inputs)),
         "outputs": list(map(_tensor, program.signature.outputs)),
     }

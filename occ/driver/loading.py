@@ -23,7 +23,7 @@ class Loaded:
     pipeline: Pipeline
     position: Position = field(default_factory=Position)
     weights: WeightsFile | None = None
-    is_resumed: bool = False
+    resumed_from: Path | None = None
 
 
 def load_source(
@@ -70,4 +70,4 @@ def _resume(
         if default.stages_before(position) == pipeline.stages_before(position):
             pipeline = default
     pipeline = pipeline_for(program.kind, program.target, pipeline)
-    return Loaded(program, pipeline, position, dump.weights, is_resumed=True)
+    return Loaded(program, pipeline, position, dump.weights, resumed_from=path)

@@ -8,7 +8,8 @@ from occ.driver.loading import Loaded
 from occ.driver.pipelines.pipeline import Position
 from occ.driver.pipelines.steps import Step, check_steps, run_steps
 from occ.driver.progress import Listener, ignore, reported
-from occ.errors import UsageError
+from occ.errors import OccError, UsageError
+from occ.schedule.kernels import ScheduleError
 
 
 def run_stages(
@@ -22,7 +23,7 @@ def run_stages(
 
     Neighbouring upstream passes share one pass manager, unless they are wanted `separately`.
     """
-    program, pipeline, start = loaded.program, loaded.pipeline, loaded.position
+    pipeline, start = loaded.pipeline, loaded.position
     end = Position(pipeline.stage_index(stop_after) + 1 if stop_after else len(pipeline.stages))
     if end < start:
         raise UsageError(f"this dump is already past stage '{stop_after}'")
@@ -33,7 +34,7 @@ def run_stages(
         with reported(listener, stage.name):
             for batch in _batches(stage.steps[done:], separately):
                 with reported(listener, stage.name, ",".join(step.name for step in batch)):
-                    run_steps(batch, program)
+                    _run(batch, loaded)
                 done += len(batch)
                 if dumps:
                     dumps.after_pass(Position(index, done))
@@ -41,6 +42,14 @@ def run_stages(
                 with reported(listener, stage.name, "(dump)"):
                     dumps.after_stage(index)
     return end
+
+
+def _run(steps: Sequence[Step], loaded: Loaded) -> None:
+    try:
+        run_steps(steps, loaded.program)
+    except ScheduleError as error:
+        place = f"{loaded.resumed_from}: " if loaded.resumed_from else ""
+        raise OccError(place + error.message, error.hint) from None
 
 
 def _batches(steps: Sequence[Step], separately: bool) -> Iterator[list[Step]]:

@@ -26,6 +26,10 @@ _MAX_FUSED_BLOCK = 1024  # rows, each with scratch memory of its own
 _MAX_UNROLLED_BLOCK = 256  # elements, each with code of its own
 
 
+class ScheduleError(OccError):
+    """Names the kernel. The driver adds the file that was edited."""
+
+
 def schedule_graph(graph: Graph, target: TargetArch) -> None:
     """Leaves out reshapes, which seldom need a kernel."""
     known: dict[tuple, Sequence[Schedule]] = {}
@@ -67,7 +71,7 @@ def _schedules(node: Kernel | Compute | Update, target: TargetArch) -> list[Sche
     except ImpossibleSchedule as error:
         kernel = f"kernel '{node.name}'" if isinstance(node, Kernel) else "the kernel"
         source = f" of '{node.sources[0]}'" if node.sources else ""
-        raise OccError(
+        raise ScheduleError(
             f"{kernel}{source} has an impossible schedule: {error}",
             "delete that field from occ.schedule, and occ will choose it",
         ) from None

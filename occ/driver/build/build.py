@@ -184,7 +184,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         dumps = DumpWriter(loaded, scratch.dumps, listener, request.dump_passes)
         if loaded.weights and loaded.weights.path.parent.resolve() == request.dump_folder.resolve():
             dumps.share(loaded.weights)
-        if not loaded.is_resumed:
+        if not loaded.resumed_from:
             dumps.after_import()
     separately = request.dump_passes or request.time_passes
     if writes_code:
@@ -229,7 +229,7 @@ def _lower(request: Request, target: TargetArch, cache: Cache, listener: Listene
 
 
 def _resumes_in_place(request: Request, loaded: Loaded) -> bool:
-    folder = Path(request.source).parent if loaded.is_resumed else None
+    folder = Path(request.source).parent if loaded.resumed_from else None
     return folder is not None and folder.resolve() == request.dump_folder.resolve()
 
 

@@ -1,0 +1,23 @@
+// exp gets a polynomial of its own, and sin calls the C library for each lane.
+// RUN: occ opt %s --target haswell --passes lower-to-buffers,expand-math \
+// RUN:   > %t
+// RUN: filecheck %s < %t
+// RUN: filecheck %s --check-prefix GONE < %t
+// GONE-NOT: = math.exp
+// GONE-NOT: = math.sin
+
+// CHECK: call @occ_exp_8xf32
+// CHECK: call @occ_sin_8xf32
+
+// CHECK: func.func private @occ_exp_8xf32{{.*}}alwaysinline
+// CHECK-NOT: call
+// CHECK: math.fma
+// CHECK-NOT: call
+// CHECK: func.func private @occ_sin_8xf32
+// CHECK-COUNT-8: call @sinf
+
+func.func @main(%x: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
+  %y = math.exp %x : tensor<8xf32>
+  %z = math.sin %x : tensor<8xf32>
+  return %y, %z : tensor<8xf32>, tensor<8xf32>
+}

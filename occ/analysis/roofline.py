@@ -49,6 +49,9 @@ class _BFloat(ir.Type):
         return "bfloat"
 
 
+_BFLOAT = _BFloat()  # llvmlite compares such types by identity
+
+
 def measure_roofline(target: TargetArch, threads: int | None, kinds: Collection[str]) -> Roofline:
     threads = usable_threads(threads)
     peaks = {kind: peak_gflops(target, threads, kind) for kind in dict.fromkeys(["f32", *kinds])}
@@ -90,7 +93,7 @@ def peak_gflops(target: TargetArch, threads: int, kind: str = "f32") -> float:
 
 
 def _dot_product(builder: ir.IRBuilder, dot: Dot, total: ir.Value, factor: ir.Value) -> ir.Value:
-    element = _BFloat() if dot.total == F32 else ir.IntType(8 * dot.left.itemsize)
+    element = _BFLOAT if dot.total == F32 else ir.IntType(8 * dot.left.itemsize)
     narrow = ir.VectorType(element, dot.vector_bytes // dot.left.itemsize)
     operands = [total] * dot.accumulates + [builder.bitcast(x, narrow) for x in (total, factor)]
     signature = ir.FunctionType(total.type, [operand.type for operand in operands])

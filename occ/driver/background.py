@@ -2,6 +2,7 @@
 
 import multiprocessing
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -15,10 +16,13 @@ class Background(Generic[Result]):
 
     def __init__(self, work: Callable[[], Result]) -> None:
         def serve() -> None:
+            self._receiver.close()  # or a result that a crash has left unread would block for ever
             try:
-                sender.send(work())
+                outcome: Result | Exception = work()
             except Exception as error:
-                sender.send(error)
+                outcome = error
+            with suppress(BrokenPipeError):
+                sender.send(outcome)
 
         context = multiprocessing.get_context("fork")
         self._receiver, sender = context.Pipe(duplex=False)

@@ -58,6 +58,9 @@ def run_isolated(
             while (message := receiver.recv())[0] == "event":
                 place = message[1] if isinstance(message[1], Began) else place
                 listener(message[1])
+            if message[0] == "breakdown":
+                child.kill()
+                _hear_out(receiver, listener)
         except EOFError:
             child.join()
             if -(status := child.exitcode or 0) in signals.STOPPING:
@@ -72,6 +75,13 @@ def run_isolated(
             error.details = details
             raise error
     return message[1]
+
+
+def _hear_out(receiver: Connection, listener: Listener) -> None:
+    """Waits for a dump that is still being written, which is the best one to reproduce from."""
+    with suppress(EOFError):
+        while True:
+            listener(receiver.recv()[1])
 
 
 def _kill(child: BaseProcess) -> None:

@@ -112,6 +112,12 @@ class Builder(GraphBuilder):
         """A list of integers, each an `int` if it is known. They may be negative."""
         return tuple(self.dim(item) for item in self.items(x, what, limit))
 
+    def is_zero(self, x: Tensor) -> bool:
+        """Whether `x` is a weight of zeros, or a view of one."""
+        if (node := self._computes.get(x)) and isinstance(node.body, Load) and not node.reduction:
+            return self.is_zero(node.body.tensor)
+        return (array := self.array(x)) is not None and not array.any()
+
     def full(self, shape: Sequence[Dim], value: Operand, dtype: np.dtype = I64) -> Tensor:
         return self.compute(shape, lambda _: as_scalar(value, dtype))
 

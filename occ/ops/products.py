@@ -82,6 +82,6 @@ def centred_product(
 
 
 def _zero_of(build: Builder, factor: Load, zero: Tensor | None) -> Scalar:
-    if zero is None or ((known := build.array(zero)) is not None and not known.any()):
+    if zero is None or build.is_zero(zero):
         return const(0, I32)
     return cast(broadcast_load(zero, factor.indices, factor.tensor.shape), I32)

@@ -46,7 +46,7 @@ def test_a_breakdown_names_the_stage_and_a_dump_that_reproduces_it(
     command, previous, pipeline_with, extra, cause
 ):
     pipeline = pipeline_with(extra, "llvm")
-    error = command("compile", "layer.onnx", "--pipeline", pipeline, status=1).err
+    error = command("compile", "layer.onnx", "--pipeline", pipeline, "--no-cache", status=1).err
     assert "in stage 'llvm', at extra" in error and cause in error
     assert outputs() == previous
     dump = re.search(r"occ compile (\S+)", error)[1]

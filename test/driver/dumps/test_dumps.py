@@ -7,7 +7,7 @@ import pytest
 from support.layer_model import X, assert_right, contents, layer, save_layer
 
 import occ
-from occ.driver.dumps.weights_file import read_weights, write_weights
+from occ.driver.dumps.weights_file import read_from, read_weights, write_weights
 from occ.ir import mlir
 from occ.ir.weights import Weight
 
@@ -154,6 +154,7 @@ def test_weights_are_computed_once_and_read_back_exactly(tmp_path):
         for name, a in arrays.items()
     }
     written = write_weights(tmp_path / "w", weights)
+    read_from(written, lambda: None)
     for stored in (weights, read_weights(written.path, written.digest).weights):
         for name, array in arrays.items():
             np.testing.assert_array_equal(stored[name].load(), array, strict=True)

@@ -85,7 +85,7 @@ def test_scales_must_fit_their_axis():
 
 def test_every_block_format():
     rng, cases = np.random.default_rng(0), Cases(29)
-    for format, (elements, size, _) in FORMATS.items():
-        node = {"format": format, "shape": [8, 2 * elements], "output_dtype": 1}
-        cases.add("DequantizePacked", whole(rng, np.uint8, 16 * size), **node)
+    for name, format in FORMATS.items():
+        node = {"format": name, "shape": [8, 2 * format.elements], "output_dtype": 1}
+        cases.add("DequantizePacked", whole(rng, np.uint8, 16 * format.nbytes), **node)
     assert_close(run(*cases.merged()), cases.expected, rtol=1e-6, atol=0)

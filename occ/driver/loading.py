@@ -41,7 +41,7 @@ def load_source(
     frontend, source = detect(source, choices)
     pipeline = pipeline_for(frontend.kind, target, pipeline)
     program = frontend.translate(source, target, choices)
-    program.precision = choices.precision or "f32"
+    program.precision = choices.precision
     return Loaded(program, pipeline)
 
 

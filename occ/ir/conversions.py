@@ -20,7 +20,7 @@ class Conversion(Op):
     @staticmethod
     def of(op: str, type: ElementType, x: Scalar) -> Scalar:
         if isinstance(x, Conversion) and x.type is type:
-            if (op, x.op) == ("decode", "encode"):
+            if (op, x.op) == ("decode", "encode") or (op, x.op) == ("encode", "decode"):
                 return x.args[0]
             if op == "round":
                 return x

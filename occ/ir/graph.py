@@ -143,6 +143,7 @@ class Compute(Producer):
     reduction: Shape = ()
     combiner: str | None = None  # one of `semantics.COMBINERS`, if there is a reduction
     role: str = field(default="", kw_only=True)  # why a pass made it, which names its kernel
+    may_round: bool = field(default=False, kw_only=True)  # the model allows int8 activations here
 
     _scalars = ("body",)
 

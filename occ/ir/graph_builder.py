@@ -74,6 +74,7 @@ class GraphBuilder:
         extents: Sequence[Dim],
         combiner: str | None,
         body: Callable[[Shape, Shape], Scalar],
+        may_round: bool = False,
     ) -> Tensor:
         """Each element is `body(axes, reduction_axes)` combined over `extents`."""
         payload = body(loop_vars(shape), loop_vars(extents, len(shape)))
@@ -83,7 +84,9 @@ class GraphBuilder:
             return self.compute(shape, lambda i: scalar.cast(wide[i], F32))
         result = Tensor(payload.dtype, tuple(shape))
         combiner = combiner if extents else None
-        node = Compute(result, payload, tuple(extents), combiner, sources=self.sources)
+        node = Compute(
+            result, payload, tuple(extents), combiner, sources=self.sources, may_round=may_round
+        )
         if (elements := self._work_out(node)) is not None:
             values = [x.value for x in elements if isinstance(x, Const)]
             if len(values) == len(elements):

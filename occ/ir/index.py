@@ -12,6 +12,7 @@ are raised to 1 unless they are proved positive, and what is proved of it holds 
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
 from collections.abc import Sequence
@@ -355,6 +356,11 @@ def strides(shape: Sequence[Dim]) -> Shape:
 def flatten(indices: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
     """The row-major offset of an element."""
     return total([index * stride for index, stride in zip(indices, strides(shape), strict=True)])
+
+
+def points(shape: Sequence[Dim]) -> list[tuple[int, ...]]:
+    """The subscripts of every element of a shape that is known."""
+    return list(itertools.product(*(range(bounds(extent)[1]) for extent in shape)))
 
 
 def unflatten(offset: Dim, shape: Sequence[Dim]) -> Shape:

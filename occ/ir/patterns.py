@@ -9,8 +9,12 @@ from occ.ir import index
 from occ.ir.graph import Compute, Constant, Graph, Kernel, Node
 from occ.ir.index import Dim, Expr, Shape
 from occ.ir.outline import used_symbols
+from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, Load, Op, Scalar, Tensor, is_op, walk
 from occ.ir.semantics import INEXACT
+
+# The role of an integer contraction over one block of a sum, whose user adds the blocks up.
+BLOCK_PRODUCT = "block_product"
 
 _COSTS = dict.fromkeys(INEXACT, 100) | {
     "exp": 16,
@@ -89,6 +93,20 @@ def can_be_tail(reduction: Compute, user: Compute) -> bool:
     )
 
 
+def sums_blocks(product: Compute, user: Compute) -> bool:
+    """Whether `user` can take each of a block product's totals while it is in a register."""
+    if product.role != BLOCK_PRODUCT or user.combiner != "add" or not contraction_of(product):
+        return False
+    axes = varying(user.axes)
+    loops = (*axes[:-1], *varying(user.reduction_axes), *axes[-1:])
+    reads = [load.indices for load in user.loads if load.tensor is product.result]
+    is_alike = (
+        extents(loops) == product.result.shape
+        and product.result.dtype.itemsize == user.result.dtype.itemsize
+    )
+    return reads == [loops] and is_alike and not has_branch(user.body)
+
+
 def conjuncts(condition: Scalar) -> list[Scalar]:
     if is_op(condition, "and"):
         return [part for arg in condition.args for part in conjuncts(arg)]
@@ -131,6 +149,19 @@ def memory_order(axes: Sequence[index.Var], term: Scalar) -> tuple[index.Var, ..
         return tuple(axes)
     strides = min(candidates, key=min)
     return tuple(axes[i] for i in sorted(range(len(axes)), key=lambda i: -strides[i]))
+
+
+def period_of(x: Dim, loop: index.Var) -> int:
+    """The length of the aligned runs of a loop's steps along which `x` stays the same."""
+    atoms = (a for a in index.all_atoms(x) if isinstance(a, index.Binary) and a.op == "floordiv")
+    divisors = {a.right for a in atoms if a.left is loop and isinstance(a.right, int)}
+    for divisor in sorted(divisors, reverse=True):
+        within = index.var(loop.position, divisor)
+        if within not in index.leaves(
+            Rewriter([(loop, index.symbol("%run") * divisor + within)]).dim(x)
+        ):
+            return divisor
+    return 1
 
 
 def divided_loop(

@@ -26,10 +26,11 @@ class Program:
     target: TargetArch
     weights: dict[str, Weight] = field(default_factory=dict)
     plan: MemoryPlan | None = None
-    precision: str = "f32"  # or "bf16", which lets contractions round their operands
+    precision: str | None = None  # of products' operands, if the user has asked for one
     kernels: int = 0  # distinct kernel functions, once lowered
     # In a profiling build, which adds an output of counters: each row's kernel, sources and loops.
     sites: list[tuple[str, tuple[str, ...], str]] | None = None
+    quantize: str | None = None  # what the user has asked to have the weights rounded to
     _snapshot: tuple[mlir.Module, dict[str, Weight]] | None = field(default=None, init=False)
 
     @property

@@ -97,6 +97,25 @@ def substitute(x: Scalar, old: Sequence[Dim], new: Sequence[Dim]) -> Scalar:
     return Rewriter(zip(old, new, strict=True))(x)
 
 
+def replacing(x: Scalar, old: Scalar, new: Scalar) -> Scalar:
+    """`x` with one of its parts replaced."""
+    return transformed(x, lambda part: new if part is old else None)
+
+
+def transformed(x: Scalar, change: Callable[[Scalar], Scalar | None]) -> Scalar:
+    """`x` with each outermost part replaced for which `change` has an answer."""
+    done: dict[Scalar, Scalar] = {}
+
+    def visit(part: Scalar) -> Scalar:
+        if part not in done:
+            if (new := change(part)) is None:
+                new = rebuild(part, list(map(visit, part.args))) if isinstance(part, Op) else part
+            done[part] = new
+        return done[part]
+
+    return visit(x)
+
+
 def renaming(tensors: Mapping[Tensor, Tensor]) -> Rewriter:
     """Makes loads read other tensors of the same shapes."""
     return Rewriter(on_load=lambda load: tensors.get(load.tensor, load.tensor)[load.indices])

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from occ.errors import OccError
 
 ALIGNMENT = 64
+MIN_NARROW_ELEMENTS = 4096  # a smaller weight is widened: that costs less than decoding it
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Weight:
     dtype: np.dtype
     shape: tuple[int, ...]
     load: Callable[[], np.ndarray]
+    limits: Callable[[], tuple[int, int]] | None = None  # a way to `range` that needs no `load`
 
     @staticmethod
     def of(name: str, array: np.ndarray) -> "Weight":
@@ -27,6 +30,14 @@ class Weight:
     def redirect(self, load: Callable[[], np.ndarray]) -> None:
         """Switches to a cheaper way to the same values, such as a file that now holds them."""
         object.__setattr__(self, "load", load)
+
+    @cached_property
+    def range(self) -> tuple[int, int]:
+        """Bounds on the elements, which must be integers. It includes 0."""
+        if self.limits:
+            return self.limits()
+        array = self.load()
+        return int(array.min(initial=0)), int(array.max(initial=0))
 
     @property
     def nbytes(self) -> int:

@@ -32,7 +32,8 @@ from occ.ir.scalar import (
     select,
     when,
 )
-from occ.ir.semantics import F64, I64, U64
+from occ.ir.semantics import F32, F64, I64, U64
+from occ.ir.weights import MIN_NARROW_ELEMENTS, Weight
 from occ.ops.limits import MAX_RANK, check_shape
 
 
@@ -209,6 +210,22 @@ class Builder(GraphBuilder):
         if type.encoding:
             self._narrow[x] = type
         return Value(x, type)
+
+    def stored_constant(self, stored: Weight, type: ElementType) -> Value:
+        """A weight whose elements have the bits of `type`'s. A large one stays narrow."""
+
+        def viewed(dtype: np.dtype, held: np.dtype) -> Weight:
+            def load() -> np.ndarray:
+                return np.asarray(stored.load().view(dtype), held, order="C")
+
+            return Weight(stored.name, held, stored.shape, load)
+
+        wide = viewed(type.numpy, type.held)
+        if type.held != F32 or not type.encoding or math.prod(wide.shape) < MIN_NARROW_ELEMENTS:
+            return self.exact(self.constant(wide), type)
+        value = self.decoded(self.constant(viewed(type.stored, type.stored)), type)
+        self._weights[value.tensor] = wide
+        return value
 
     def decoded(self, stored: Tensor, type: ElementType) -> Value:
         """The values of elements of `type` that are laid out as in a model's input."""

@@ -20,8 +20,10 @@ def widened_product(a: Scalar, b: Scalar) -> Scalar:
     return a * b if a.dtype.itemsize >= 4 else cast(a, I32) * cast(b, I32)
 
 
-def matrix_product(build: Builder, a: Tensor, b: Tensor, zeros: Zeros = (None, None)) -> Tensor:
-    """As `numpy.matmul`."""
+def matrix_product(
+    build: Builder, a: Tensor, b: Tensor, zeros: Zeros = (None, None), may_round: bool = False
+) -> Tensor:
+    """As `numpy.matmul`. If it `may_round`, `a` may be taken to int8, a block at a time."""
     if not (a.rank and b.rank):
         raise OccError("a scalar has no matrix product")
     depth = build.same(a.shape[-1], b.shape[-2:][0], "the inner dimensions")
@@ -33,7 +35,7 @@ def matrix_product(build: Builder, a: Tensor, b: Tensor, zeros: Zeros = (None, N
         row, column = i[len(batch) :][: len(rows)], i[len(batch) + len(rows) :]
         return a[(*left, *row, *k)], b[(*right, *k, *column)]
 
-    return sum_of_products(build, (*batch, *rows, *columns), (depth,), factors, zeros)
+    return sum_of_products(build, (*batch, *rows, *columns), (depth,), factors, zeros, may_round)
 
 
 def sum_of_products(
@@ -42,12 +44,13 @@ def sum_of_products(
     extents: Shape,
     factors: Callable[[Shape, Shape], tuple[Load, Load]],
     zeros: Zeros,
+    may_round: bool = False,
 ) -> Tensor:
     """Each element is the sum over `extents` of two factors' product, each less its zero point."""
     a, b = factors(loop_vars(shape), loop_vars(extents, len(shape)))
     p, q = (_zero_of(build, factor, zero) for factor, zero in zip((a, b), zeros))
     if p is q is const(0, I32):
-        return build.reduce(shape, extents, "add", lambda *_: widened_product(a, b))
+        return build.reduce(shape, extents, "add", lambda *_: widened_product(a, b), may_round)
     whole = Compute(
         Tensor(I32, shape), widened_product(a, b), extents, "add", sources=build.sources
     )

@@ -36,7 +36,7 @@ class Choices:
     def take(self, name: str, best: T, allowed: Collection[T], note: str = "") -> T:
         value = self._taken[name] = self.given.get(name, best)
         if not _is_among(value, best, allowed):
-            raise self.refusal(name, f"it must be {_spelt(allowed)}{note}")
+            raise self.refusal(name, f"it must be {_spelt(allowed or [best])}{note}")
         return value
 
     def take_flag(self, name: str, best: bool) -> bool:

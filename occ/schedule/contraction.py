@@ -1,16 +1,22 @@
 """Chooses a contraction's register tile, instruction, slices and cache blocks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from occ.ir import index
 from occ.ir.index import Binary, Dim, Expr
 from occ.ir.patterns import Contraction, cost, estimate, extents, has_branch
+from occ.ir.rewrite import Rewriter
+from occ.ir.scalar import IndexValue, Load, Scalar, walk
+from occ.ir.semantics import F32
 from occ.schedule import tuning
 from occ.schedule.choices import NATURAL, POSITIVE, Choices
-from occ.schedule.dots import usable_dot
+from occ.schedule.dots import longest_run, narrow_source, usable_dots
 from occ.schedule.nest import Nest, Reduction
 from occ.schedule.site import Site
 from occ.targets import TargetArch
+from occ.targets.dots import Dot
 
 FMA = "fma"  # the instruction of a contraction that uses no dot product
 _UNROLLS = range(1, 17)
@@ -45,27 +51,50 @@ def panel_widths(found: Contraction) -> list[int]:
     return [a.right for a in divisions if a.left is found.column and isinstance(a.right, int)]
 
 
+def block_tile(target: TargetArch) -> tuple[int, int]:
+    return target.block_rows, tuning.BLOCK_TILE_VECTORS * target.lanes(F32)
+
+
+def main_load(factor: Scalar) -> Load:
+    """The operand's codes, if it has scales too."""
+    return max(factor.loads, key=lambda load: estimate(load.tensor.size))
+
+
+def decoded_part(found: Contraction, dot: Dot | None) -> Scalar:
+    """What the instruction takes of the right factor."""
+    source = narrow_source(found.right) if dot else None
+    return found.right if source is None else source
+
+
+def is_padded(site: Site, nest: Nest, found: Contraction, width: int) -> bool:
+    """Whether the last panel can be read whole, although the columns may end inside it."""
+    assert nest.reduction
+    anywhere = site.new_var(index.ceildiv(found.column.extent, width)) * width + site.new_var(width)
+    loads = list(found.right.loads)
+    if blocks := nest.reduction.blocks:
+        loads += [
+            x for x in blocks.term.loads if x is not blocks.total and found.column in x.leaves
+        ]
+    at = Rewriter([(found.column, anywhere)])
+    return all(all(map(index.is_within, at.dims(x.indices), x.tensor.shape)) for x in loads)
+
+
 def choose_contraction(choices: Choices, site: Site, nest: Nest, found: Contraction) -> None:
     reduction, target = nest.reduction, site.target
     assert reduction
     lanes = site.lanes(reduction.term.dtype)
-    rows, width = _choose_tile(choices, target, found, lanes)
-    dot = usable_dot(site, reduction, found)
-    names = [dot.name, FMA] if dot else [FMA]
-    if choices.take("instruction", names[0], names, f" on {target.name}") == FMA:
-        dot = None
-
-    # LLVM regroups plain integer additions across steps, and then runs out of registers.
-    is_plain = not dot.accumulates if dot else reduction.term.dtype.kind != "f"
-    unroll = 1 if is_plain else _unroll(target, rows * width // lanes)
-    depth = reduction.axes[-2 if dot else -1].extent
-    is_shallow = isinstance(depth, int) and depth <= tuning.MAX_UNROLLED_DEPTH
-    choices.take("unroll", estimate(depth) if is_shallow else unroll, _UNROLLS)
+    rows, width = _choose_tile(choices, target, reduction, found, lanes)
+    dots = {dot.name: dot for dot in usable_dots(site, reduction, found)}
+    names = [*dots, FMA]
+    dot = dots.get(choices.take("instruction", names[0], names, f" on {target.name}"))
+    _choose_unrolling(choices, target, reduction, found, dot, rows * width // lanes)
 
     is_sliced = False
     if not site.in_task:
         length, terms = _choose_slices(choices, target, nest, found, (rows, width))
-        _choose_blocks(choices, target, found, (rows, width), terms)
+        decoding = cost(decoded_part(found, dot))
+        can_decode = isinstance(nest.depth, int) and is_padded(site, nest, found, width)
+        _choose_blocks(choices, target, found, (rows, width), terms, decoding * can_decode)
         is_sliced = length > 0
 
     # A loop over the rows is less code, and costs little after a deep sum or with a long tail.
@@ -77,16 +106,54 @@ def choose_contraction(choices: Choices, site: Site, nest: Nest, found: Contract
 
 
 def _choose_tile(
-    choices: Choices, target: TargetArch, found: Contraction, lanes: int
+    choices: Choices, target: TargetArch, reduction: Reduction, found: Contraction, lanes: int
 ) -> tuple[int, int]:
     width = tile_width(target, found.left.dtype, found.height, found.column.extent)
+    if reduction.blocks:
+        width = block_tile(target)[1]
     if "panel" in choices.given and (packed := panel_widths(found)):
         panel = choices.take("panel", packed[0], packed, ", as the operand is packed already")
         if panel % lanes == 0 and panel <= tuning.MAX_TILE_VECTORS * lanes:
             width = panel
     choices.drop("panel")
-    best = tile_rows(target, width // lanes), width
+    best = block_tile(target)[0] if reduction.blocks else tile_rows(target, width // lanes), width
     return choices.take_tile(target, lanes, best, target.vector_registers)
+
+
+def _choose_unrolling(
+    choices: Choices,
+    target: TargetArch,
+    reduction: Reduction,
+    found: Contraction,
+    dot: Dot | None,
+    accumulators: int,
+) -> None:
+    loops = reduction.inner_axes[:-1] if dot else reduction.inner_axes
+    # A loop that picks a code out of a byte is unrolled, so that each shift is by a constant.
+    shifts = (x.leaves for x in walk(found.right) if isinstance(x, IndexValue))
+    picking = frozenset().union(*shifts)
+    counts = [n for n in range(len(loops)) if index.is_within(_steps(loops, n), _UNROLLS.stop)]
+    count = max((n for n in counts if n and loops[-n] in picking), default=0)
+    if picking:
+        count = choices.take("unrolled_loops", count, counts)
+
+    # LLVM regroups plain integer additions across steps, and then runs out of registers.
+    steps = _unroll(target, accumulators) if dot or reduction.term.dtype.kind == "f" else 1
+    if dot and dot.widening:
+        longest = longest_run(dot, found)
+        steps = max(steps, choices.take("run", longest, range(1, longest + 1)))
+    else:
+        choices.drop("run")
+    if dot and reduction.blocks:
+        steps = tuning.UNROLLED_BLOCK // dot.group
+    depth, inner = loops[-1 - count].extent, estimate(_steps(loops, count))
+    is_shallow = isinstance(depth, int) and depth * inner <= max(tuning.MAX_UNROLLED_DEPTH, steps)
+    choices.take("unroll", estimate(depth) if is_shallow else max(steps // inner, 1), _UNROLLS)
+
+
+def _steps(loops: Sequence[index.Var], count: int) -> Dim:
+    """Those of the last `count` loops together."""
+    return index.product(extents(loops[len(loops) - count :]))
 
 
 def _unroll(target: TargetArch, accumulators: int) -> int:
@@ -104,12 +171,16 @@ def _choose_slices(
     """
     assert nest.reduction
     depth, steps = nest.depth, estimate(nest.reduction.axes[0].extent)
-    if isinstance(depth, Expr) or nest.target.dtype != nest.reduction.term.dtype:
+    if (
+        isinstance(depth, Expr)
+        or nest.reduction.blocks
+        or nest.target.dtype != nest.reduction.term.dtype
+    ):
         return 0, depth
     length = 0
     if depth > tuning.MAX_UNSLICED_DEPTH and estimate(found.height) > tile[0]:
         # The cache has to hold the slice of a panel in use, the next one, and a block of rows.
-        panel_bytes = depth * tile[1] * found.right.loads[0].dtype.itemsize
+        panel_bytes = depth * tile[1] * _element_bytes(choices, found.right)
         fewest = -(-panel_bytes // (target.l2_bytes // 4))
         even = (count for count in range(fewest, 2 * fewest) if steps % count == 0)
         length = -(-steps // next(even, fewest)) % steps
@@ -124,23 +195,43 @@ def _choose_slices(
     return length, depth // steps * length if is_outside else depth
 
 
+def _element_bytes(choices: Choices, factor: Scalar) -> int:
+    """What an element takes in the cache, once it has been decoded."""
+    return (factor if choices["instruction"] == FMA else main_load(factor)).dtype.itemsize
+
+
 def _summing_loops(choices: Choices, reduction: Reduction) -> tuple[index.Var, ...]:
     return reduction.axes if choices["instruction"] == FMA else reduction.axes[:-1]
 
 
 def _choose_blocks(
-    choices: Choices, target: TargetArch, found: Contraction, tile: tuple[int, int], depth: Dim
+    choices: Choices,
+    target: TargetArch,
+    found: Contraction,
+    tile: tuple[int, int],
+    depth: Dim,
+    decoding: int,
 ) -> None:
-    """A task takes one block of the row tiles through one group of the column panels."""
+    """A task takes one block of the row tiles through one group of the column panels.
+
+    `decoding` is the cost of a vector of the right operand, if a panel can be decoded in advance.
+    """
     tiles, panels = map(index.ceildiv, (found.height, found.column.extent), tile)
     tile_bytes, panel_bytes = (
-        count * depth * x.loads[0].dtype.itemsize
+        count * depth * _element_bytes(choices, x)
         for count, x in zip(tile, (found.left, found.right))
     )
     batch, budget = index.product(extents(found.batch)), target.l2_bytes // 4
     wanted = -(-target.costs.tasks_wanted // 2 // (batch if isinstance(batch, int) else 1))
     # If the right operand stays in the cache, the left one and the result pass through once.
     streams = estimate(panels * panel_bytes) > min(budget, estimate(tiles * tile_bytes) // 2)
+    if decoding:
+        repays = streams or decoding > tuning.MAX_REPEATED_DECODING
+        streams |= choices.take_flag(
+            "decode_panels", repays and estimate(tiles) >= tuning.MIN_DECODED_TILES
+        )
+    else:
+        choices.drop("decode_panels")
     if streams:
         per_block = max(budget // estimate(tile_bytes), tuning.MIN_TILES_PER_PANEL)
         fewest, groups = -(-wanted // 2 // estimate(panels)), 0
@@ -150,7 +241,10 @@ def _choose_blocks(
     per_block = choices.take("block_tiles", per_block, POSITIVE)
     choices.take("min_blocks", fewest, POSITIVE)
     choices.take("groups", groups, NATURAL)
-    choices.take_flag("prefetch", streams)
+    if choices.take_flag("prefetch", streams) and index.bounds(tiles)[0] <= 1:
+        choices.take("lookahead", target.costs.lookahead, NATURAL)
+    else:
+        choices.drop("lookahead")
     # If the rows are cut up only to make more tasks, no two threads need fetch the same panel.
     choices.take_flag("panels_first", streams and index.ceildiv(tiles, per_block) == 1)
 

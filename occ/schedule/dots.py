@@ -4,6 +4,7 @@ from occ.abi.element_types import BFLOAT16
 from occ.ir import index
 from occ.ir.conversions import Conversion
 from occ.ir.patterns import Contraction
+from occ.ir.ranges import value_range
 from occ.ir.scalar import Scalar, is_op
 from occ.ir.semantics import I8, I16, I32, U8, U16, U32
 from occ.schedule.nest import Reduction
@@ -31,19 +32,31 @@ def _without_sign_casts(x: Scalar) -> Scalar:
     return x
 
 
-def dot_for(target: TargetArch, found: Contraction) -> Dot | None:
-    """The instruction that multiplies these factors. The right one may be widened on the way."""
-    dot, a, b = target.dot(found.left.dtype), narrow_source(found.left), narrow_source(found.right)
-    if dot is None or a is None or b is None or a.dtype != dot.left:
-        return None
-    return dot if b.dtype == dot.right or (dot.right == I16 and b.dtype.itemsize == 1) else None
+def longest_run(dot: Dot, found: Contraction) -> int:
+    """From the payloads alone, so that no change to a weight can make the instruction saturate."""
+    return dot.run(value_range(found.left), value_range(found.right)) if dot.widening else 1
 
 
-def usable_dot(site: Site, reduction: Reduction, found: Contraction) -> Dot | None:
-    """The instruction for the innermost reduction loop, if the operands are laid out for one."""
-    dot = dot_for(site.target, found)
-    if dot is None or len(reduction.axes) < 2 or (step := reduction.axes[-1]).extent != dot.group:
-        return None
-    is_grouped = all(index.coefficient(x.offset, step) == 1 for x in reduction.term.loads)
-    strides = site.lane_strides([found.right], found.column, site.lanes(dot.total))
-    return dot if is_grouped and strides == {dot.group} else None
+def dots_for(target: TargetArch, found: Contraction) -> list[Dot]:
+    """The instructions that multiply these factors. The right one may be widened on the way."""
+    a, b = narrow_source(found.left), narrow_source(found.right)
+    if a is None or b is None:
+        return []
+    return [
+        dot
+        for dot in target.dots(found.left.dtype)
+        if a.dtype == dot.left
+        and (b.dtype == dot.right or (dot.right == I16 and b.dtype.itemsize == 1))
+        and longest_run(dot, found)
+    ]
+
+
+def usable_dots(site: Site, reduction: Reduction, found: Contraction) -> list[Dot]:
+    """Those for whose groups the innermost reduction loop, and the operands, are laid out."""
+    if len(reduction.inner_axes) < 2 or not (dots := dots_for(site.target, found)):
+        return []
+    step = reduction.axes[-1]
+    if any(index.coefficient(x.offset, step) != 1 for x in reduction.term.loads):
+        return []
+    strides = site.lane_strides([found.right], found.column, site.lanes(dots[0].total))
+    return [dot for dot in dots if step.extent == dot.group and strides == {dot.group}]

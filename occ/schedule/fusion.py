@@ -7,7 +7,7 @@ from functools import cached_property
 from occ.ir import index
 from occ.ir.graph import Compute
 from occ.ir.index import Dim, Expr, Shape
-from occ.ir.patterns import can_be_tail, contraction_of, shared_axes
+from occ.ir.patterns import can_be_tail, contraction_of, shared_axes, sums_blocks
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor
 from occ.schedule.nest import Nest
@@ -20,9 +20,12 @@ class Step:
 
     stage: Compute
     tail: Compute | None = None
+    blocks: Compute | None = None  # between the two, if the stage is a block product
 
     @cached_property
     def nest(self) -> Nest:
+        if self.blocks:
+            return Nest.of(self.blocks, self.tail).over_blocks(self.stage)
         return Nest.of(self.stage, self.tail)
 
     @property
@@ -32,6 +35,10 @@ class Step:
 
 def steps_of(stages: Sequence[Compute]) -> list[Step]:
     """Pairs each reduction with the map that alone reads it, if it can be the tail."""
+    if len(stages) in (2, 3) and sums_blocks(product := stages[0], blocks := stages[1]):
+        tail = stages[2] if stages[2:] else None
+        if not tail or (can_be_tail(blocks, tail) and product.result not in tail.reads()):
+            return [Step(product, tail, blocks)]
     tails: dict[Compute, Compute] = {}
     for stage in stages:
         users = [user for user in stages if stage.result in user.reads()]

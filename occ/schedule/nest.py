@@ -16,9 +16,17 @@ from occ.ir.patterns import (
     memory_order,
     varying,
 )
-from occ.ir.rewrite import Rewriter
+from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, less, walk, when
 from occ.schedule.site import Site
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A sum of sums. The inner loops give `total`, from which `term` is made for the outer ones."""
+
+    total: Scalar
+    term: Scalar
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,20 @@ class Reduction:
     term: Scalar
     combiner: str
     total: Scalar  # stands for the combined terms in the nest's value
+    blocks: Blocks | None = None
+
+    @property
+    def outer_axes(self) -> tuple[Var, ...]:
+        """The loops over the blocks, which come first."""
+        return tuple(x for x in self.axes if self.blocks and x in self.blocks.total.leaves)
+
+    @property
+    def inner_axes(self) -> tuple[Var, ...]:
+        return self.axes[len(self.outer_axes) :]
+
+    @property
+    def scalars(self) -> tuple[Scalar, ...]:
+        return (self.term, self.blocks.term) if self.blocks else (self.term,)
 
 
 @dataclass(frozen=True)
@@ -50,9 +72,24 @@ class Nest:
         target, value = (tail.result[stage.axes], give(tail.body)) if tail else (element, total)
         return Nest(axes, target, value, Reduction(summed, stage.body, stage.combiner, total))
 
+    def over_blocks(self, product: Compute) -> "Nest":
+        """The nest with the block product that its term reads computed inside it."""
+        outer = self.reduction
+        assert outer
+        (total,) = (load for load in outer.term.loads if load.tensor is product.result)
+        first = 1 + max(axis.position for axis in (*self.axes, *outer.axes))
+        steps = index.loop_vars(product.reduction, first)
+        term = substitute(
+            product.body, [*product.axes, *product.reduction_axes], [*total.indices, *steps]
+        )
+        axes = (*outer.axes, *varying(steps))
+        return replace(
+            self, reduction=replace(outer, axes=axes, term=term, blocks=Blocks(total, outer.term))
+        )
+
     @property
     def scalars(self) -> tuple[Scalar, ...]:
-        return (self.target, self.value, *([self.reduction.term] if self.reduction else []))
+        return (self.target, self.value, *(self.reduction.scalars if self.reduction else ()))
 
     @property
     def depth(self) -> Dim:
@@ -90,7 +127,9 @@ class Nest:
         assert isinstance(target, Load)
         if reduction:
             term, total = rewrite(reduction.term), rewrite(reduction.total)
-            reduction = Reduction(loops(reduction.axes), term, reduction.combiner, total)
+            if blocks := reduction.blocks:
+                blocks = Blocks(rewrite(blocks.total), rewrite(blocks.term))
+            reduction = Reduction(loops(reduction.axes), term, reduction.combiner, total, blocks)
         return Nest(loops(self.axes), target, rewrite(self.value), reduction)
 
     def part(self, site: Site, start: int, end: int) -> "Nest":
@@ -136,13 +175,10 @@ def normalised(site: Site, nest: Nest) -> Nest:
         return flat[load.tensor][load.offset]
 
     nest = _split(site, nest.rewritten(Rewriter(on_load=flatten)))
-    if nest.reduction:
-        nest = replace(
-            nest,
-            reduction=replace(
-                nest.reduction, axes=memory_order(nest.reduction.axes, nest.reduction.term)
-            ),
-        )
+    if reduction := nest.reduction:
+        order = memory_order(reduction.axes, reduction.term)
+        axes = sorted(order, key=lambda axis: axis not in reduction.outer_axes)
+        nest = replace(nest, reduction=replace(reduction, axes=tuple(axes)))
     return _coalesced(site, nest)
 
 

@@ -9,7 +9,7 @@ from occ.ir.scalar import Scalar
 from occ.schedule import tuning
 from occ.schedule.choices import Choices
 from occ.schedule.contraction import choose_contraction
-from occ.schedule.dots import usable_dot
+from occ.schedule.dots import usable_dots
 from occ.schedule.nest import Nest, Reduction
 from occ.schedule.site import Site
 
@@ -18,6 +18,10 @@ _MAX_TAPS = 64  # each unrolled one gets code of its own
 
 def choose_reduction(choices: Choices, site: Site, nest: Nest, reduction: Reduction) -> None:
     found, lanes = nest.contraction, site.lanes(reduction.term.dtype)
+    if reduction.blocks and found:
+        choices.take("kind", "contraction", [])
+        choose_contraction(choices, site, nest, found)
+        return
     # The lanes go along whichever loop steps through more of the operands contiguously.
     across = _contiguity(site, reduction.term, nest.axes)
     along = _contiguity(site, reduction.term, reduction.axes)
@@ -25,7 +29,7 @@ def choose_reduction(choices: Choices, site: Site, nest: Nest, reduction: Reduct
     if found:
         # Even a few columns in a vector beat gathering the right operand along the reduction.
         is_better = along < 1 / 4 and site.is_dense([found.right], found.column, lanes)
-        if best == "window" or is_better or usable_dot(site, reduction, found):
+        if best == "window" or is_better or usable_dots(site, reduction, found):
             best = "contraction"
     possible = {"contraction": found, "row": reduction.axes, "window": nest.axes}
     kinds = [kind for kind, needed in possible.items() if needed]

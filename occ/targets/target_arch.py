@@ -27,6 +27,7 @@ class Costs:
     load: float
     panel_fetch: int
     row_pointers: int
+    lookahead: int
     memory_bytes_per_cycle: float
     cycles_per_cached_byte: float
     task_work: int
@@ -44,6 +45,7 @@ class TargetArch:
     vector_registers: int
     tile_rows: int  # a contraction keeps tile_rows x tile_vectors accumulators in registers
     tile_vectors: int
+    block_rows: int  # of a block product's tile, which keeps both integer and float sums
     l1_bytes: int
     l2_bytes: int  # for each core
     cache_line: int
@@ -119,10 +121,18 @@ class TargetArch:
         """Narrow types take as many lanes as the 32-bit ones that they usually meet."""
         return self.vector_bytes // max(dtype.itemsize, 4)
 
-    def dot(self, total: np.dtype) -> Dot | None:
-        """The best dot-product instruction whose sums have that type."""
+    def dots(self, total: np.dtype) -> list[Dot]:
+        """The dot-product instructions whose sums have that type, best first."""
         usable = (d for d in DOTS if d.feature in self.features and d.total == total)
-        return next((d for d in usable if d.vector_bytes == self.vector_bytes), None)
+        return [d for d in usable if d.vector_bytes == self.vector_bytes]
+
+    def dot(self, total: np.dtype) -> Dot | None:
+        """The best of those that never saturate."""
+        return next((d for d in self.dots(total) if not d.widening), None)
+
+    @property
+    def converts_float16(self) -> bool:
+        return self.arch == "aarch64" or "f16c" in self.features
 
     @property
     def multiplies_by_lane(self) -> bool:

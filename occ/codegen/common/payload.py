@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from occ.abi.element_types import FLOAT16
 from occ.codegen.common.code import Code, storage_type
 from occ.ir import arith, index, mlir
 from occ.ir.conversions import Conversion
@@ -12,7 +13,7 @@ from occ.ir.index import Dim, Expr, Lookup
 from occ.ir.mlir import Value, ir
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, less
-from occ.ir.semantics import BOOL, I32, I64, U8
+from occ.ir.semantics import BOOL, F64, I32, I64, U8
 
 _LANE_POSITION = 1 << 30
 
@@ -46,7 +47,7 @@ def emit(code: Code, x: Scalar, lanes: Lanes | None = None) -> Value:
         elif isinstance(x, Load):
             value = _load(code, x, lanes)
         elif isinstance(x, Conversion):
-            value = emit(code, x.expanded, lanes)
+            value = _conversion(code, x, lanes)
         else:
             assert isinstance(x, Op)
             value = _when(code, x, lanes) if x.op == "when" else _operation(code, x, lanes)
@@ -97,6 +98,13 @@ def prefetch(code: Code, buffer: Value, offset: Dim, locality: int, write: bool 
         localityHint=ir.IntegerAttr.get(ir.IntegerType.get_signless(32), locality),
         isDataCache=ir.BoolAttr.get(True),
     )
+
+
+def hidden(value: Value, register: str) -> Value:
+    """The value, through empty assembly that LLVM cannot see into. `register` is its constraint."""
+    text = {"asm_string": "", "constraints": f"={register},0"}
+    attributes = {name: ir.StringAttr.get(part) for name, part in text.items()}
+    return mlir.value("llvm.inline_asm", [value], value.type, **attributes)
 
 
 def mask(code: Code, lanes: Lanes) -> Value:
@@ -202,9 +210,7 @@ def _load_mask(code: Code, lanes: Lanes, dtype: np.dtype) -> Value:
     if not is_split or (lanes.guard is None and not isinstance(lanes.active, Expr)):
         return mask(code, lanes)
     zero = code.constant(0, I32)
-    text = {"asm_string": ir.StringAttr.get(""), "constraints": ir.StringAttr.get("=r,0")}
-    hidden = mlir.value("llvm.inline_asm", [zero], zero.type, **text)
-    false = broadcast(arith.operation("ne", I32, BOOL, [hidden, zero]), lanes.count)
+    false = broadcast(arith.operation("ne", I32, BOOL, [hidden(zero, "r"), zero]), lanes.count)
     return arith.operation("xor", BOOL, BOOL, [mask(code, lanes), false])
 
 
@@ -254,6 +260,18 @@ def _when(code: Code, x: Op, lanes: Lanes | None) -> Value:
             give(code, guard, replace(lanes, guard=None), allowed)
             values.append(emit(code, side, replace(lanes, guard=guard)))
     return arith.operation("select", x.dtype, x.dtype, [chosen, *values])
+
+
+def _conversion(code: Code, x: Conversion, lanes: Lanes | None) -> Value:
+    if x.type is not FLOAT16 or x.args[0].dtype == F64 or not code.target.converts_float16:
+        return emit(code, x.expanded, lanes)
+    count, half = lanes.count if lanes else None, ir.F16Type.get()
+    first = "arith.bitcast" if x.op == "decode" else "arith.truncf"
+    narrow = mlir.value(
+        first, [emit(code, x.args[0], lanes)], ir.VectorType.get([count], half) if count else half
+    )
+    last = "arith.bitcast" if x.op == "encode" else "arith.extf"
+    return mlir.value(last, [narrow], arith.type_of(x.dtype, count))
 
 
 def _operation(code: Code, x: Op, lanes: Lanes | None) -> Value:

@@ -5,25 +5,33 @@ from dataclasses import replace
 from typing import Any
 
 from occ.codegen.common.code import Code
-from occ.codegen.cpu.contraction_tile import ContractionTile, Stream, Tiling
+from occ.codegen.cpu.contraction_tile import ContractionTile
+from occ.codegen.cpu.decoding import decode_panel, scratch_for
+from occ.codegen.cpu.prefetching import Stream
+from occ.codegen.cpu.tiling import Tiling
 from occ.ir import index
 from occ.ir.index import Dim, Expr
 from occ.ir.patterns import Contraction, extents
 from occ.ir.rewrite import Rewriter
-from occ.schedule.contraction import row_blocks
+from occ.ir.scalar import Tensor
+from occ.schedule.contraction import main_load, row_blocks
+from occ.schedule.dots import usable_dots
 from occ.schedule.nest import Nest
 
 
-def emit_contraction(code: Code, nest: Nest, **fields: Any) -> None:
-    tiling, found = Tiling(**fields), nest.contraction
+def emit_contraction(code: Code, nest: Nest, *, instruction: str, **fields: Any) -> None:
+    found = nest.contraction
     assert found and nest.reduction
+    dots = usable_dots(code, nest.reduction, found)
+    tiling = Tiling(dot=next((dot for dot in dots if dot.name == instruction), None), **fields)
+    scratch = [scratch_for(nest, found, tiling)] if tiling.decode_panels else []
     if not tiling.slices_outside:
-        _emit_tasks(code, nest, found, tiling, tiling.slice)
+        _emit_tasks(code, nest, found, tiling, tiling.slice, scratch)
         return
     with code.loop(
         index.ceildiv(nest.reduction.axes[0].extent, tiling.slice), name="slice"
     ) as part:
-        _emit_tasks(code, *_sliced(code, nest, found, part.index, tiling.slice), tiling, 0)
+        _emit_tasks(code, *_sliced(code, nest, found, part.index, tiling.slice), tiling, 0, scratch)
 
 
 def _sliced(
@@ -36,7 +44,12 @@ def _sliced(
 
 
 def _emit_tasks(
-    code: Code, nest: Nest, found: Contraction, tiling: Tiling, slice_length: int
+    code: Code,
+    nest: Nest,
+    found: Contraction,
+    tiling: Tiling,
+    slice_length: int,
+    scratch: list[Tensor],
 ) -> None:
     """With a `slice_length`, a task takes all its tiles through one slice of a panel at a time."""
     assert nest.reduction
@@ -49,10 +62,10 @@ def _emit_tasks(
     shape = (*extents(found.batch), *(blocks, groups)[::order])
     columns = index.ceildiv(panels, groups) * width
     points = (index.ceildiv(height, blocks) + code.target.costs.panel_fetch) * columns
-    outermost = (loops := nest.reduction.axes)[0]
+    outermost = nest.reduction.axes[0]
     slices = index.ceildiv(outermost.extent, slice_length) if slice_length else 1
 
-    with code.tasks(index.product(shape), nest.work(code, points)) as task:
+    with code.tasks(index.product(shape), nest.work(code, points), scratch) as task:
         *position, major, minor = code.unflatten(task, shape)
         block, group = (major, minor)[::order]
         at_batch = Rewriter(zip(found.batch, position))
@@ -62,22 +75,57 @@ def _emit_tasks(
         first_panel, panel_count = _share(code, group, panels, groups)
         with code.loop(panel_count, name="panel") as step, code.loop(slices, name="slice") as piece:
             panel, part = code.let(first_panel + step.index, panels), piece.index
-            right = found.right.loads[0]
-            start: dict[Dim, Dim] = dict.fromkeys(loops, 0)
-            start[found.column] = (panel if slice_length else panel + 1) * width
+            stream = (
+                _stream(nest, found, width, panel, part, slice_length) if tiling.prefetch else None
+            )
             if slice_length:
-                start[outermost] = (part + 1) * slice_length
                 nest, found = _sliced(code, nest, found, part, slice_length)
-            ahead = Rewriter(start.items()).dim(right.offset)
-            with code.loop(tile_count, name="tile") as turn:
-                number = code.let(first_tile + turn.index, tiles)
-                stream = Stream(ahead, turn.index, index.ceildiv(tiles, blocks))
-                if tiling.panels_first and not slice_length:
-                    stream = Stream(ahead, number, tiles)
-                emitter = ContractionTile(
-                    code, nest, found, tiling, panel, stream if tiling.prefetch else None
+            alone = ContractionTile(
+                code, nest, found, tiling, panel, stream and stream.alone(tiling.lookahead)
+            )
+
+            def emit_tiles() -> None:
+                operands = (
+                    decode_panel(code, nest, found, tiling, panel, *scratch)
+                    if scratch
+                    else (nest, found)
                 )
-                _at_row_tile(code, number, height, rows, emitter.emit)
+                with code.loop(tile_count, name="tile") as turn:
+                    number = code.let(first_tile + turn.index, tiles)
+                    place, turns = turn.index, index.ceildiv(tiles, blocks)
+                    if tiling.panels_first and not slice_length:
+                        place, turns = number, tiles
+                    shared = stream and replace(stream, turn=place, turns=turns)
+                    emitter = ContractionTile(
+                        code, *operands, tiling, panel, alone.stream if turns == 1 else shared
+                    )
+                    _at_row_tile(code, number, height, rows, emitter.emit)
+
+            if isinstance(height, Expr) and (scratch or alone.stream):
+                code.if_less(
+                    height, rows, lambda: _at_rest(code, 0, height, rows, alone.emit), emit_tiles
+                )
+            else:
+                emit_tiles()
+
+
+def _stream(
+    nest: Nest, found: Contraction, width: int, panel: Dim, part: Dim, length: int
+) -> Stream | None:
+    """After a panel comes the next one, or its own next slice if they have that `length`."""
+    assert nest.reduction
+    right, loops = main_load(found.right), nest.reduction.axes
+
+    def offset(panel: Dim, part: Dim) -> Dim:
+        start = [
+            *((loop, 0) for loop in loops),
+            (loops[0], part * length),
+            (found.column, panel * width),
+        ]
+        return Rewriter(dict[Dim, Dim](start).items()).dim(right.offset)
+
+    following = offset(panel, part + 1) if length else offset(panel + 1, 0)
+    return Stream.of(right, nest, width, offset(panel, part), following)
 
 
 def _share(code: Code, part: Dim, total: Dim, parts: Dim) -> tuple[Dim, Dim]:
@@ -104,11 +152,20 @@ def _at_row_tile(
         )
         return
 
-    def emit_rest() -> None:
-        start, rest = number * rows, height - number * rows
-        for size in (size for size in (16, 8, 4, 2, 1) if size < rows):
-            left_over = rest % (2 * size)
-            first = start + rest - left_over
-            code.if_less(size - 1, left_over, lambda: emit(first, size, True))  # noqa: B023
+    start = number * rows
+    code.if_less(
+        number,
+        height // rows,
+        lambda: emit(start, rows, False),
+        lambda: _at_rest(code, start, height - start, rows, emit),
+    )
 
-    code.if_less(number, height // rows, lambda: emit(number * rows, rows, False), emit_rest)
+
+def _at_rest(
+    code: Code, start: Dim, rest: Dim, rows: int, emit: Callable[[Dim, int, bool], None]
+) -> None:
+    """Takes fewer rows than a tile has, in tiles of powers of two."""
+    for size in (size for size in (16, 8, 4, 2, 1) if size < rows):
+        left_over = rest % (2 * size)
+        first = start + rest - left_over
+        code.if_less(size - 1, left_over, lambda: emit(first, size, True))  # noqa: B023

@@ -5,10 +5,9 @@ out in panels, and broadcasts one element of the left operand for each row. Rows
 by one, so a convolution needs no im2col copy.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
@@ -16,50 +15,23 @@ from occ.codegen.common import payload
 from occ.codegen.common.code import Code, buffer_type, enclosing_module
 from occ.codegen.common.payload import Lanes
 from occ.codegen.cpu import tile
-from occ.codegen.cpu.dot import add_dot, left_operand, right_operand
+from occ.codegen.cpu.dot import Dots, Factors
+from occ.codegen.cpu.prefetching import Stream, fetch_rows, fetch_tail
 from occ.codegen.cpu.sums import reduce_over, sweep
 from occ.codegen.cpu.tile import Bindings, Point
+from occ.codegen.cpu.tiling import Tiling
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value, ir
 from occ.ir.patterns import Contraction, extents, padding_of
-from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, Scalar, Tensor
-from occ.schedule.contraction import FMA
-from occ.schedule.nest import Nest, Reduction
+from occ.ir.rewrite import Rewriter, replacing
+from occ.ir.scalar import Const, Load, Scalar, Tensor, const, is_op, walk
+from occ.schedule.contraction import is_padded
+from occ.schedule.nest import Blocks, Nest, Reduction
 from occ.targets.dots import Dot
 
 _BLOCK = 512  # terms of a long sum at a time; between blocks, the totals leave the registers
-
-Factors = list[tuple[Scalar, Scalar, Lanes]]
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """A contraction's schedule. A step of a fused kernel has no slices or blocks of its own."""
-
-    tile: tuple[int, int]
-    instruction: str
-    unroll: int
-    tail_loop: bool
-    tail_vectors: int
-    panel: int = 0
-    slice: int = 0
-    slices_outside: bool = False
-    block_tiles: int = 0
-    min_blocks: int = 1
-    groups: int = 1
-    prefetch: bool = False
-    panels_first: bool = False
-
-
-@dataclass(frozen=True)
-class Stream:
-    """Panels that come from memory, one after another."""
-
-    ahead: Dim  # the offset of the next one
-    turn: Dim  # the position of this tile among those that use the present one
-    turns: Dim
+_MAX_FILLED = 1 << 16  # elements that stand for a row of padding
 
 
 @dataclass
@@ -75,10 +47,13 @@ class ContractionTile:
         code, columns = self.code, self.contraction.column.extent
 
         def sum_up(start: Dim, active: Dim) -> list[Value]:
-            points = tile.grid(self._rows(first_row, rows), self._vectors(start, active))
-            self._prefetch_tail(first_row, rows, start)
-            sums = tile.starting_sums(code, self._reduction, points)
-            return self._sweep(points, sums, first_row + rows)
+            lines, vectors = self._rows(first_row, rows), self._vectors(start, active)
+            if self.tiling.prefetch:
+                fetch_tail(code, self.nest, self.contraction, lines, start, self.width)
+            # A matrix instruction takes rows in pairs.
+            lines += lines[-1:] * (rows % (self.dot.rows if self.dot else 1))
+            sums = self._sum_blocks(tile.grid(lines, vectors), len(vectors), first_row + rows)
+            return sums[: rows * len(vectors)]
 
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
             is_compact = is_rare or active != self.width or self.tiling.tail_loop
@@ -91,7 +66,7 @@ class ContractionTile:
             ):
                 tile.finish(code, self.nest, tile.grid([row], vectors), sums[first:])
 
-        if self._is_padded():
+        if is_padded(code, self.nest, self.contraction, self.width):
             sums = sum_up(self.panel * self.width, self.width)
             tile.at_strip(code, self.panel, columns, self.width, lambda s, n: finish(sums, s, n))
         else:
@@ -104,34 +79,17 @@ class ContractionTile:
         assert self.nest.reduction
         return self.nest.reduction
 
-    @cached_property
+    @property
     def dot(self) -> Dot | None:
-        """If there is one, it does the innermost reduction loop."""
-        is_dot = self.tiling.instruction != FMA
-        return self.code.target.dot(self._reduction.term.dtype) if is_dot else None
+        return self.tiling.dot
 
     @property
     def width(self) -> int:
         return self.tiling.tile[1]
 
     @cached_property
-    def _loops(self) -> Sequence[Var]:
-        return self._reduction.axes[:-1] if self.dot else self._reduction.axes
-
-    @cached_property
     def _lanes(self) -> Lanes:
         return Lanes(self.code.lanes(self._reduction.term.dtype))
-
-    def _is_padded(self) -> bool:
-        """Whether the last panel can be read whole, although the columns may end inside it."""
-        column, new_var = self.contraction.column, self.code.new_var
-        anywhere = new_var(index.ceildiv(column.extent, self.width)) * self.width + new_var(
-            self.width
-        )
-        right = Rewriter([(column, anywhere)])(self.contraction.right)
-        return all(
-            all(map(index.is_within, load.indices, load.tensor.shape)) for load in right.loads
-        )
 
     def _rows(self, first: Dim, count: int = 1) -> list[Bindings]:
         axes = self.contraction.rows
@@ -143,138 +101,174 @@ class ContractionTile:
             self.contraction.column, start, active, self.width // lanes.count, lanes
         )
 
-    def _sweep(self, points: list[Point], sums: list[Value], next_row: Dim) -> list[Value]:
+    def _sum_blocks(self, points: list[Point], vectors: int, next_row: Dim) -> list[Value]:
+        code, reduction = self.code, self._reduction
+        dots = (
+            Dots(code, self.dot, reduction.axes[-1], vectors, self.tiling.run) if self.dot else None
+        )
+        if (blocks := reduction.blocks) is None:
+            return self._sum(
+                points, dots, tile.starting_sums(code, reduction, points), (), next_row
+            )
+        outer = replace(reduction, term=blocks.term)
+        total, start = _with_start(blocks)
+
+        def add_block(block: Bindings, totals: list[Value]) -> list[Value]:
+            places = [(Rewriter((*point.bindings, *block)), point.lanes) for point in points]
+            starts = [payload.emit(code, at(start), lanes) for at, lanes in places]
+            for (at, lanes), value in zip(places, self._sum(points, dots, starts, block, next_row)):
+                payload.give(code, at(total), lanes, value)
+            return [
+                tile.fold(code, "add", s, at(blocks.term), lanes)
+                for s, (at, lanes) in zip(totals, places)
+            ]
+
+        return sweep(
+            code,
+            outer,
+            reduction.outer_axes,
+            tile.starting_sums(code, outer, points),
+            add_block,
+            1,
+            _BLOCK,
+        )
+
+    def _sum(
+        self,
+        points: list[Point],
+        dots: Dots | None,
+        sums: list[Value],
+        block: Bindings,
+        next_row: Dim,
+    ) -> list[Value]:
         code, reduction, unroll = self.code, self._reduction, self.tiling.unroll
-        *outer_loops, axis = self._loops
-        depth = axis.extent
+        loops = reduction.inner_axes[:-1] if dots else reduction.inner_axes
+        *outer_loops, axis = loops[: len(loops) - self.tiling.unrolled_loops]
+        inner = loops[len(outer_loops) + 1 :]
+        depth, inner_points = axis.extent, index.points(extents(inner))
+        terms = len(inner_points) * (self.dot.group if self.dot else 1)
 
         def innermost(outer: Bindings, sums: list[Value]) -> list[Value]:
-            factors = self._factors(points, outer, axis)
-            if isinstance(depth, int) and depth <= unroll:
-                return self._advance(sums, factors, axis, range(depth))
+            factors = self._factors(points, (*block, *outer), reduction.inner_axes[len(outer) :])
+
+            def advance(sums: list[Value], steps: Iterable[Dim]) -> list[Value]:
+                at = [
+                    (*zip((axis, *inner), (step, *point)),)
+                    for step in steps
+                    for point in inner_points
+                ]
+                return self._advance(sums, dots, factors, at)
 
             def iteration(number: Dim, sums: list[Value]) -> list[Value]:
-                position = [*(step for _, step in outer), number]
-                self._prefetch_panel(position, [*extents(outer_loops), depth // unroll])
-                self._prefetch_rows(next_row, number)
-                return self._advance(
-                    sums, factors, axis, [number * unroll + k for k in range(unroll)]
-                )
+                rolled, position = zip(*block, *outer, (axis, number))
+                if self.stream:
+                    self.stream.fetch(
+                        code, position, [*extents(rolled[:-1]), depth // unroll], unroll * terms
+                    )
+                if len(rolled) == 1:
+                    fetch_rows(
+                        code,
+                        self.nest,
+                        self.contraction,
+                        next_row,
+                        number * unroll * terms * self.tiling.tile[0],
+                    )
+                return advance(sums, (number * unroll + k for k in range(unroll)))
 
-            sums = reduce_over(code, reduction, depth // unroll, sums, iteration, unroll, _BLOCK)
+            if isinstance(depth, int) and (
+                depth < unroll or (depth == unroll and not (block or inner))
+            ):
+                return advance(sums, range(depth))
+            sums = reduce_over(
+                code,
+                reduction,
+                depth // unroll,
+                sums,
+                iteration,
+                unroll * len(inner_points),
+                _BLOCK,
+            )
             if (rest := depth % unroll) == 0:
                 return sums
             with code.loop(rest, sums, "k") as last:
-                last.values = self._advance(last.values, factors, axis, [depth - rest + last.index])
+                last.values = advance(last.values, [depth - rest + last.index])
             return last.values
 
-        return sweep(code, reduction, outer_loops, sums, innermost, depth, _BLOCK)
+        sums = dots.exchanged(sums) if dots else sums
+        sums = sweep(
+            code, reduction, outer_loops, sums, innermost, depth * len(inner_points), _BLOCK
+        )
+        return dots.exchanged(sums) if dots else sums
 
-    def _factors(self, points: list[Point], outer: Bindings, axis: Var) -> Factors:
+    def _factors(self, points: list[Point], outer: Bindings, loops: Sequence[Var]) -> Factors:
         lefts: dict[Scalar, Scalar] = {}
         factors = []
         for point in points:
             at_point = Rewriter((*point.bindings, *outer))
             if (left := at_point(self.contraction.left)) not in lefts:
-                lefts[left] = self._without_padding_test(left, axis)
+                lefts[left] = self._without_padding_test(left, loops)
             factors.append(
                 (lefts[left], at_point(self.contraction.right), point.lanes or self._lanes)
             )
         return factors
 
     def _advance(
-        self, sums: list[Value], factors: Factors, axis: Var, steps: Sequence[Dim]
+        self, sums: list[Value], dots: Dots | None, factors: Factors, steps: Sequence[Bindings]
     ) -> list[Value]:
-        if self.code.target.multiplies_by_lane and len(steps) == self._lanes.count and not self.dot:
-            self._load_rows(factors, axis, steps)
-        for step in steps:
-            at = Rewriter([(axis, step)])
-            sums = [self._add(s, at(a), at(b), lanes) for s, (a, b, lanes) in zip(sums, factors)]
+        each = [[(at(a), at(b), lanes) for a, b, lanes in factors] for at in map(Rewriter, steps)]
+        if dots:
+            return dots.add(sums, each)
+        if self.code.target.multiplies_by_lane and len(steps) == self._lanes.count:
+            self._load_rows(each)
+        for step in each:
+            sums = [
+                tile.fold(self.code, "add", s, a * b, lanes) for s, (a, b, lanes) in zip(sums, step)
+            ]
         return sums
 
-    def _load_rows(self, factors: Factors, axis: Var, steps: Sequence[Dim]) -> None:
+    def _load_rows(self, steps: Sequence[Factors]) -> None:
         """Loads several steps of each row as one vector, whose lanes the FMAs then pick."""
         code, whole = self.code, self._lanes
-        for left, lanes in dict.fromkeys((left, lanes) for left, _, lanes in factors):
-            if isinstance(left, Load) and index.coefficient(left.offset, axis) == 1:
-                row = payload.emit(code, Rewriter([(axis, steps[0] + whole.lane)])(left), whole)
-                for lane, step in enumerate(steps):
-                    element = payload.shuffle(row, [lane] * whole.count)
-                    payload.give(code, Rewriter([(axis, step)])(left), lanes, element)
+        for row in dict.fromkeys(zip(*([(a, lanes) for a, _, lanes in step] for step in steps))):
+            if not isinstance(first := row[0][0], Load):
+                continue
+            if [x for x, _ in row] == [first.tensor[first.offset + k] for k in range(len(row))]:
+                vector = payload.emit(code, first.tensor[first.offset + whole.lane], whole)
+                for lane, (element, lanes) in enumerate(row):
+                    payload.give(
+                        code, element, lanes, payload.shuffle(vector, [lane] * whole.count)
+                    )
 
-    def _add(self, total: Value, left: Scalar, right: Scalar, lanes: Lanes) -> Value:
-        code, group = self.code, self._reduction.axes[-1]
-        if self.dot is None:
-            return tile.fold(code, "add", total, left * right, lanes)
-        row = left_operand(code, self.dot, left, group)
-        return add_dot(self.dot, total, row, right_operand(code, self.dot, right, group, lanes))
-
-    def _without_padding_test(self, left: Scalar, axis: Var) -> Scalar:
-        """Points a row that lies in the padding at zeros, to keep the test out of the loop."""
-        code, padding = self.code, padding_of(left)
-        if padding is None or axis in padding[0].leaves or not isinstance(axis.extent, int):
+    def _without_padding_test(self, left: Scalar, loops: Sequence[Var]) -> Scalar:
+        """Points a row that lies in the padding at a constant, to keep the test out of loops."""
+        padded = next((x for x in walk(left) if padding_of(x)), None)
+        if (
+            padded is None
+            or not (padding := padding_of(padded))
+            or not padding[0].leaves.isdisjoint(loops)
+        ):
             return left
-        inside, read, fill = padding
-        if any(fill.value.tobytes()) or index.coefficient(read.offset, axis) != 1:
+        code, (inside, read, fill) = self.code, padding
+        start = Rewriter((loop, 0) for loop in loops).dim(read.offset)
+        low, high = index.bounds(step := read.offset - start)
+        if low < 0 or high >= _MAX_FILLED or not index.leaves(step) <= set(loops):
             return left
         row, test = Tensor(read.dtype, (index.symbol("%unknown"),)), payload.emit(code, inside)
-        buffers = (code.values[read.tensor], _zeros(read.dtype, axis.extent))
+        buffers = (code.values[read.tensor], _filled(fill, high + 1))
         choices = (
             [mlir.value("memref.cast", [buffer], buffer_type(row)) for buffer in buffers],
-            [code.index(read.offset - axis), code.index(0)],
+            [code.index(start), code.index(0)],
         )
         code.values[row], offset = (
             mlir.value("arith.select", [test, a, b], a.type) for a, b in choices
         )
-        return row[code.new_symbol(offset) + axis]
-
-    def _prefetch_panel(self, position: Sequence[Dim], shape: Sequence[Dim]) -> None:
-        """Spreads the fetch of the next panel evenly over the tiles that use this one."""
-        right, stream = self.contraction.right.loads[0], self.stream
-        per_step = self.width * (self.dot.group if self.dot else 1)
-        # With a single turn there is no arithmetic to hide the fetch behind.
-        if stream is None or stream.turns == 1:
-            return
-        if index.coefficient(right.offset, self._loops[-1]) != per_step:
-            return
-        share = index.ceildiv(self.tiling.unroll * per_step, stream.turns)
-        start = index.flatten([stream.turn, *position], [stream.turns, *shape]) * share
-        start += stream.ahead
-        line = self.code.target.cache_line // right.dtype.itemsize
-        for offset in range(0, share if isinstance(share, int) else 1, line):
-            payload.prefetch(self.code, self.code.values[right.tensor], start + offset, locality=2)
-
-    def _prefetch_rows(self, first_row: Dim, iteration: Dim) -> None:
-        """Fetches the next tile's part of the left operand, if that lies in one piece."""
-        rows, left = self.contraction.rows, self.contraction.left.loads[0]
-        if len(rows) != 1 or len(self._loops) != 1 or left.children:
-            return
-        if index.coefficient(left.offset, rows[0]) == self.nest.depth:
-            origin = [(axis, 0) for axis in self._reduction.axes]
-            start = Rewriter([*origin, (rows[0], first_row)]).dim(left.offset)
-            share = self.tiling.unroll * self.tiling.tile[0] * (self.dot.group if self.dot else 1)
-            payload.prefetch(self.code, self.code.values[left.tensor], start + iteration * share, 3)
-
-    def _prefetch_tail(self, first_row: Dim, rows: int, start: Dim) -> None:
-        """A column of tiles strides through the result too widely for the hardware to follow."""
-        code, found = self.code, self.contraction
-        if self.stream is None or not found.rows:
-            return
-        for load in (self.nest.target, *self.nest.value.loads):
-            is_strided = load.leaves.issuperset((found.rows[-1], found.column))
-            if is_strided and not load.children and load.tensor in code.values:
-                line = code.target.cache_line // load.dtype.itemsize
-                # The last element too, as the caller's buffers need not be aligned.
-                columns = (*range(0, self.width - 1, line), self.width - 1)
-                for row, column in product(self._rows(first_row, rows), columns):
-                    offset = Rewriter([*row, (found.column, start + column)]).dim(load.offset)
-                    payload.prefetch(code, code.values[load.tensor], offset, locality=3)
+        return replacing(left, padded, row[code.new_symbol(offset) + step])
 
     def _finish_in_loop(
         self, first_row: Dim, rows: int, start: Dim, active: Dim, sums: list[Value]
     ) -> None:
         code, lanes = self.code, self._lanes
-        spilt = Tensor(self._reduction.term.dtype, (rows, self.width))
+        spilt = Tensor(self._reduction.total.dtype, (rows, self.width))
         code.values[spilt] = code.stack_buffer(spilt)
         for total, (row, vector) in zip(sums, np.ndindex(rows, len(sums) // rows)):
             payload.store(code, spilt[row, vector * lanes.count + lanes.lane], total, lanes)
@@ -291,13 +285,20 @@ class ContractionTile:
             )
 
 
-def _zeros(dtype: np.dtype, count: int) -> Value:
-    name, zeros = f"zeros_{count}x{dtype}", buffer_type(Tensor(dtype, (count,)))
-    module = enclosing_module()
+def _with_start(blocks: Blocks) -> tuple[Scalar, Scalar]:
+    """If the term only uses a block's total plus something, the total starts from that."""
+    users = [x for x in walk(blocks.term) if blocks.total in x.args]
+    if len(users) == 1 and is_op(users[0], "add") and blocks.total not in users[0].args[1].loads:
+        return users[0], users[0].args[1]
+    return blocks.total, const(0, blocks.total.dtype)
+
+
+def _filled(fill: Const, count: int) -> Value:
+    name = f"all_{fill.value.tobytes().hex()}_{count}x{fill.dtype}"
+    buffer, module = buffer_type(Tensor(fill.dtype, (count,))), enclosing_module()
     if name not in ir.SymbolTable(module):
-        type_ = ir.RankedTensorType.get([count], zeros.element_type)
+        type_ = ir.RankedTensorType.get([count], buffer.element_type)
         with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
-            mlir.memref_global(
-                name, zeros, ir.DenseElementsAttr.get(np.zeros(count, dtype), type=type_)
-            )
-    return mlir.value("memref.get_global", [], zeros, name=ir.FlatSymbolRefAttr.get(name))
+            elements = ir.DenseElementsAttr.get(np.full(count, fill.value), type=type_)
+            mlir.memref_global(name, buffer, elements)
+    return mlir.value("memref.get_global", [], buffer, name=ir.FlatSymbolRefAttr.get(name))

@@ -1,56 +1,142 @@
 """Emits dot-product instructions and their operands."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
 from occ.ir import arith, mlir
 from occ.ir.index import Dim
-from occ.ir.mlir import Value, ir
+from occ.ir.mlir import Type, Value, ir
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Scalar, cast
-from occ.ir.semantics import F32, I32
+from occ.ir.semantics import F32, I16, I32, I64
 from occ.schedule.dots import narrow_source
 from occ.targets.dots import Dot
 
+# The two factors and the lanes at each point of a tile, row by row.
+Factors = Sequence[tuple[Scalar, Scalar, Lanes]]
 
-def left_operand(code: Code, dot: Dot, left: Scalar, step: Dim) -> Value:
-    """One group of a row, along the loop `step`, repeated in every lane."""
-    if (value := code.values.get((dot, left))) is None:
-        group, source = Lanes(dot.group), narrow_source(left)
+
+@dataclass(frozen=True)
+class Dots:
+    """Adds products to a tile's sums, a group of the loop `member` at a time."""
+
+    code: Code
+    dot: Dot
+    member: Dim
+    vectors: int  # in each row of the tile
+    run: int
+
+    def add(self, sums: Sequence[Value], steps: Sequence[Factors]) -> list[Value]:
+        for start in range(0, len(steps), self.run):
+            run = steps[start : start + self.run]
+            if self.dot.widening:
+                sums = self._add_widened(sums, run)
+            elif self.dot.rows == 2:
+                sums = self._add_matrices(sums, run[0])
+            else:
+                sums = [self._add(s, *self._operands(*x)) for s, x in zip(sums, run[0])]
+        return list(sums)
+
+    def exchanged(self, sums: Sequence[Value]) -> list[Value]:
+        """From a vector for each row to a matrix instruction's squares of 2 x 2, or back."""
+        result = list(sums)
+        for upper, lower in self._pairs(len(sums)) if self.dot.rows == 2 else ():
+            result[upper] = payload.shuffle(sums[upper], [0, 1, 4, 5], sums[lower])
+            result[lower] = payload.shuffle(sums[upper], [2, 3, 6, 7], sums[lower])
+        return result
+
+    def _pairs(self, count: int) -> list[tuple[int, int]]:
+        return [(k, k + self.vectors) for k in range(count) if k // self.vectors % 2 == 0]
+
+    def _add(self, total: Value, left: Value, right: Value) -> Value:
+        if not self.dot.accumulates:
+            return self._plus(I32, total, _call(self.dot.intrinsic, [left, right], total.type))
+        if ".sve." not in self.dot.intrinsic:
+            return _call(self.dot.intrinsic, [total, left, right], total.type)
+        operands = [*map(_as_scalable, (total, left, right))]
+        result = _call(self.dot.intrinsic, operands, operands[0].type)
+        return mlir.value("vector.scalable.extract", [result], total.type, pos=mlir.i64_attr(0))
+
+    def _add_widened(self, sums: Sequence[Value], run: Sequence[Factors]) -> list[Value]:
+        count = self.dot.vector_bytes // 2
+        halves, ones = arith.type_of(I16, count), self.code.constant(1, I16, count)
+
+        def advanced(parts: list[Value], factors: Factors) -> list[Value]:
+            pairs = (_call(self.dot.intrinsic, self._operands(*x), halves) for x in factors)
+            return [self._plus(I16, *both) for both in zip(parts, pairs)] if parts else list(pairs)
+
+        parts = reduce(advanced, run, list[Value]())
+        wide = (_call(self.dot.widening, [part, ones], sums[0].type) for part in parts)
+        return [self._plus(I32, *both) for both in zip(sums, wide)]
+
+    def _add_matrices(self, sums: Sequence[Value], factors: Factors) -> list[Value]:
+        result = list(sums)
+        for upper, lower in self._pairs(len(sums)):
+            rows = [self._group(factors[k][0], I64) for k in (upper, lower)]
+            left = self._as_operand(payload.shuffle(rows[0], [0, 1], rows[1]))
+            columns = self._columns(*factors[upper][1:])
+            for k, start in (upper, 0), (lower, 16):
+                result[k] = self._add(
+                    sums[k], left, payload.shuffle(columns, range(start, start + 16))
+                )
+        return result
+
+    def _plus(self, dtype: np.dtype, a: Value, b: Value) -> Value:
+        """LLVM would regroup a chain of integer additions, and then run out of registers."""
+        return payload.hidden(arith.operation("add", dtype, dtype, [a, b]), "v")
+
+    def _operands(self, left: Scalar, right: Scalar, lanes: Lanes) -> list[Value]:
+        if (row := self.code.values.get((self.dot, left))) is None:
+            words = arith.type_of(I32, self.dot.vector_bytes // 4)
+            row = self._as_operand(mlir.value("vector.broadcast", [self._group(left, I32)], words))
+            self.code.values[self.dot, left] = row
+        columns = self._as_operand(self._columns(right, lanes))
+        return [columns, row] if self.dot.is_swapped else [row, columns]
+
+    def _group(self, left: Scalar, word: np.dtype) -> Value:
+        """One group of a row, as a vector of one word."""
+        group, source = Lanes(self.dot.group), narrow_source(left)
         assert source is not None
-        elements = payload.emit(code, Rewriter([(step, group.lane)])(source), group)
-        word = mlir.value("vector.bitcast", [elements], arith.type_of(I32, 1))
-        words = mlir.value("vector.broadcast", [word], arith.type_of(I32, dot.vector_bytes // 4))
-        value = code.values[dot, left] = _as_operand(dot, words)
-    return value
+        elements = payload.emit(self.code, Rewriter([(self.member, group.lane)])(source), group)
+        return mlir.value("vector.bitcast", [elements], arith.type_of(word, 1))
 
-
-def right_operand(code: Code, dot: Dot, right: Scalar, step: Dim, lanes: Lanes) -> Value:
-    """One group of each of a vector of columns, as `pack-operands` has interleaved them."""
-    if (value := code.values.get((right, dot))) is None:
-        wide, source = Lanes(lanes.count * dot.group), narrow_source(right)
+    def _columns(self, right: Scalar, lanes: Lanes) -> Value:
+        """One group of each of a vector of columns, as `pack-operands` has interleaved them."""
+        source = narrow_source(right)
         assert source is not None
-        spread = Rewriter([(lanes.lane, wide.lane // dot.group), (step, wide.lane % dot.group)])
-        value = _as_operand(dot, payload.emit(code, cast(spread(source), dot.right), wide))
-        code.values[right, dot] = value
-    return value
+        return interleaved(
+            self.code, cast(source, self.dot.right), self.member, lanes, self.dot.group
+        )
+
+    def _as_operand(self, vector: Value) -> Value:
+        dot = self.dot
+        element = ir.BF16Type.get() if dot.total == F32 else mlir.element_type(dot.left)
+        wanted = ir.VectorType.get([dot.vector_bytes // dot.left.itemsize], element)
+        return vector if vector.type == wanted else mlir.value("vector.bitcast", [vector], wanted)
 
 
-def add_dot(dot: Dot, total: Value, left: Value, right: Value) -> Value:
-    operands = [total, left, right] if dot.accumulates else [left, right]
-    if is_scalable := ".sve." in dot.intrinsic:
-        operands = [*map(_as_scalable, operands)]
-    result = mlir.value(
+def interleaved(code: Code, x: Scalar, member: Dim, lanes: Lanes, group: int) -> Value:
+    """A vector with all the steps of `member` for each of the lanes."""
+    wide = Lanes(lanes.count * group)
+    spread = Rewriter([(lanes.lane, wide.lane // group), (member, wide.lane % group)])
+    return payload.emit(code, spread(x), wide)
+
+
+def _call(intrinsic: str, operands: Sequence[Value], result: Type) -> Value:
+    return mlir.value(
         "llvm.call_intrinsic",
         operands,
-        operands[0].type if dot.accumulates else total.type,
-        intrin=ir.StringAttr.get(dot.intrinsic),
+        result,
+        intrin=ir.StringAttr.get(intrinsic),
         op_bundle_sizes=mlir.segments(),
         operandSegmentSizes=mlir.segments(len(operands), 0),
     )
-    if is_scalable:
-        return mlir.value("vector.scalable.extract", [result], total.type, pos=_first_lane())
-    return result if dot.accumulates else arith.operation("add", I32, I32, [total, result])
 
 
 def _as_scalable(vector: Value) -> Value:
@@ -68,15 +154,5 @@ def _as_scalable(vector: Value) -> Value:
     )
     source = mlir.value("llvm.bitcast", [vector], arith.type_of(I32, 8))
     empty = mlir.value("llvm.mlir.poison", [], words)
-    inserted = mlir.value("vector.scalable.insert", [source, empty], words, pos=_first_lane())
+    inserted = mlir.value("vector.scalable.insert", [source, empty], words, pos=mlir.i64_attr(0))
     return mlir.value("llvm.bitcast", [inserted], wanted)
-
-
-def _first_lane() -> ir.Attribute:
-    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), 0)
-
-
-def _as_operand(dot: Dot, vector: Value) -> Value:
-    element = ir.BF16Type.get() if dot.total == F32 else mlir.element_type(dot.left)
-    wanted = ir.VectorType.get([dot.vector_bytes // dot.left.itemsize], element)
-    return vector if vector.type == wanted else mlir.value("vector.bitcast", [vector], wanted)

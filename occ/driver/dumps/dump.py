@@ -113,7 +113,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
             target or recorded,
             weights,
             plan,
-            record["precision"],
+            record.get("precision"),
             record.get("kernels", 0),
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -59,7 +59,7 @@ class Scope:
         raw: memoryview | None = None,
     ) -> Value:
         weight, type = self.reader.read(proto, str(name), raw)
-        return self.builder.exact(self.builder.constant(weight), type)
+        return self.builder.stored_constant(weight, type)
 
     def import_graph(
         self, graph: onnx.GraphProto, raw_data: Mapping[str, memoryview]

@@ -32,7 +32,7 @@ class TensorReader:
             return self._read_sparse(proto, name)
         type = element_type(proto.data_type)
         load = self._loader(proto, type, raw)
-        return Weight(name, type.held, shape, lambda: load().astype(type.held, copy=False)), type
+        return Weight(name, type.numpy, shape, load), type
 
     def _loader(
         self, proto: TensorProto, type: ElementType, raw: memoryview | None
@@ -86,7 +86,7 @@ class TensorReader:
         indices = self.read(proto.indices, name)[0].load()
         if math.prod(shape) * type.held.itemsize > MAX_DENSE_BYTES:
             raise OccError(f"once dense, it is past the limit of {MAX_DENSE_BYTES:,} bytes")
-        dense = np.zeros(shape, type.held)
+        dense = np.zeros(shape, type.numpy)
         try:
             places = (indices,) if indices.ndim == 1 else tuple(indices.T)
             offsets = np.ravel_multi_index(places, (dense.size,) if indices.ndim == 1 else shape)

@@ -33,8 +33,4 @@ def read_literal(
             stored = constants.of_attribute("constant", attribute, attribute.type)
         except Unsupported:
             raise OccError(f"cannot read a constant that is a {attribute.type}") from None
-
-    def load() -> np.ndarray:
-        return np.asarray(stored.load().view(type_.numpy), type_.held, order="C")
-
-    return build.exact(build.constant(Weight(stored.name, type_.held, stored.shape, load)), type_)
+    return build.stored_constant(stored, type_)

@@ -44,6 +44,8 @@ def write_compute(node: Compute, scope: Scope) -> Operation:
     op = create_generic(inputs, output, maps, result.rank, len(node.reduction))
     if dtype.kind == "u":
         marks.flag(op, marks.UNSIGNED)
+    if node.may_round:
+        marks.flag(op, marks.MAY_ROUND)
     if node.role:
         op.attributes[marks.ROLE] = ir.StringAttr.get(node.role)
     marks.write_schedule(op, node.schedule)

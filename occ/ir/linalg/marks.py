@@ -21,6 +21,7 @@ DRAW = "occ.draw"  # "seeded" or "unseeded": a declaration whose calls stand for
 SOURCES = "occ.sources"
 SCHEDULE = "occ.schedule"  # also on a kernel's function
 ROLE = "occ.role"
+MAY_ROUND = "occ.may_round"
 UNSIGNED = "occ.unsigned"  # the result's elements are unsigned
 SIZE = "occ.size"  # names the symbol that an index_cast or a draw defines
 SIGNED = "occ.signed"  # that symbol may be negative

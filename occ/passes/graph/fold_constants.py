@@ -11,6 +11,7 @@ from occ.ir.evaluate import can_evaluate, evaluate
 from occ.ir.graph import Compute, Constant, Graph
 from occ.ir.index import Expr, is_within, product
 from occ.ir.program import Program
+from occ.ir.ranges import Range, value_range
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor, const
 from occ.ir.weights import Weight
@@ -22,16 +23,23 @@ _MAX_DEFERRED_DEPTH = 4  # a deferred result is computed again by each of its us
 # A result larger than both of these is left to run time, where it takes no room in the library.
 MAX_FOLDED_BYTES = 1 << 24
 MAX_GROWTH = 4
+_MAX_BYTE_GROWTH = 8  # codes that have been unpacked, which `pack-bits` packs again
 
 
 def _folded(node: Compute, weights: Mapping[Tensor, Weight], depth: int) -> Weight:
     operands = {tensor: weights[tensor] for tensor in node.reads()}
     largest = max(operands.values(), key=lambda weight: weight.nbytes, default=None)
+
+    def limits() -> Range:
+        low, high = value_range(node.body, lambda load: operands[load.tensor].range)
+        return min(low, 0), max(high, 0)
+
     weight = Weight(
         largest.name if largest else "constant",
         node.result.dtype,
         cast(tuple[int, ...], node.result.shape),
         lambda: evaluate(node, {tensor: operand.load() for tensor, operand in operands.items()}),
+        None if node.reduction else limits,
     )
     is_deferred = weight.nbytes > _SMALL_BYTES and depth % _MAX_DEFERRED_DEPTH
     return weight if is_deferred else Weight.of(weight.name, weight.load())
@@ -55,7 +63,8 @@ def _fold(graph: Graph, weights: dict[Tensor, Weight], depths: dict[Tensor, int]
             and can_evaluate(node)
             and all(t in weights for t in node.reads())
         ):
-            limit = max(MAX_FOLDED_BYTES, MAX_GROWTH * sum(weights[t].nbytes for t in node.reads()))
+            growth = _MAX_BYTE_GROWTH if node.result.dtype.itemsize == 1 else MAX_GROWTH
+            limit = max(MAX_FOLDED_BYTES, growth * sum(weights[t].nbytes for t in node.reads()))
             if (
                 cast(int, node.result.size * product(node.reduction)) * node.result.dtype.itemsize
                 <= limit

@@ -13,9 +13,13 @@ from occ.ir.index import Shape, ceildiv, product
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, when, within
 from occ.ir.semantics import F32, I32, I64, U8
 from occ.ops.activations import leaky_relu, sigmoid
+from occ.ops.block_formats import unpacked
 from occ.ops.builder import from_end, replaced
 from occ.ops.checks import require_rank, require_shape
+from occ.ops.padding import shifted
 from occ.ops.products import matrix_product
+
+_INT8_ACCURACY = 4  # the lowest of MatMulNBits's levels
 
 
 def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:
@@ -23,12 +27,6 @@ def _shaped(node: Node, x: Tensor, shape: Shape, what: str) -> Tensor:
     message = f"{what} must have {{}} elements, not {{}}"
     node.build.check(equal(x.size, product(shape)), message, product(shape), x.size)
     return node.build.reshape(x, shape)
-
-
-def _unpacked(x: Tensor, i: Shape, bits: int) -> Scalar:
-    """An element of a tensor whose last axis has several in each byte, the first lowest."""
-    each = 8 // bits
-    return cast(x[(*i[:-1], i[-1] // each)], I32) >> cast(i[-1] % each * bits, I32) & 2**bits - 1
 
 
 def _read_blocking(node: Node) -> tuple[int, int]:
@@ -49,26 +47,30 @@ def matmul_n_bits(
     bias: Tensor | None = None,
 ) -> Tensor:
     build, (bits, block) = node.build, _read_blocking(node)
-    node.ignore("accuracy_level")  # the least that the model will accept
     depth, columns = build.shape((node.integer("K"), node.integer("N")))
     node.refuse_inputs("g_idx")
+    require_rank(a, 1)
+    build.same(a.shape[-1], depth, "the inner dimensions")
     blocks = ceildiv(depth, block)
-    codes = _shaped(node, b, (columns, blocks * block * bits // 8), "B")
+    codes = unpacked(build, _shaped(node, b, (columns, blocks * block * bits // 8), "B"), bits)
     scales = _shaped(node, scales, (columns, blocks), "the scales")
-    if zeros is not None:
-        width = ceildiv(blocks * bits, 8) if zeros.dtype == U8 else blocks
-        zeros = _shaped(node, zeros, (columns, width), "the zero points")
+    if zeros is not None and zeros.dtype == U8:
+        zeros = _shaped(node, zeros, (columns, ceildiv(blocks * bits, 8)), "the zero points")
+        zeros = unpacked(build, zeros, bits)
+    elif zeros is not None:
+        zeros = _shaped(node, zeros, (columns, blocks), "the zero points")
 
     def weight(i: Shape) -> Scalar:
         place = (i[1], i[0] // block)
-        if zeros is None:
-            zero = cast(2 ** (bits - 1), a.dtype)
-        else:
-            zero = _unpacked(zeros, place, bits) if zeros.dtype == U8 else zeros[place]
-        steps = cast(_unpacked(codes, i[::-1], bits), a.dtype) - cast(zero, a.dtype)
-        return steps * scales[place]
+        zero = 2 ** (bits - 1) if zeros is None else zeros[place]
+        return (cast(codes[i[::-1]], a.dtype) - cast(zero, a.dtype)) * scales[place]
 
-    return plus(node, matrix_product(build, a, build.compute((depth, columns), weight)), bias)
+    # The last block is filled up with zeros, so that all are alike.
+    if (whole := blocks * block) != depth:
+        a = shifted(build, a, (0,) * a.rank, (*a.shape[:-1], whole), 0)
+    may_round = node.integer("accuracy_level", 0) == _INT8_ACCURACY
+    weights = build.compute((whole, columns), weight)
+    return plus(node, matrix_product(build, a, weights, may_round=may_round), bias)
 
 
 @operator("GatherBlockQuantized", domain=MICROSOFT)
@@ -86,16 +88,16 @@ def gather_blocks(
     if zeros is not None:
         require_shape(build, zeros, (*blocks[:-1], ceildiv(blocks[-1], each)), "the zero points")
 
-    def code(codes: Tensor, i: Shape) -> Scalar:
-        return _unpacked(codes, i, bits) if is_packed else cast(codes[i], I32)
+    if is_packed:
+        x, zeros = unpacked(build, x, bits), zeros and unpacked(build, zeros, bits)
 
     def element(i: Shape) -> Scalar:
         end = axis + indices.rank
         row = from_end(cast(indices[i[axis:end]], I64), whole[axis])
         source = (*i[:axis], as_index(row), *i[end:])
         place = replaced(source, blocked, source[blocked] // block)
-        zero = code(zeros, place) if zeros else 2 ** (bits - 1) * is_packed
-        value = cast(code(x, source) - zero, scales.dtype) * scales[place]
+        zero = cast(zeros[place], I32) if zeros else 2 ** (bits - 1) * is_packed
+        value = cast(cast(x[source], I32) - zero, scales.dtype) * scales[place]
         return when(within(row, whole[axis]), value, 0)
 
     return build.compute(replaced(whole, axis, *indices.shape), element)

@@ -15,7 +15,7 @@ from occ.ops.builder import Builder
 
 
 def add_weight(build: Builder, weight: Weight, type_: Type) -> Value:
-    """The weight's elements have the bits of the type's, and are widened when they are read."""
+    """The weight's elements have the bits of the type's."""
     dtype, held = _numpy_dtype(type_), element_type(type_).held
 
     def part(name: str) -> Tensor:
@@ -26,7 +26,11 @@ def add_weight(build: Builder, weight: Weight, type_: Type) -> Value:
 
     if is_complex(type_):
         return Complex(part("real"), part("imag"))
-    return build.constant(weight) if weight.dtype == dtype == held else part("real")
+    return (
+        build.constant(weight)
+        if weight.dtype == dtype == held
+        else build.stored_constant(weight, element_type(type_)).tensor
+    )
 
 
 @lowering("constant", "arith.constant", on_complex="whole")

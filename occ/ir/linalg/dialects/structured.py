@@ -120,7 +120,9 @@ class _Nest:
         """The node that stands for the operation itself, and so has its schedule."""
         role, schedule = marks.text(self.op.attributes, marks.ROLE), marks.read_schedule(self.op)
         node = Compute(Tensor(body.dtype, shape), body, extents, combiner, schedule=schedule)
-        self.reader.add(replace(node, role=role) if role else node)
+        self.reader.add(
+            replace(node, role=role or "", may_round=marks.MAY_ROUND in self.op.attributes)
+        )
         return node.result
 
     def _kept_loops(self, output: int) -> list[int | None]:

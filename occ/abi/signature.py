@@ -38,3 +38,4 @@ class MemoryPlan:
     sizes: int  # entries in the table of run-time integers; the signature's symbols come first
     weights: tuple[str, ...]  # the names of the weights, in the order of the weight section
     messages: tuple[str, ...]  # of failed checks; see `occ.ir.messages.template`
+    derived_bytes: int = 0  # computed from the weights in a first run, and shared by all contexts

@@ -15,6 +15,7 @@ from occ.ir.semantics import INEXACT
 
 # The role of an integer contraction over one block of a sum, whose user adds the blocks up.
 BLOCK_PRODUCT = "block_product"
+WINOGRAD_FILTER = "winograd_filter"  # of a transform that runs once, on whatever copy there is
 
 _COSTS = dict.fromkeys(INEXACT, 100) | {
     "exp": 16,

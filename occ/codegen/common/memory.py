@@ -1,7 +1,8 @@
 """Plans where each tensor lives, from its lifetime.
 
 Tensors of known size share one arena. The others share slots, which the runtime grows to the
-largest size yet seen, so that neither kind allocates in a warmed-up run.
+largest size yet seen, so that neither kind allocates in a warmed-up run. What depends only on
+weights lies apart, where all contexts share it.
 """
 
 import bisect
@@ -11,15 +12,15 @@ from typing import Literal
 
 from occ.ir.graph import Compute, Constant, Graph, If, Kernel, Loop, Node, Producer, Update
 from occ.ir.index import Expr, leaves, loop_vars
-from occ.ir.patterns import can_be_tail, invariants, is_reshape
+from occ.ir.patterns import can_be_tail, estimate, invariants, is_reshape
 from occ.ir.scalar import Tensor
 from occ.ir.weights import Weight, aligned
 
 
 @dataclass(eq=False)
 class Storage:
-    kind: Literal["input", "output", "weight", "arena", "slot"]
-    number: int  # the offset in the arena, or else a position among those of its kind
+    kind: Literal["input", "output", "weight", "derived", "arena", "slot"]
+    number: int  # an offset if in the arena or derived, or else a position among its kind
     nbytes: int = 0
     holders: int = 0  # the live tensors that are kept here
     returned: Tensor | None = None  # of an output: the tensor whose shape the caller sees
@@ -30,6 +31,7 @@ class Layout:
     places: dict[Tensor, Storage] = field(default_factory=dict)
     weights: list[Weight] = field(default_factory=list)
     prologue: int = 0  # so many of the first nodes give the same results in every run
+    derived_bytes: int = 0  # of those results, which all contexts share
     arena_bytes: int = 0
     slots: int = 0
 
@@ -48,13 +50,16 @@ def plan_memory(graph: Graph) -> Layout:
     prologue = _hoist_invariants(graph, places)
     read_later = {tensor for node in graph.nodes[len(prologue) :] for tensor in node.reads()}
     planner.lasting = read_later.intersection(node.results[0] for node in prologue)
+    for node in reversed(prologue):
+        if is_reshape(node) and node.results[0] in planner.lasting:
+            planner.lasting.update(node.reads())
     planner.layout.prologue = len(prologue)
     planner.plan(graph)
     return planner.layout
 
 
 def _hoist_invariants(graph: Graph, placed: Iterable[Tensor]) -> list[Node]:
-    """Moves to the front, and returns, the nodes that need to run only once in a context."""
+    """Moves to the front, and returns, the nodes that need to run only once."""
     once = invariants(graph).difference(placed)
     first: list[Node] = []
     rest: list[Node] = []
@@ -130,7 +135,7 @@ class _Planner:
                     replaced = [c for c, new in zip(carried, graph.outputs) if new is result]
                     spare = [t for t in dying if t in own or t in replaced]
                     places[result] = self._place(node, result, spare, result in returned)
-                places[result].holders += 2 if result in self.lasting else 1
+                places[result].holders += 1
                 own[result] = None
             for nested in node.graphs:
                 if isinstance(node, If):
@@ -153,6 +158,10 @@ class _Planner:
             return self._weights[node.weight]
         if is_reshape(node) and not is_returned:
             return places[node.reads()[0]]
+        if result in self.lasting:
+            start = self.layout.derived_bytes
+            self.layout.derived_bytes += aligned(estimate(result.size) * result.dtype.itemsize)
+            return Storage("derived", start)
         for tensor in spare:
             place = places[tensor]
             if (

@@ -16,7 +16,7 @@ from occ.codegen.common.code import Code, buffer_type, enclosing_module
 from occ.codegen.common.payload import Lanes
 from occ.codegen.cpu import tile
 from occ.codegen.cpu.dot import Dots, Factors
-from occ.codegen.cpu.prefetching import Stream, fetch_rows, fetch_tail
+from occ.codegen.cpu.prefetching import Stream, fetch_rows, fetch_scales, fetch_tail
 from occ.codegen.cpu.sums import reduce_over, sweep
 from occ.codegen.cpu.tile import Bindings, Point
 from occ.codegen.cpu.tiling import Tiling
@@ -115,6 +115,18 @@ class ContractionTile:
 
         def add_block(block: Bindings, totals: list[Value]) -> list[Value]:
             places = [(Rewriter((*point.bindings, *block)), point.lanes) for point in points]
+            if self.stream and self.stream.turns == 1:
+                column = self.contraction.column
+                first = Rewriter([*points[0].bindings, *block, (column, self.panel * self.width)])
+                scales = [
+                    x for x in blocks.term.loads if column in x.leaves and x is not blocks.total
+                ]
+                fetch_scales(
+                    code,
+                    [x for load in scales for x in first(load).loads],
+                    self.width,
+                    self.tiling.lookahead // 2,
+                )
             starts = [payload.emit(code, at(start), lanes) for at, lanes in places]
             for (at, lanes), value in zip(places, self._sum(points, dots, starts, block, next_row)):
                 payload.give(code, at(total), lanes, value)

@@ -15,7 +15,7 @@ from occ.codegen.cpu.counters import add_counters, counted, shape_of
 from occ.codegen.cpu.foreign import emit_foreign
 from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.functions import KernelFunctions
-from occ.ir import index, mlir
+from occ.ir import arith, mlir
 from occ.ir.graph import (
     Check,
     Compute,
@@ -35,7 +35,8 @@ from occ.ir.messages import template
 from occ.ir.mlir import Module, ir
 from occ.ir.patterns import is_reshape
 from occ.ir.program import Program
-from occ.ir.scalar import Tensor, less
+from occ.ir.scalar import Tensor
+from occ.ir.semantics import BOOL, I64
 
 _STEPS_PER_FUNCTION = 48
 
@@ -54,7 +55,7 @@ def lower_program(program: Program, vectorize: bool) -> None:
         }
         entry.labels |= {t: spec.name for t, spec in zip(graph.inputs, program.signature.inputs)}
         with entry.function("occ_main", public=True):
-            entry.emit_once(graph.nodes[: layout.prologue])
+            entry.emit_once(graph.nodes[: layout.prologue], layout.derived_bytes)
             entry.emit_nodes(graph.nodes[layout.prologue :])
     program.code, program.kernels = module, entry.kernels.count
     program.weights = {
@@ -66,6 +67,7 @@ def lower_program(program: Program, vectorize: bool) -> None:
         len(entry.sizes),
         tuple(program.weights),
         tuple(entry.messages),
+        layout.derived_bytes,
     )
 
 
@@ -91,21 +93,25 @@ class Entry(Frame):
                 self.emit_nodes(steps[start : start + _STEPS_PER_FUNCTION])
             mlir.call(name, [self.context])
 
-    def emit_once(self, nodes: Sequence[Node]) -> None:
-        """Only a context's first run takes these steps. Its table of sizes starts as zeros."""
+    def emit_once(self, nodes: Sequence[Node], nbytes: int) -> None:
+        """A run takes these steps only if no context has their results yet."""
         if all(map(self._is_free, nodes)):
             return
-        done = index.symbol("%prologue_done", signed=True)  # unlike any dimension of that name
-        self.sizes[done] = len(self.sizes)
 
         def emit_prologue() -> None:
             sites, self._sites = self._sites, None  # a profile is of warmed-up runs
             self.emit_nodes(nodes)
             self._sites = sites
-            self.set_size(done, self.code.index(1))
+            runtime_calls.call_runtime("occ_end_derived", self.context)
 
         with self.code.scope():
-            self.code.branch(self.evaluate(less(done, 1)), emit_prologue)
+            (answer,) = runtime_calls.call_runtime(
+                "occ_begin_derived", self.context, self.code.index(nbytes)
+            )
+            self.code.branch(
+                arith.operation("ne", I64, BOOL, [answer, self.code.constant(0, I64)]),
+                emit_prologue,
+            )
 
     def _is_free(self, node: Node) -> bool:
         return isinstance(node, Constant) or (

@@ -71,12 +71,14 @@ class Frame:
             )
         if place.kind == "arena":
             return self._view(tensor, self._arena, place.number)
+        if place.kind == "derived":
+            return self._view(tensor, self._memory("occ_derived"), place.number)
         return self._view(tensor, self._memory(f"occ_{place.kind}", code.index(place.number)))
 
     def reserve(self, tensor: Tensor) -> Value:
         """The flat buffer for a tensor about to be computed, grown to its size if need be."""
         place, code = self.places[tensor], self.code
-        if place.kind == "arena":
+        if place.kind in ("arena", "derived"):
             return self.buffer(tensor)
         extents = (place.returned or tensor).shape
         dims = Tensor(I64, (max(len(extents), 1),))

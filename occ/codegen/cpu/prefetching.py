@@ -1,6 +1,6 @@
 """Fetches a contraction's operands ahead of the tiles that use them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from occ.codegen.common import payload
@@ -45,9 +45,18 @@ class Stream:
         share = index.ceildiv(terms * self.width, self.each * self.turns)
         start = self.ahead + index.flatten([self.turn, *position], [self.turns, *shape]) * share
         line = code.target.cache_line // self.tensor.dtype.itemsize
-        locality = 3 if self.turns == 1 else 2
         for offset in range(0, share if isinstance(share, int) else 1, line):
-            payload.prefetch(code, code.values[self.tensor], start + offset, locality)
+            payload.prefetch(code, code.values[self.tensor], start + offset, locality=2)
+
+
+def fetch_scales(code: Code, loads: Iterable[Load], width: int, lookahead: int) -> None:
+    """`loads` read the first column of a panel. Each is a stream of its own beside the codes."""
+    for load in loads:
+        size = load.dtype.itemsize
+        for offset in range(lookahead, lookahead + width * size, code.target.cache_line):
+            payload.prefetch(
+                code, code.values[load.tensor], load.offset + offset // size, locality=2
+            )
 
 
 def fetch_rows(code: Code, nest: Nest, found: Contraction, first_row: Dim, skip: Dim) -> None:

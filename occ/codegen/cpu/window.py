@@ -21,8 +21,8 @@ from occ.ir import index
 from occ.ir.index import Dim, Expr, Var
 from occ.ir.mlir import Value
 from occ.ir.patterns import conjuncts, estimate, extents, factors_of, has_branch, padding_of
-from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Const, Scalar, all_of, apply, when
+from occ.ir.rewrite import Rewriter, replacing
+from occ.ir.scalar import Const, Scalar, all_of, apply, is_op, when
 from occ.ir.semantics import identity
 from occ.schedule.nest import Nest, Reduction
 
@@ -110,12 +110,14 @@ def _skippable(reduction: Reduction, per_point: set[Var | None]) -> tuple[Scalar
     """Splits off the padding tests that a whole tile shares, where padding adds nothing."""
     factors = factors_of(reduction.term, reduction.combiner) or (reduction.term,)
     for position, factor in enumerate(factors):
-        if padding := padding_of(factor):
+        padded = factor.args[0] if is_op(factor, "cast", "decode") else factor
+        if padding := padding_of(padded):
             condition, read, fill = padding
             if fill.value == identity(reduction.combiner, fill.dtype):
                 tests = conjuncts(condition)
                 shared = [test for test in tests if test.leaves.isdisjoint(per_point)]
                 rest = when(all_of([test for test in tests if test not in shared]), read, fill)
+                rest = replacing(factor, padded, rest)
                 others = factors[:position] + factors[position + 1 :]
                 return all_of(shared), apply("mul", rest, *others) if others else rest
     return all_of([]), reduction.term

@@ -2,27 +2,23 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.patterns import contraction_of, estimate, factors_of, padding_of, varying
 from occ.ir.program import Program
-from occ.ir.scalar import Load, Tensor
+from occ.ir.scalar import Scalar, Tensor, is_op
 from occ.ir.semantics import identity
 from occ.ir.weights import Weight
-from occ.passes.graph._rewrites import constants, drop_unread, inlined
+from occ.passes.graph._rewrites import constants, drop_unread, inlined, is_finite_weight
 from occ.schedule import tuning
 
 
 def _can_fold(node: Compute, weights: Mapping[Tensor, Weight]) -> bool:
     factors = factors_of(node.body, node.combiner) or (node.body,)
-    padded = [found for factor in factors if (found := padding_of(factor))]
+    padded = {x: found for x in factors if (found := padding_of(_unwidened(x)))}
     if len(padded) != 1 or not node.combiner or not varying(node.axes):
         return False
-    ((inside, read, fill),) = padded
-    if fill.value != identity(node.combiner, fill.dtype):
-        return False
+    ((inside, read, fill),) = padded.values()
 
     def is_contiguous(axis: index.Var) -> bool:
         return axis not in inside.leaves and index.coefficient(read.offset, axis) == 1
@@ -30,14 +26,17 @@ def _can_fold(node: Compute, weights: Mapping[Tensor, Weight]) -> bool:
     if contraction := contraction_of(node):
         depths = [axis.extent for axis in varying(node.reduction_axes) if is_contiguous(axis)]
         is_deep = any(isinstance(d, int) and estimate(d) >= tuning.MIN_CHANNELS for d in depths)
-        return is_deep and padding_of(contraction.left) is not None
+        return is_deep and contraction.left in padded
     # A window skips the padding, whereas an infinite weight times zero is not nothing.
-    filters = [x.tensor for x in factors if isinstance(x, Load)]
     return (
-        is_contiguous(varying(node.axes)[-1])
-        and len(filters) == len(factors) - 1
-        and all(t in weights and np.isfinite(weights[t].load()).all() for t in filters)
+        fill.value == identity(node.combiner, fill.dtype)
+        and is_contiguous(varying(node.axes)[-1])
+        and all(is_finite_weight(x, weights) for x in factors if x not in padded)
     )
+
+
+def _unwidened(x: Scalar) -> Scalar:
+    return x.args[0] if is_op(x, "cast", "decode") else x
 
 
 def _fold(graph: Graph, weights: Mapping[Tensor, Weight]) -> None:

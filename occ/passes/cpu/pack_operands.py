@@ -14,6 +14,7 @@ from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.outline import used_symbols
 from occ.ir.patterns import (
     BLOCK_PRODUCT,
+    WINOGRAD_FILTER,
     Contraction,
     contraction_of,
     estimate,
@@ -187,7 +188,7 @@ def _share(graph: Graph, copies: dict[Load, tuple[Compute, Load]]) -> None:
         scope.nodes = [node for node in scope.nodes if node not in gone]
         for number, node in enumerate(scope.nodes):
             if isinstance(node, Compute):
-                is_once = node.role == "winograd_filter"
+                is_once = node.role == WINOGRAD_FILTER
                 loads = [x for x in node.loads if x.tensor in packed and (x.children or is_once)]
                 scope.nodes[number] = reading(node, {load: shared(load) for load in loads})
     graph.nodes = [

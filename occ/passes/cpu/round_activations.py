@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from occ.ir import index
 from occ.ir.functions import ROUNDING_BIAS
 from occ.ir.graph import Compute, Node
 from occ.ir.index import Dim, Var, loop_vars
@@ -101,32 +102,49 @@ class _Product:
         )
         return result[axes]
 
-    def build(self, code: Load, line: _Line, dot: Dot, bits: int, least: int) -> None:
+    def _rounded(self, dtype: np.dtype, zero: int | None) -> list[Scalar]:
+        """An activation's step and count, and its block's sum of counts, times any `-zero`."""
         x, member = self.found.left, self.member
-        rows = [*(axis for axis in varying(self.node.axes) if axis in x.leaves), *self.blocks]
+        rows: list[Dim] = [
+            *(axis for axis in varying(self.node.axes) if axis in x.leaves),
+            *self.blocks,
+        ]
+        place = rows
+        if isinstance(x, Load) and any(
+            is_sliding(self.node, each) for each in self.node.loads
+        ):  # whose blocks the windows share
+            rows = [index.var(member.position + 1, x.tensor.size // member.extent)]
+            place = [x.offset // member.extent]
+            x = x.tensor[index.unflatten(rows[0] * member.extent + member, x.tensor.shape)]
         step = self.add(
             rows, self.add(rows, abs(x), [member], "max", "block_scale") * (1 / _MAX_COUNT)
         )
         inverse = select(step >= float(np.finfo(F32).tiny), 1 / step, 0)
         nearest = bitcast(apply("fma", x, inverse, ROUNDING_BIAS), I32)
-        count = cast(self.add([*rows, member], cast(nearest, dot.left), role="block_round"), I32)
+        count = cast(self.add([*rows, member], cast(nearest, dtype), role="block_round"), I32)
+        counts: Scalar = const(0, I32)
+        if zero != 0:
+            counts = self.add(rows, count, [member], "add", "block_sum")
+            counts = self.add(rows, cast(counts, F32) if zero is None else counts * -zero)
+        return [substitute(part, rows, place) for part in (step, count, counts)]
 
+    def build(self, code: Load, line: _Line, dot: Dot, bits: int, least: int) -> None:
         # The mask changes no code. It is the proof that the instruction cannot saturate.
         shift = -least if dot.right == U8 or bits < 8 else -least - 128
         codes = cast(cast(code, U8) + shift % 256, U8) & 2**bits - 1
+        zero = line.zero + shift
+        is_whole = line.minimum is _ZERO and isinstance(zero, Const) and zero.value in range(256)
+        step, count, counts = self._rounded(
+            dot.left, int(zero.value) if isinstance(zero, Const) and is_whole else None
+        )
         *outer, column = varying(self.node.axes)
-        term = count * cast(cast(codes, U8 if shift == -least and dot.right != I8 else I8), I32)
-        inner = self.add([*outer, *self.blocks, column], term, [member], "add", BLOCK_PRODUCT)
-
-        zero, counts = line.zero + shift, self.add(rows, count, [member], "add", "block_sum")
-        if line.minimum is _ZERO and isinstance(zero, Const) and zero.value in range(256):
-            start = self.add(rows, counts * -int(zero.value)) if zero.value else 0
-            value = cast(inner + start, F32) * line.scale
+        term = count * cast(cast(codes, I8 if dot.right == I8 or shift != -least else U8), I32)
+        inner = self.add([*outer, *self.blocks, column], term, [self.member], "add", BLOCK_PRODUCT)
+        if is_whole:
+            value = cast(inner + counts, F32) * line.scale
         else:
-            offset = _sum(line.minimum, -line.scale * zero) if zero is not _ZERO else line.minimum
-            value = apply(
-                "fma", cast(inner, F32), line.scale, offset * self.add(rows, cast(counts, F32))
-            )
+            offset = line.minimum if zero is _ZERO else _sum(line.minimum, -line.scale * zero)
+            value = apply("fma", cast(inner, F32), line.scale, offset * counts)
         steps = loop_vars(extents(self.blocks), self.node.result.rank)
         body = substitute(value * step, self.blocks, steps)
         self.nodes.append(
@@ -141,11 +159,20 @@ def _best_dot(target: TargetArch, bits: int) -> Dot | None:
     return next(usable, None)
 
 
+def _lies_in_blocks(x: Scalar, member: Var) -> bool:
+    """Whether the loop reads one of the equal blocks into which an operand's memory divides."""
+    return (
+        isinstance(x, Load)
+        and x.offset % member.extent is member
+        and x.tensor.size % member.extent == 0
+    )
+
+
 def _rewritten(node: Compute, weights: Mapping[Tensor, Weight], target: TargetArch) -> list[Node]:
     found = contraction_of(split := with_split_reduction(node))
     if not found or is_empty(node) or has_branch(node.body) or node.result.dtype != F32:
         return [node]
-    if any(x.children or is_sliding(split, x) for x in split.loads):
+    if any(x.children for x in split.loads) or any(is_sliding(split, x) for x in found.right.loads):
         return [node]
     loops, fields = varying(split.reduction_axes), found.right.loads
     codes = [
@@ -168,6 +195,8 @@ def _rewritten(node: Compute, weights: Mapping[Tensor, Weight], target: TargetAr
     assert isinstance(code, Load) and isinstance(member, Var)
     line = _line(right, code)
     assert line
+    if any(is_sliding(split, x) for x in found.left.loads) and not _lies_in_blocks(left, member):
+        return [node]
     blocks = varying([*(x for x in loops if x is not loop), block])
     product = _Product(split, replace(found, left=left), blocks, member)
     product.build(code, line, dot, max(bits, 1), least)

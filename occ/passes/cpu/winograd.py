@@ -11,6 +11,8 @@ wrong: see `_winograd_guard`.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -20,6 +22,7 @@ from occ.ir.evaluate import evaluate
 from occ.ir.graph import Compute, Constant, Graph, If, Node, Producer
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import (
+    WINOGRAD_FILTER,
     can_be_tail,
     contraction_of,
     estimate,
@@ -30,7 +33,19 @@ from occ.ir.patterns import (
 )
 from occ.ir.program import Program
 from occ.ir.rewrite import Rewriter, substitute
-from occ.ir.scalar import Load, Scalar, Tensor, all_of, equal, less, select, when
+from occ.ir.scalar import (
+    Load,
+    Scalar,
+    Tensor,
+    all_of,
+    apply,
+    const,
+    equal,
+    is_op,
+    less,
+    select,
+    when,
+)
 from occ.ir.semantics import F32
 from occ.ir.weights import Weight
 from occ.passes.cpu._cook_toom import (
@@ -50,7 +65,7 @@ from occ.targets import TargetArch
 class _Convolution:
     node: Compute
     image: Load
-    filters: Load
+    filters: Scalar  # a weight, or a narrow one's value
     batch: list[Var]
     groups: list[Var]
     spatial: list[Var]
@@ -78,7 +93,8 @@ def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
     if not found or not isinstance(node, Compute) or node.result.dtype != F32:
         return None
     image, filters, loops = found.left, found.right, varying(node.reduction_axes)
-    if not (isinstance(image, Load) and isinstance(filters, Load)) or filters.tensor not in weights:
+    stored = filters.args[0] if is_op(filters, "decode") else filters
+    if not (isinstance(image, Load) and isinstance(stored, Load)) or stored.tensor not in weights:
         return None
     slides = [
         (a, k) for a in found.rows for k in loops if a + k in image.indices and k.extent in (3, 5)
@@ -156,7 +172,22 @@ def _gathered(conv: _Convolution, weight: Weight, loops: Sequence[Var]) -> np.nd
     """The filters, with an axis for each of `loops`."""
     ordered = Tensor(F32, extents(loops))
     gather = Compute(ordered, substitute(conv.filters, loops, loop_vars(ordered.shape)))
-    return evaluate(gather, {conv.filters.tensor: weight.load()})
+    return evaluate(gather, {conv.filters.loads[0].tensor: weight.load()})
+
+
+def _derived_filters(conv: _Convolution, patch: int) -> list[Producer]:
+    """Narrow filters are transformed in a first run, or the library would hold them wide."""
+    matrices = [transforms(patch, taps).filter for taps in conv.kernel]
+    factors = Weight.of("winograd_factors", reduce(np.multiply.outer, matrices).astype(F32))
+    table, loops = Tensor(F32, factors.shape), [*conv.groups, conv.channel, conv.column]
+    axes = loop_vars(shape := (*[patch] * len(matrices), *extents(loops)))
+    total: Scalar = const(0, F32)
+    for taps in np.ndindex(conv.kernel):
+        tap = substitute(conv.filters, [*conv.taps, *loops], [*taps, *axes[len(taps) :]])
+        total = apply("fma", table[[*chain(*zip(axes, taps))]], tap, total)
+    sources = conv.node.sources
+    derived = Compute(Tensor(F32, shape), total, sources=sources, role=WINOGRAD_FILTER)
+    return [Constant(table, factors, sources=sources), derived]
 
 
 def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Constant:
@@ -228,17 +259,14 @@ def _unrolled(node: Compute, periods: Mapping[Dim, int]) -> Compute:
 
 
 def _rewritten(
-    conv: _Convolution, patch: int, weight: Weight, paddings: Mapping[Tensor, Compute]
+    conv: _Convolution, patch: int, filters: Tensor, paddings: Mapping[Tensor, Compute]
 ) -> list[Node]:
     count, sources = len(conv.spatial), conv.node.sources
-    filters, patches = (
-        _transformed_filters(conv, patch, weight),
-        _transformed_patches(conv, patch, paddings),
-    )
+    patches = _transformed_patches(conv, patch, paddings)
     products = Tensor(F32, (*patches.result.shape[:-1], conv.column.extent))
     *outer, column, channel = loop_vars((*products.shape, conv.channel.extent))
     batch = (*outer[:count], *outer[len(outer) - len(conv.groups) :])
-    term = patches.result[(*outer, channel)] * filters.result[(*batch, channel, column)]
+    term = patches.result[(*outer, channel)] * filters[(*batch, channel, column)]
 
     sizes = conv.tile(patch)
     tile = [*conv.batch, *(axis // size for axis, size in zip(conv.spatial, sizes))]
@@ -252,7 +280,7 @@ def _rewritten(
         products, term, (conv.channel.extent,), "add", sources=sources, role="winograd_product"
     )
     result = Compute(conv.node.result, body, sources=sources, role="winograd_output")
-    return [filters, patches, product, _unrolled(result, dict(zip(conv.spatial, sizes)))]
+    return [patches, product, _unrolled(result, dict(zip(conv.spatial, sizes)))]
 
 
 def _branch(condition: Scalar, fast: list[Node], direct: list[Node], tail: Compute | None) -> If:
@@ -272,7 +300,9 @@ def _apart(nodes: Sequence[Node]) -> Graph:
     return Graph([], copies, [*copies[-1].results])
 
 
-def _rewrite(graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch) -> None:
+def _rewrite(
+    graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch, is_outermost: bool
+) -> None:
     users = graph.users()
     maps = {node.result: node for node in graph.nodes if isinstance(node, Compute) and is_map(node)}
     paddings = {result: node for result, node in maps.items() if _is_plain_padding(node)}
@@ -280,8 +310,9 @@ def _rewrite(graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch)
     for node in graph.nodes:
         if not (conv := _match(node, weights)) or not (patch := _best_patch(conv, target)):
             continue
-        weight = weights[conv.filters.tensor]
-        if not (test := _test(conv, patch, weight, paddings)):
+        weight = weights[conv.filters.loads[0].tensor]
+        is_narrow = not isinstance(conv.filters, Load)
+        if (is_narrow and not is_outermost) or not (test := _test(conv, patch, weight, paddings)):
             continue
         user, *others = users.get(conv.node.result, [None])
         is_free = not others and user not in replacements
@@ -289,9 +320,18 @@ def _rewrite(graph: Graph, weights: Mapping[Tensor, Weight], target: TargetArch)
             user if is_free and isinstance(user, Compute) and can_be_tail(conv.node, user) else None
         )
         padding = [paddings[tensor] for tensor in node.reads() if tensor in paddings]
-        fast = _rewritten(conv, patch, weight, paddings)
+        filters = (
+            _derived_filters(conv, patch)
+            if is_narrow
+            else [_transformed_filters(conv, patch, weight)]
+        )
+        fast = _rewritten(conv, patch, filters[-1].result, paddings)
         replacements[node] = []
-        replacements[tail or node] = [*test[0], _branch(test[1], fast, [*padding, node], tail)]
+        replacements[tail or node] = [
+            *filters,
+            *test[0],
+            _branch(test[1], fast, [*padding, node], tail),
+        ]
     graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
     drop_unread(graph)
 
@@ -304,4 +344,4 @@ def _is_plain_padding(node: Compute) -> bool:
 def run(program: Program) -> None:
     weights = constants(program.graph)
     for graph in program.graph.scopes():
-        _rewrite(graph, weights, program.target)
+        _rewrite(graph, weights, program.target, graph is program.graph)

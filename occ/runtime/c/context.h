@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "buffer.h"
+#include "derived.h"
 #include "model.h"
 #include "pool.h"
 
@@ -29,6 +30,7 @@ struct occ_context {
     const variant *variant;
     const char *weights;
     char *weights_mapping;
+    derived *derived;
 
     int threads;
     pool *pool; // started by the first parallel loop

@@ -72,6 +72,7 @@ static const char *set_up(occ_context *self, const model *model, int threads) {
 ENTRY void occ_free_context(occ_context *self) {
     if (!self) return;
     pool_destroy(self->pool);
+    release_derived(self->derived);
     for (int64_t s = 0; self->slots && s < self->variant->slot_count; s++)
         free(self->slots[s].data);
     for (int64_t o = 0; self->output_states && o < self->model->output_count; o++) {
@@ -134,6 +135,26 @@ ENTRY int64_t *occ_sizes(occ_context *self) { return self->sizes; }
 ENTRY int64_t occ_clock(occ_context *self) { return (void)self, now_ns(); } // for profiling builds
 ENTRY void *occ_arena(occ_context *self) { return self->arena.data; }
 ENTRY const void *occ_weights(occ_context *self) { return self->weights; }
+ENTRY void *occ_derived(occ_context *self) { return self->derived->buffer.data; }
+
+// Whether this context must compute the derived values, and then call occ_end_derived.
+ENTRY int64_t occ_begin_derived(occ_context *self, int64_t bytes) {
+    if (self->derived && self->derived->is_whole) return false;
+    release_derived(self->derived); // what a failed run has left
+    if ((self->derived = share_derived(self->variant, NULL))) return false;
+    if (!(self->derived = calloc(1, sizeof(derived))))
+        FAIL(self, OCC_OUT_OF_MEMORY, "out of memory");
+    *self->derived = (derived){.variant = self->variant, .users = 1};
+    reserve(self, &self->derived->buffer, bytes);
+    return true;
+}
+
+// Of contexts that have computed them at once, the first to finish gives them to the others.
+ENTRY void occ_end_derived(occ_context *self) {
+    derived *own = self->derived;
+    self->derived = share_derived(self->variant, own);
+    release_derived(own);
+}
 
 ENTRY void *occ_reserve(occ_context *self, int64_t slot, int64_t element_bytes, int64_t rank,
                         const int64_t *shape) {

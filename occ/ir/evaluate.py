@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from occ.ir.conversions import Conversion
 from occ.ir.graph import Compute
-from occ.ir.index import Binary, Dim, Expr, Lookup, Var, terms
+from occ.ir.index import Binary, Dim, Expr, Lookup, Var, loop_vars, terms
+from occ.ir.rewrite import replacing
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, Tensor, walk
 from occ.ir.semantics import apply_exact, is_exact
 
@@ -54,6 +55,15 @@ def evaluate(node: Compute, arrays: Mapping[Tensor, np.ndarray]) -> np.ndarray:
                 node.body
             )
     return result
+
+
+def table_of(x: Scalar, part: Scalar, values: np.ndarray) -> np.ndarray | None:
+    """What `x` is for each of those values of one of its parts, if it depends on nothing else."""
+    table = Tensor(part.dtype, values.shape)
+    body = replacing(x, part, element := table[loop_vars(table.shape)])
+    node = Compute(Tensor(x.dtype, table.shape), body)
+    is_alone = body.loads == (element,) and not any(isinstance(y, IndexValue) for y in walk(body))
+    return evaluate(node, {table: values}) if is_alone and can_evaluate(node) else None
 
 
 class _Evaluator:

@@ -2,9 +2,6 @@
 
 from occ.ir.scalar import Scalar, apply, cast, equal, select
 
-# A float32 of magnitude under 2^22, added to this, is rounded to the integer in the sum's low bits.
-ROUNDING_BIAS = 1.5 * 2**23
-
 
 def _is_rounded_up(rest: Scalar, b: Scalar) -> Scalar:
     """Whether a division by `b` that left `rest` gave more than the floor."""

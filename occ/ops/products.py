@@ -6,7 +6,7 @@ from dataclasses import replace
 from occ.errors import OccError
 from occ.ir.graph import Compute
 from occ.ir.index import Shape, loop_vars, product
-from occ.ir.scalar import Load, Scalar, Tensor, cast, const
+from occ.ir.scalar import Const, Load, Scalar, Tensor, cast, const
 from occ.ir.semantics import I32
 from occ.ops.builder import Builder, broadcast_load, broadcast_subscripts
 
@@ -77,7 +77,9 @@ def centred_product(
         nodes.insert(0, replace(node, result=Tensor(I32, tuple(shape)), body=factor))
         return nodes[0].result[node.axes]
 
-    if p is not const(0, I32):
+    if isinstance(p, Const) and p.value:
+        value -= summed(b * p)  # which is folded whole, if `b` is a weight
+    elif p is not const(0, I32):
         value -= p * summed(b)
     if q is not const(0, I32):
         value -= q * (summed(a) - p * product(node.reduction))

@@ -226,7 +226,9 @@ def _choose_blocks(
     # If the right operand stays in the cache, the left one and the result pass through once.
     streams = estimate(panels * panel_bytes) > min(budget, estimate(tiles * tile_bytes) // 2)
     if decoding:
-        repays = streams or decoding > tuning.MAX_REPEATED_DECODING
+        repays = decoding > (
+            target.costs.free_decoding if streams else tuning.MAX_REPEATED_DECODING
+        )
         streams |= choices.take_flag(
             "decode_panels", repays and estimate(tiles) >= tuning.MIN_DECODED_TILES
         )

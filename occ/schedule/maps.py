@@ -32,6 +32,7 @@ def choose_map(choices: Choices, site: Site, nest: Nest, others: Sequence[str] =
     # For each kind, whether it is possible and whether it is good. The first that is both wins.
     kinds = {
         "parts": (len(ends) > 2, True),
+        "interleave": (_can_interleave(site, nest, lanes), is_narrow),
         "short_rows": (is_short, is_narrow),
         "transpose": (crossing is not None, not is_narrow),
         "map": (True, True),
@@ -57,6 +58,16 @@ def choose_map(choices: Choices, site: Site, nest: Nest, others: Sequence[str] =
             span = max(strips, 1) * 4 * lanes
             is_long = not outer or estimate(inner.extent) > 2 * span
             choices.take("span", span if is_long else 0, NATURAL)
+
+
+def _can_interleave(site: Site, nest: Nest, lanes: int) -> bool:
+    """Whether each element of a short row can be a vector across the rows, with no gather."""
+    if len(nest.axes) < 2 or nest.axes[-1].extent not in (2, 4, 8):
+        return False
+    *_, across, inner = nest.axes
+    steps = [index.coefficient(nest.target.offset, axis) for axis in (across, inner)]
+    is_long = estimate(across.extent) >= lanes
+    return is_long and steps == [inner.extent, 1] and site.is_dense([nest.value], across, lanes)
 
 
 def _choose_parts(choices: Choices, site: Site, nest: Nest, ends: Sequence[int]) -> None:

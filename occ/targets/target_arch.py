@@ -28,6 +28,7 @@ class Costs:
     panel_fetch: int
     row_pointers: int
     lookahead: int
+    free_decoding: int
     memory_bytes_per_cycle: float
     cycles_per_cached_byte: float
     task_work: int

@@ -1,11 +1,15 @@
 """Maps: one vector of the result at a time, along its innermost axis."""
 
+from functools import partial
+
+from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
 from occ.codegen.cpu import tile
 from occ.ir import index
 from occ.ir.index import Dim, Expr
 from occ.ir.patterns import estimate, extents
+from occ.ir.rewrite import Rewriter
 from occ.schedule.nest import Nest
 
 
@@ -41,6 +45,29 @@ def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0) -> None:
             emit_span(row, part * span, size)
         else:
             tile.at_strip(code, part, inner.extent, span, lambda at, n: emit_span(row, at, n))
+
+
+def emit_interleaving(code: Code, nest: Nest) -> None:
+    """Computes a vector across the rows for each element of a short row, and zips them."""
+    *outer, across, inner = nest.axes
+    count, lanes = estimate(inner.extent), Lanes(code.lanes(nest.target.dtype))
+    wide, shape = Lanes(count * lanes.count), extents(outer)
+
+    def store(row: tile.Bindings, start: Dim, size: Dim) -> None:
+        places = (Rewriter((*row, (across, start + lanes.lane), (inner, k))) for k in range(count))
+        parts = [payload.emit(code, at(nest.value), lanes.first(size)) for at in places]
+        while half := len(parts) // 2:
+            length = wide.count // len(parts)
+            zipped = [k // 2 + k % 2 * length for k in range(2 * length)]
+            parts = [payload.shuffle(a, zipped, b) for a, b in zip(parts[:half], parts[half:])]
+        first = Rewriter((*row, (across, start), (inner, 0))).dim(nest.target.offset)
+        payload.store(
+            code, nest.target.tensor[first + wide.lane], parts[0], wide.first(size * count)
+        )
+
+    with code.tasks(index.product(shape), nest.work(code, across.extent * count)) as task:
+        row = tuple(zip(outer, code.unflatten(task, shape)))
+        tile.for_strips(code, across.extent, lanes.count, partial(store, row))
 
 
 def emit_short_rows(code: Code, nest: Nest) -> None:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from occ.ir import index
-from occ.ir.functions import ROUNDING_BIAS
 from occ.ir.graph import Compute, Node
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import (
@@ -29,7 +28,8 @@ from occ.ir.patterns import (
 from occ.ir.program import Program
 from occ.ir.ranges import bits_for, whole_range
 from occ.ir.rewrite import substitute
-from occ.ir.scalar import Const, Load, Scalar, Tensor, apply, bitcast, cast, const, is_op, select
+from occ.ir.rounding import BIAS, low_bits
+from occ.ir.scalar import Const, Load, Scalar, Tensor, apply, cast, const, is_op, select
 from occ.ir.semantics import F32, I8, I32, U8
 from occ.ir.weights import Weight
 from occ.passes.graph._rewrites import constants, with_split_reduction
@@ -120,7 +120,7 @@ class _Product:
             rows, self.add(rows, abs(x), [member], "max", "block_scale") * (1 / _MAX_COUNT)
         )
         inverse = select(step >= float(np.finfo(F32).tiny), 1 / step, 0)
-        nearest = bitcast(apply("fma", x, inverse, ROUNDING_BIAS), I32)
+        nearest = low_bits(apply("fma", x, inverse, BIAS))
         count = cast(self.add([*rows, member], cast(nearest, dtype), role="block_round"), I32)
         counts: Scalar = const(0, I32)
         if zero != 0:

@@ -2,17 +2,21 @@
 
 sum(s (a - p) * t (b - q)) = s t sum((a - p)(b - q)), if the scales and zero points stay the same
 along the sum. The integer sum is exact, so it is at least as accurate as the model's own.
+A max pool takes the codes too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node, merged_sources
 from occ.ir.patterns import factors_of, is_map, padding_of, varying
 from occ.ir.program import Program
-from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, Scalar, Tensor, cast, const, is_op, when
+from occ.ir.ranges import whole_range
+from occ.ir.rewrite import Rewriter, replacing
+from occ.ir.scalar import Const, Load, Scalar, Tensor, cast, const, is_op, when
 from occ.ir.semantics import F32, I8, I32, U8
 from occ.ir.weights import Weight
 from occ.ops.products import centred_product
@@ -86,12 +90,62 @@ def _deferred(
     a, b = operands
     sums, total = centred_product(node, (a.steps, b.steps), (a.zero, b.zero))
     scaled = cast(total, F32) * a.scale * b.scale
+    if not (a.scale.leaves and b.scale.leaves):
+        used = a.scale.leaves | b.scale.leaves
+        shape = [n if axis in used else 1 for axis, n in zip(node.axes, node.result.shape)]
+        sums.append(Compute(Tensor(F32, tuple(shape)), a.scale * b.scale, sources=node.sources))
+        scaled = cast(total, F32) * sums[-1].result[node.axes]
     return [*copies, *sums, Compute(node.result, scaled, sources=merged_sources(*copies, node))]
+
+
+def _pooled(node: Node, maps: Mapping[Tensor, Compute], users: Sequence[Node | None]) -> list[Node]:
+    """The largest of some dequantised values is that of the largest code."""
+    if not isinstance(node, Compute) or node.combiner != "max" or not isinstance(node.body, Load):
+        return [node]
+    if not (source := maps.get(node.body.tensor)) or not index.is_nonnegative(
+        index.product(node.reduction) - 1
+    ):
+        return [node]
+    padding = padding_of(source.body)
+    read = padding[1] if padding else source.result[source.axes]
+    value = maps[read.tensor].at(read.indices) if read.tensor in maps else read
+    if not (found := _parse(value, {})) or not isinstance(found.zero, Const):
+        return [node]
+    if not (isinstance(found.scale, Const) and 0 < found.scale.value < np.inf):
+        return [node]
+    steps, lowest = found.steps, const(whole_range(found.steps.dtype)[0], found.steps.dtype)
+    if padding:
+        # A window may lie wholly in the padding, so its users must not tell the two fills apart.
+        fills = [padding[2], replacing(value, steps, lowest)]
+        if padding[2].value != -np.inf or not all(
+            _is_blind(user, node.result, fills) for user in users
+        ):
+            return [node]
+        steps = when(padding[0], steps, lowest)
+    codes = replace(source, result=Tensor(steps.dtype, source.result.shape), body=steps)
+    pool = replace(
+        node, result=Tensor(steps.dtype, node.result.shape), body=codes.result[node.body.indices]
+    )
+    largest = replacing(value, found.steps, pool.result[node.axes])
+    return [codes, pool, Compute(node.result, largest, sources=node.sources)]
+
+
+def _is_blind(user: Node | None, tensor: Tensor, values: Sequence[Scalar]) -> bool:
+    """Whether the user is a map that makes the same of each of those elements."""
+    if not isinstance(user, Compute) or not is_map(user) or user.reads() != [tensor]:
+        return False
+    return len({replacing(user.body, user.loads[0], x) for x in values}) == 1
 
 
 def _defer(graph: Graph, weights: Mapping[Tensor, Weight]) -> None:
     maps = {node.result: node for node in graph.nodes if isinstance(node, Compute) and is_map(node)}
     nodes = [new for node in graph.nodes for new in _deferred(node, maps, weights)]
+    users = graph.users()
+    nodes = [
+        new
+        for x in nodes
+        for new in _pooled(x, maps, [y for t in x.results for y in users.get(t, ())])
+    ]
     if len(nodes) > len(graph.nodes):
         graph.nodes = nodes
         fold_views(graph)

@@ -7,7 +7,7 @@ from occ.frontends.onnx.extensions import MICROSOFT
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.fused import plus
 from occ.frontends.onnx.ops.integer_products import Matrices, requantized
-from occ.frontends.onnx.ops.quantization import quantize_dynamically, quantized
+from occ.frontends.onnx.ops.quantization import quantize_dynamically
 from occ.frontends.onnx.registry import Result, operator
 from occ.ir.index import Shape, ceildiv, product
 from occ.ir.scalar import Scalar, Tensor, as_index, cast, equal, when, within
@@ -18,6 +18,7 @@ from occ.ops.builder import from_end, replaced
 from occ.ops.checks import require_rank, require_shape
 from occ.ops.padding import shifted
 from occ.ops.products import matrix_product
+from occ.ops.quantization import quantized
 
 _INT8_ACCURACY = 4  # the lowest of MatMulNBits's levels
 

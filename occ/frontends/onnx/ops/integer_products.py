@@ -4,7 +4,6 @@ from occ.abi.element_types import ElementType
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.ops.convolution import read_convolution
-from occ.frontends.onnx.ops.quantization import quantized
 from occ.frontends.onnx.registry import operator
 from occ.ir.index import Shape
 from occ.ir.scalar import Tensor, cast
@@ -12,6 +11,7 @@ from occ.ir.semantics import F32
 from occ.ops.builder import Builder, Value, broadcast_load
 from occ.ops.convolution import add_channel_bias, correlate
 from occ.ops.products import matrix_product
+from occ.ops.quantization import quantized
 
 
 @operator("MatMulInteger", since=10)

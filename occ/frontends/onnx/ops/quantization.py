@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from onnx import TensorProto
 
 from occ.abi.element_types import ElementType, native_type
@@ -12,25 +11,12 @@ from occ.frontends.onnx.registry import operator
 from occ.ir.conversions import to_type
 from occ.ir.encodings import Rounding
 from occ.ir.index import Shape, ceildiv
-from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, select
-from occ.ir.semantics import F32, F64, I32, U8
-from occ.ops.activations import clamp
+from occ.ir.scalar import Scalar, Tensor, apply, equal, select
+from occ.ir.semantics import F32, F64, U8
 from occ.ops.builder import Value, replaced
+from occ.ops.quantization import dequantized, quantized
 
 _REAL_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
-_SATURATING = Rounding(saturate=True)
-
-
-def quantized(
-    steps: Scalar, zero: Scalar | None, type: ElementType, rounding: Rounding = _SATURATING
-) -> Scalar:
-    """The nearest value of `type` to `steps + zero`. Integers round before the zero is added."""
-    if type.held.kind == "f":
-        return to_type(steps if zero is None else steps + cast(zero, steps.dtype), type, rounding)
-    whole = apply("roundeven", steps)
-    shifted = whole if zero is None else whole + cast(zero, steps.dtype)
-    low = -(2 ** (type.bits - 1)) if type.held.kind == "i" else 0
-    return cast(clamp(shifted, low, low + 2**type.bits - 1), type.held)
 
 
 @operator("QuantizeLinear", since=10)
@@ -69,11 +55,9 @@ def dequantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None)
     if type.code not in _REAL_TYPES:
         raise OccError(f"its output cannot be {type}")
     scale_at, zero_at = _spread(node, scale, x.shape), zero and _spread(node, zero, x.shape)
-    wide: np.dtype = F32 if x.dtype.kind == "f" else I32
 
     def element(i: Shape) -> Scalar:
-        steps = cast(x[i], wide) - cast(zero_at(i), wide) if zero_at else x[i]
-        return cast(steps, F32) * scale_at(i)
+        return dequantized(x[i], zero_at(i) if zero_at else None, scale_at(i))
 
     return node.build.typed(node.build.compute(x.shape, element), type)
 

@@ -8,10 +8,12 @@ from occ.driver.dumps.dump import read_dump
 from occ.driver.dumps.text import is_dump
 from occ.driver.dumps.weights_file import WeightsFile
 from occ.driver.pipelines.pipeline import Pipeline, Position, pipeline_for
-from occ.errors import UsageError
+from occ.errors import UsageError, blame
 from occ.frontends.common.protocol import Choices, Text
 from occ.frontends.detection import detect, open_source
+from occ.ir.patterns import PAIRED_PRODUCT
 from occ.ir.program import Program
+from occ.passes.cpu._pairing import check_pairs
 from occ.targets import TargetArch
 
 
@@ -69,5 +71,8 @@ def _resume(
         default = pipeline_for(program.kind, program.target)
         if default.stages_before(position) == pipeline.stages_before(position):
             pipeline = default
+    if not program.plan and f'"{PAIRED_PRODUCT}"' in text:
+        with blame(str(path)):
+            check_pairs(program.graph)
     pipeline = pipeline_for(program.kind, program.target, pipeline)
     return Loaded(program, pipeline, position, dump.weights, resumed_from=path)

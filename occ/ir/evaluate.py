@@ -10,9 +10,10 @@ from numpy.lib.stride_tricks import as_strided
 from occ.ir.conversions import Conversion
 from occ.ir.graph import Compute
 from occ.ir.index import Binary, Dim, Expr, Lookup, Var, loop_vars, terms
-from occ.ir.rewrite import replacing
+from occ.ir.rewrite import replacing, substitute
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, Tensor, walk
 from occ.ir.semantics import apply_exact, is_exact
+from occ.ir.weights import Weight
 
 # Elements evaluated at once: few enough that the arrays of subscripts stay in the cache.
 _CHUNK = 1 << 17
@@ -55,6 +56,19 @@ def evaluate(node: Compute, arrays: Mapping[Tensor, np.ndarray]) -> np.ndarray:
                 node.body
             )
     return result
+
+
+def values_over(
+    x: Scalar, loops: Sequence[Var], weights: Mapping[Tensor, Weight]
+) -> np.ndarray | None:
+    """`x`, with an axis for each of the loops, if it is known at compile time."""
+    result = Tensor(x.dtype, tuple(loop.extent for loop in loops))
+    node = Compute(result, substitute(x, loops, loop_vars(result.shape)))
+    if not (
+        x.leaves <= set(loops) and can_evaluate(node) and all(t in weights for t in node.reads())
+    ):
+        return None
+    return evaluate(node, {tensor: weights[tensor].load() for tensor in node.reads()})
 
 
 def table_of(x: Scalar, part: Scalar, values: np.ndarray) -> np.ndarray | None:

@@ -15,6 +15,7 @@ from occ.ir.semantics import INEXACT
 
 # The role of an integer contraction over one block of a sum, whose user adds the blocks up.
 BLOCK_PRODUCT = "block_product"
+PAIRED_PRODUCT = "paired_product"  # of one whose steps are in pairs that 16 bits can sum
 WINOGRAD_FILTER = "winograd_filter"  # of a transform that runs once, on whatever copy there is
 
 _COSTS = dict.fromkeys(INEXACT, 100) | {
@@ -200,12 +201,14 @@ def factors_of(term: Scalar, combiner: str | None) -> tuple[Scalar, ...]:
 
 
 def match_contraction(
-    axes: Sequence[Dim], column: Dim, term: Scalar, combiner: str | None
+    axes: Sequence[Dim], column: Dim, term: Scalar, combiner: str | None, is_paired: bool = False
 ) -> Contraction | None:
-    factors = sorted(factors_of(term, combiner), key=lambda x: column in x.leaves)
-    if not isinstance(column, index.Var) or [column in x.leaves for x in factors] != [False, True]:
+    """If it `is_paired`, each panel of columns reads the left factor in its own order."""
+    if not isinstance(column, index.Var) or not (factors := factors_of(term, combiner)):
         return None
-    left, right = factors
+    left, right = factors if is_paired else sorted(factors, key=lambda x: column in x.leaves)
+    if column not in right.leaves or (column in left.leaves and not is_paired):
+        return None
     others = [axis for axis in varying(axes) if axis is not column]
     rows = tuple(axis for axis in others if axis not in right.leaves)
     return Contraction(left, right, column, rows, tuple(a for a in others if a not in rows))
@@ -215,7 +218,7 @@ def contraction_of(node: Node) -> Contraction | None:
     """The node as a contraction whose columns are its result's innermost axis."""
     if not isinstance(node, Compute) or not (axes := varying(node.axes)):
         return None
-    return match_contraction(axes, axes[-1], node.body, node.combiner)
+    return match_contraction(axes, axes[-1], node.body, node.combiner, node.role == PAIRED_PRODUCT)
 
 
 def shared_axes(stages: Sequence[Compute]) -> list[tuple[int, ...]]:

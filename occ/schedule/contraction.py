@@ -109,15 +109,21 @@ def _choose_tile(
     choices: Choices, target: TargetArch, reduction: Reduction, found: Contraction, lanes: int
 ) -> tuple[int, int]:
     width = tile_width(target, found.left.dtype, found.height, found.column.extent)
-    if reduction.blocks:
+    is_narrow = reduction.blocks or reduction.is_paired
+    if is_narrow:
         width = block_tile(target)[1]
     if "panel" in choices.given and (packed := panel_widths(found)):
         panel = choices.take("panel", packed[0], packed, ", as the operand is packed already")
         if panel % lanes == 0 and panel <= tuning.MAX_TILE_VECTORS * lanes:
             width = panel
     choices.drop("panel")
-    best = block_tile(target)[0] if reduction.blocks else tile_rows(target, width // lanes), width
-    return choices.take_tile(target, lanes, best, target.vector_registers)
+    if reduction.is_paired:
+        width = min([width, *panel_widths(found)])
+    best = block_tile(target)[0] if is_narrow else tile_rows(target, width // lanes), width
+    tile = choices.take_tile(target, lanes, best, target.vector_registers)
+    if reduction.is_paired and (packed := panel_widths(found)) and packed[0] % tile[1]:
+        raise choices.refusal("tile", f"its columns must divide the panel's {packed[0]}")
+    return tile
 
 
 def _choose_unrolling(
@@ -134,20 +140,27 @@ def _choose_unrolling(
     picking = frozenset().union(*shifts)
     counts = [n for n in range(len(loops)) if index.is_within(_steps(loops, n), _UNROLLS.stop)]
     count = max((n for n in counts if n and loops[-n] in picking), default=0)
-    if picking:
+    if dot and reduction.is_paired:  # so that no run of steps straddles two pairs
+        count = choices.take("unrolled_loops", min(len(loops) - 1, 1), [])
+    elif picking:
         count = choices.take("unrolled_loops", count, counts)
 
     # LLVM regroups plain integer additions across steps, and then runs out of registers.
     steps = _unroll(target, accumulators) if dot or reduction.term.dtype.kind == "f" else 1
     if dot and dot.widening:
-        longest = longest_run(dot, found)
+        longest = longest_run(dot, found, reduction.is_paired)
         steps = max(steps, choices.take("run", longest, range(1, longest + 1)))
+        steps = 2 if reduction.is_paired else steps
     else:
         choices.drop("run")
     if dot and reduction.blocks:
         steps = tuning.UNROLLED_BLOCK // dot.group
     depth, inner = loops[-1 - count].extent, estimate(_steps(loops, count))
-    is_shallow = isinstance(depth, int) and depth * inner <= max(tuning.MAX_UNROLLED_DEPTH, steps)
+    # Many steps of dot products in a row make LLVM spill.
+    most = steps if dot else max(tuning.MAX_UNROLLED_DEPTH, steps)
+    is_shallow = isinstance(depth, int) and depth * inner <= most
+    if dot and not dot.widening and depth % steps != 0 and not reduction.blocks:
+        steps = 1
     choices.take("unroll", estimate(depth) if is_shallow else max(steps // inner, 1), _UNROLLS)
 
 
@@ -187,10 +200,12 @@ def _choose_slices(
     if not (length := choices.take("slice", length, range(steps))):
         choices.drop("slices_outside")
         return 0, depth
+    if nest.reduction.is_paired and len(nest.reduction.axes) < 3:
+        raise choices.refusal("slice", "it would part a pair of steps")
     if length == 1 and len(_summing_loops(choices, nest.reduction)) == 1:
         raise choices.refusal("slice", "a slice of the only loop needs two steps or more")
     # If only a slice of the rows stays in the cache, it meets every panel before the next does.
-    left_bytes = estimate(found.height * depth) * found.left.loads[0].dtype.itemsize
+    left_bytes = estimate(found.height * depth) * main_load(found.left).dtype.itemsize
     is_outside = choices.take_flag("slices_outside", left_bytes > target.l2_bytes // 2)
     return length, depth // steps * length if is_outside else depth
 

@@ -32,12 +32,14 @@ def _without_sign_casts(x: Scalar) -> Scalar:
     return x
 
 
-def longest_run(dot: Dot, found: Contraction) -> int:
-    """From the payloads alone, so that no change to a weight can make the instruction saturate."""
+def longest_run(dot: Dot, found: Contraction, is_paired: bool) -> int:
+    """Unless the weights have been paired, it is proved from the payloads alone."""
+    if is_paired and dot.widening and not dot.is_swapped:
+        return 2
     return dot.run(value_range(found.left), value_range(found.right)) if dot.widening else 1
 
 
-def dots_for(target: TargetArch, found: Contraction) -> list[Dot]:
+def dots_for(target: TargetArch, found: Contraction, is_paired: bool = False) -> list[Dot]:
     """The instructions that multiply these factors. The right one may be widened on the way."""
     a, b = narrow_source(found.left), narrow_source(found.right)
     if a is None or b is None:
@@ -47,16 +49,19 @@ def dots_for(target: TargetArch, found: Contraction) -> list[Dot]:
         for dot in target.dots(found.left.dtype)
         if a.dtype == dot.left
         and (b.dtype == dot.right or (dot.right == I16 and b.dtype.itemsize == 1))
-        and longest_run(dot, found)
+        and longest_run(dot, found, is_paired)
     ]
 
 
 def usable_dots(site: Site, reduction: Reduction, found: Contraction) -> list[Dot]:
     """Those for whose groups the innermost reduction loop, and the operands, are laid out."""
-    if len(reduction.inner_axes) < 2 or not (dots := dots_for(site.target, found)):
+    if len(reduction.inner_axes) < 2 or not (
+        dots := dots_for(site.target, found, reduction.is_paired)
+    ):
         return []
     step = reduction.axes[-1]
-    if any(index.coefficient(x.offset, step) != 1 for x in reduction.term.loads):
+    operands = [x for x in reduction.term.loads if step in x.leaves or not reduction.is_paired]
+    if any(index.coefficient(x.offset, step) != 1 for x in operands):
         return []
     strides = site.lane_strides([found.right], found.column, site.lanes(dots[0].total))
     return [dot for dot in dots if step.extent == dot.group and strides == {dot.group}]

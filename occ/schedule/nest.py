@@ -8,6 +8,7 @@ from occ.ir import index
 from occ.ir.graph import Compute
 from occ.ir.index import Dim, Var
 from occ.ir.patterns import (
+    PAIRED_PRODUCT,
     Contraction,
     cost,
     divided_loop,
@@ -36,6 +37,7 @@ class Reduction:
     combiner: str
     total: Scalar  # stands for the combined terms in the nest's value
     blocks: Blocks | None = None
+    is_paired: bool = False
 
     @property
     def outer_axes(self) -> tuple[Var, ...]:
@@ -70,7 +72,14 @@ class Nest:
         total = Tensor(element.dtype, stage.result.shape)[stage.axes]
         give = Rewriter(on_load=lambda load: total if load is element else load)
         target, value = (tail.result[stage.axes], give(tail.body)) if tail else (element, total)
-        return Nest(axes, target, value, Reduction(summed, stage.body, stage.combiner, total))
+        return Nest(
+            axes,
+            target,
+            value,
+            Reduction(
+                summed, stage.body, stage.combiner, total, None, stage.role == PAIRED_PRODUCT
+            ),
+        )
 
     def over_blocks(self, product: Compute) -> "Nest":
         """The nest with the block product that its term reads computed inside it."""
@@ -100,7 +109,9 @@ class Nest:
         """The nest as a contraction whose columns are its innermost loop."""
         if not (self.axes and (reduction := self.reduction) and reduction.axes):
             return None
-        return match_contraction(self.axes, self.axes[-1], reduction.term, reduction.combiner)
+        return match_contraction(
+            self.axes, self.axes[-1], reduction.term, reduction.combiner, reduction.is_paired
+        )
 
     def widest(self, site: Site, axis: Dim, lanes: int, counts: Sequence[int]) -> int:
         """The first of `counts` vectors that the result can be stored in at once, with no gather.
@@ -129,7 +140,9 @@ class Nest:
             term, total = rewrite(reduction.term), rewrite(reduction.total)
             if blocks := reduction.blocks:
                 blocks = Blocks(rewrite(blocks.total), rewrite(blocks.term))
-            reduction = Reduction(loops(reduction.axes), term, reduction.combiner, total, blocks)
+            reduction = replace(
+                reduction, axes=loops(reduction.axes), term=term, total=total, blocks=blocks
+            )
         return Nest(loops(self.axes), target, rewrite(self.value), reduction)
 
     def part(self, site: Site, start: int, end: int) -> "Nest":

@@ -19,6 +19,7 @@ MIN_SPREAD_REUSE = 8  # reads of each element of a small operand, to repay repea
 MIN_PACKED_REUSE_CONTIGUOUS = 24  # reads of each element of a computed operand, to repay packing
 MIN_PACKED_REUSE_STRIDED = 3
 MIN_DOT_DEPTH = 8
+MAX_PAIRING_GROWTH = 1 / 6  # of a sum's steps, for pmaddubsw's sake: the weights grow as much
 
 # Splitting a reduction into partial ones.
 MIN_SPLIT_STEPS = 1 << 15

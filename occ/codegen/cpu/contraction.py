@@ -39,7 +39,9 @@ def _sliced(
 ) -> tuple[Nest, Contraction]:
     nest = nest.sliced(code, number, length)
     assert nest.reduction
-    left, right = sorted(nest.reduction.term.args, key=lambda x: found.column in x.leaves)
+    left, right = nest.reduction.term.args
+    if found.column not in right.leaves:
+        left, right = right, left
     return nest, replace(found, left=left, right=right)
 
 

@@ -35,7 +35,11 @@ class Dots:
     def add(self, sums: Sequence[Value], steps: Sequence[Factors]) -> list[Value]:
         for start in range(0, len(steps), self.run):
             run = steps[start : start + self.run]
-            if self.dot.widening:
+            if self.dot.widening and len(run) <= 2:  # a sum at a time, which takes fewer registers
+                sums = [
+                    self._add_widened([s], [[x] for x in own])[0] for s, *own in zip(sums, *run)
+                ]
+            elif self.dot.widening:
                 sums = self._add_widened(sums, run)
             elif self.dot.rows == 2:
                 sums = self._add_matrices(sums, run[0])

@@ -14,6 +14,7 @@ from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.outline import used_symbols
 from occ.ir.patterns import (
     BLOCK_PRODUCT,
+    PAIRED_PRODUCT,
     WINOGRAD_FILTER,
     Contraction,
     contraction_of,
@@ -83,7 +84,7 @@ class _Packer:
         if isinstance(node, Compute) and not is_empty(node):
             if widths := [self.widths[x] for x in node.reads() if x in self.widths]:
                 node = self._with_packed_scales(node, widths[0])
-            elif contraction_of(node):
+            elif contraction_of(node) and node.role != PAIRED_PRODUCT:
                 node = self._packed(with_split_reduction(node))
         self.nodes.append(node)
 

@@ -26,14 +26,18 @@ from occ.ir.patterns import (
     varying,
 )
 from occ.ir.program import Program
-from occ.ir.ranges import whole_range
+from occ.ir.ranges import bits_for, whole_range
 from occ.ir.rewrite import Rewriter, replacing
 from occ.ir.scalar import Load, Scalar, Tensor, cast, const, less, when
-from occ.ir.semantics import F32, I32
+from occ.ir.semantics import F32, I8, I32, U8
+from occ.ir.weights import MIN_NARROW_ELEMENTS, Weight
 from occ.ops.products import centred_product
-from occ.passes.graph._rewrites import copy_of, drop_unread
+from occ.passes.cpu._pairing import Pairing
+from occ.passes.graph._rewrites import constants, copy_of, drop_unread
 from occ.schedule import tuning
+from occ.schedule.contraction import block_tile
 from occ.schedule.dots import narrow_source
+from occ.targets import TargetArch
 from occ.targets.dots import Dot
 
 _EXACT_DEPTH = 2**24 // 255**2
@@ -124,7 +128,9 @@ def _in_floats(node: Compute, loads: list[Load], copies: _Copies) -> list[Node]:
     return [sums, Compute(node.result, cast(sums.result[node.axes], I32), sources=node.sources)]
 
 
-def _in_integers(node: Compute, loads: list[Load], dot: Dot, copies: _Copies) -> list[Node]:
+def _in_integers(
+    node: Compute, loads: list[Load], dot: Dot, copies: _Copies, pairing: Pairing | None = None
+) -> list[Node]:
     # The right operand is widened as it is loaded, which keeps the weights small.
     wanted = (dot.left, dot.right if dot.right.itemsize == 1 else loads[1].dtype)
     shifts = [0, 0]
@@ -135,9 +141,9 @@ def _in_integers(node: Compute, loads: list[Load], dot: Dot, copies: _Copies) ->
             there, back = _shifter(shifts[side], dtype), _shifter(-shifts[side], load.dtype)
             loads[side] = copies.of(load, there, node, back)
     sums, value = centred_product(node, loads, [const(-shift, I32) for shift in shifts])
-    if not any(shifts):
-        return [replace(node, body=sums[0].body)]
-    return [*sums, Compute(node.result, value, sources=node.sources)]
+    product = sums[-1] if any(shifts) else replace(node, body=sums[-1].body)
+    whole = [Compute(node.result, value, sources=node.sources)] * any(shifts)
+    return [*sums[:-1], *(pairing.nodes(product) if pairing else [product]), *whole]
 
 
 def _in_whole_groups(
@@ -180,12 +186,33 @@ def _bytes(found: Contraction) -> list[Load]:
     return [x for x in sources if isinstance(x, Load) and x.dtype.itemsize == 1]
 
 
-def _rewritten(node: Node, program: Program, copies: _Copies) -> list[Node]:
+def _pairing(
+    node: Compute, right: Load, weights: Mapping[Tensor, Weight], target: TargetArch
+) -> Pairing | None:
+    """Weights of fewer bits are left to `pack-bits`."""
+    if (
+        right.tensor not in weights
+        or estimate(index.product(node.reduction)) < tuning.MIN_DOT_DEPTH
+    ):
+        return None
+    if (
+        bits_for(*weights[right.tensor].range)[0] < 7
+        and estimate(right.tensor.size) >= MIN_NARROW_ELEMENTS
+    ):
+        return None
+    signed = _shifter(128 * (right.dtype == U8), I8)(right)
+    return Pairing.of(node, signed, weights, block_tile(target)[1])
+
+
+def _rewritten(
+    node: Node, program: Program, copies: _Copies, weights: Mapping[Tensor, Weight]
+) -> list[Node]:
     if not (found := contraction_of(node)) or not isinstance(node, Compute):
         return [node]
     dots = [dot for dot in program.target.dots(node.result.dtype) if not dot.widening]
     if not dots or node.role == BLOCK_PRODUCT:
         return [node]
+    dots = [dot for dot in dots if (dot.left, dot.right) == (dots[0].left, dots[0].right)]
     depths = [x.extent for x in varying(node.reduction_axes) if isinstance(x.extent, int)]
     dot = next(
         (x for x in dots if any(n >= tuning.MIN_DOT_DEPTH and n % x.group == 0 for n in depths)),
@@ -204,6 +231,9 @@ def _rewritten(node: Node, program: Program, copies: _Copies) -> list[Node]:
         )
     if len(loads := _bytes(found)) != 2:
         return [node]
+    best = program.target.dots(I32)[0]
+    if best.widening and (pairing := _pairing(node, loads[1], weights, program.target)):
+        return _in_integers(node, loads, best, copies, pairing)
     if dot:
         return _in_integers(node, loads, dot, copies)
     dot = min(dots, key=lambda dot: dot.group)
@@ -216,14 +246,15 @@ def _rewritten(node: Node, program: Program, copies: _Copies) -> list[Node]:
     ]
 
 
-def _rewrite(graph: Graph, program: Program) -> None:
+def _rewrite(graph: Graph, program: Program, weights: Mapping[Tensor, Weight]) -> None:
     copies = _Copies({x.result: x for x in graph.nodes if isinstance(x, Compute) and is_map(x)})
-    nodes = [new for node in graph.nodes for new in _rewritten(node, program, copies)]
+    nodes = [new for node in graph.nodes for new in _rewritten(node, program, copies, weights)]
     if nodes != graph.nodes:
         graph.nodes = copies.placed(nodes)
         drop_unread(graph)
 
 
 def run(program: Program) -> None:
+    weights = constants(program.graph)
     for graph in program.graph.scopes():
-        _rewrite(graph, program)
+        _rewrite(graph, program, weights)

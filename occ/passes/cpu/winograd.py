@@ -18,7 +18,7 @@ from typing import cast
 import numpy as np
 
 from occ.ir import index
-from occ.ir.evaluate import evaluate
+from occ.ir.evaluate import values_over
 from occ.ir.graph import Compute, Constant, Graph, If, Node, Producer
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import (
@@ -170,9 +170,9 @@ def _chosen(grid: np.ndarray, position: Sequence[Dim]) -> Scalar:
 
 def _gathered(conv: _Convolution, weight: Weight, loops: Sequence[Var]) -> np.ndarray:
     """The filters, with an axis for each of `loops`."""
-    ordered = Tensor(F32, extents(loops))
-    gather = Compute(ordered, substitute(conv.filters, loops, loop_vars(ordered.shape)))
-    return evaluate(gather, {conv.filters.loads[0].tensor: weight.load()})
+    array = values_over(conv.filters, loops, {conv.filters.loads[0].tensor: weight})
+    assert array is not None
+    return array
 
 
 def _derived_filters(conv: _Convolution, patch: int) -> list[Producer]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from occ.ir import index
-from occ.ir.evaluate import can_evaluate, evaluate
+from occ.ir.evaluate import values_over
 from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, merged_sources
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import divided_loop, extents, varying
@@ -102,12 +102,8 @@ def constants(graph: Graph) -> dict[Tensor, Weight]:
 
 def is_finite_weight(x: Scalar, weights: Mapping[Tensor, Weight]) -> bool:
     """Whether `x` is computed from weights alone, and is never infinite or NaN."""
-    loops = sorted((leaf for leaf in x.leaves if isinstance(leaf, Var)), key=lambda v: v.position)
-    values = Tensor(x.dtype, extents(loops))
-    node = Compute(values, substitute(x, loops, loop_vars(values.shape)))
-    if not can_evaluate(node) or any(tensor not in weights for tensor in node.reads()):
-        return False
-    return bool(np.isfinite(evaluate(node, {t: weights[t].load() for t in node.reads()})).all())
+    values = values_over(x, [leaf for leaf in x.leaves if isinstance(leaf, Var)], weights)
+    return values is not None and bool(np.isfinite(values).all())
 
 
 def stages_of(node: Node | None) -> tuple[Compute, ...]:

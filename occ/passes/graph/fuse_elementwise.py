@@ -12,14 +12,17 @@ from occ.passes.graph._rewrites import MAX_PAYLOAD, fused, is_unrolled, payload_
 from occ.schedule import tuning
 
 
-def _after_reductions(graph: Graph, can_pass: Callable[[Tensor], bool]) -> set[Tensor]:
-    """The totals, and the maps that follow them through operands which `can_pass`."""
-    found: set[Tensor] = set()
-    for node in graph.nodes:
+def _after_reductions(graph: Graph, can_pass: Callable[[Tensor], bool]) -> dict[Tensor, int]:
+    """The totals, and the maps that follow them through operands which `can_pass`.
+
+    With each is the place of the last such reduction, whose tail it would join.
+    """
+    found: dict[Tensor, int] = {}
+    for number, node in enumerate(graph.nodes):
         if isinstance(node, Compute):
-            follows = any(t in found and can_pass(t) for t in _large_operands(node))
-            if node.reduction or (follows and not has_branch(node.body)):
-                found.add(node.result)
+            before = [found[t] for t in _large_operands(node) if t in found and can_pass(t)]
+            if node.reduction or (before and not has_branch(node.body)):
+                found[node.result] = number if node.reduction else max(before)
     return found
 
 
@@ -48,7 +51,7 @@ def _large_operands(node: Compute) -> list[Tensor]:
 
 
 def _should_fuse(
-    node: Compute, users: list[Node | None], following: set[Tensor], tails: set[Tensor]
+    node: Compute, users: list[Node | None], following: dict[Tensor, int], tails: dict[Tensor, int]
 ) -> bool:
     """`following` may join a reduction's kernel, and `tails` are nearly free in its registers."""
     if node.role == "pack" or not all(_reads_once(user, node.result) for user in users):
@@ -65,6 +68,8 @@ def _should_fuse(
         return not has_branch(node.body) or user.result not in following
     if user.reduction:
         return node.result not in tails
+    if node.result.dtype.itemsize < 4 and following.get(user.result) != following[node.result]:
+        return False  # one of the two reductions has to store something, and this is the least
     return user.result in following and user.result.size == node.result.size
 
 

@@ -54,18 +54,21 @@ def compile(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     threads: int | None = None,
     pipeline: str | os.PathLike[str] | None = None,
+    precision: str | None = None,
+    quantize: str | None = None,
     cache: bool = True,
 ) -> JITModel:
     """Compiles a path, an `onnx.ModelProto`, or a PyTorch or JAX program, for this machine.
 
     `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. A function is
     traced with its examples, and a name in `shapes` makes that dimension symbolic. `pipeline` is a
-    name or a file: "default" unless the source is a dump, which records its own. With
-    `cache=False`, the cache of compiled kernels is neither read nor written.
+    name or a file: "default" unless the source is a dump, which records its own. `precision` and
+    `quantize` are as for `occ compile`. With `cache=False`, the cache of compiled kernels is
+    neither read nor written.
     """
     from occ.driver.compiler import CPUCompiler
 
-    return CPUCompiler(pipeline=pipeline, cache=cache).jit(
+    return CPUCompiler(pipeline=pipeline, precision=precision, quantize=quantize, cache=cache).jit(
         source, example_inputs, shapes=shapes, threads=threads
     )
 

@@ -7,8 +7,8 @@ by about that fraction of its terms.
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, MutableSequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +52,7 @@ def estimates(
     for seed in itertools.count():
         # Both ways, for an element at the corner of a function such as Relu.
         for sign in (1, -1):
-            nudge = _Nudge(sign * _NUDGE, np.random.default_rng(seed), opset)
+            nudge = Nudge(sign * _NUDGE, np.random.default_rng(seed), opset)
             outputs = run_reference(reference, nudge.model(model), path, nudge.arrays(inputs))
             for name, want in expected.items():
                 terms[name] = np.maximum(terms[name], _MARGIN / _NUDGE * _gap(outputs[name], want))
@@ -72,10 +72,12 @@ def _gap(moved: np.ndarray, want: np.ndarray) -> np.ndarray | float:
 
 
 @dataclass(frozen=True)
-class _Nudge:
+class Nudge:
     fraction: float
     random: np.random.Generator
     opset: int
+    # For a node that rounds: the position of an input to nudge as well, and by how much.
+    operand: Callable[[onnx.NodeProto], tuple[int, float] | None] = lambda _: None
 
     def arrays(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         def nudged(array: np.ndarray) -> np.ndarray:
@@ -108,6 +110,14 @@ class _Nudge:
         for node in nodes:
             for graph in subgraphs(node):
                 self._graph(graph)
+            if (found := self.operand(node)) and node.output:
+                source, name = node.input[found[0]], f"{node.output[0]} (operand)"
+                own = replace(self, fraction=math.copysign(found[1], self.fraction))
+                result += [
+                    helper.make_node("Identity", [source], [_exact(name)]),
+                    *own._noise(name),
+                ]
+                node.input[found[0]] = name
             result.append(node)
             is_weight = node.op_type == "Constant" and any(_is_weight(a.t) for a in node.attribute)
             if is_weight or node.op_type in _INNER_TERMS:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import onnx
 
 from occ.analysis.compare import Difference, compare, is_float
 from occ.analysis.divergence import Divergence, first_divergence
+from occ.analysis.own_rounding import Rounding
 from occ.analysis.reference import open_model, run_reference, with_external_data
 from occ.analysis.terms import estimates
 from occ.driver.compiler import CPUCompiler
@@ -38,6 +40,7 @@ class Trial:
     inputs: Mapping[str, np.ndarray]
     reference: str
     tolerance: float | None
+    options: tuple[str | None, ...] = ()  # `--precision` and `--quantize`
 
     def judge(self, outputs: Mapping[str, np.ndarray]) -> list[Difference]:
         """How far the compiled model's outputs are from the reference's."""
@@ -61,6 +64,26 @@ class Trial:
         self, outputs: Mapping[str, np.ndarray], model: onnx.ModelProto
     ) -> list[Difference]:
         expected = run_reference(self.reference, model, self.path, self.inputs)
+        found = self._by_terms(outputs, expected, model)
+        if (
+            self.tolerance is None
+            and not all(each.passed for each in found)
+            and (rounding := Rounding.of(model, self.options))
+        ):
+            with suppress(OccError):  # if the reference cannot run the noisy model
+                runs = list(rounding.runs(self.reference, model, self.path, self.inputs))
+                for number, strict in enumerate(found):
+                    if not strict.passed:
+                        got, want, *others = (x[strict.name] for x in (outputs, expected, *runs))
+                        found[number] = rounding.judge(strict, got, want, others)
+        return found
+
+    def _by_terms(
+        self,
+        outputs: Mapping[str, np.ndarray],
+        expected: Mapping[str, np.ndarray],
+        model: onnx.ModelProto,
+    ) -> list[Difference]:
         random, spectral = _downstream(model, _RANDOM), _downstream(model, _SPECTRAL)
 
         def judged(name: str, terms: np.ndarray | float) -> Difference:

@@ -44,6 +44,7 @@ from occ.errors import UsageError
 @click.option("--stop-after", metavar="STAGE", help="Stop early: see `occ pipelines`.")
 @click.option("--name", metavar="PREFIX", help="Prefix of the C symbols.  [default: output stem]")
 @options.precision
+@options.quantize
 @options.entry
 @click.option(
     "--weights",
@@ -78,6 +79,7 @@ def compile_command(
     stop_after: str | None,
     name: str | None,
     precision: str | None,
+    quantize: str | None,
     entry: str | None,
     weights: str,
     depfile: Path | None,
@@ -110,7 +112,7 @@ def compile_command(
         output,
         list(targets),
         None if pipeline is None else load_pipeline(pipeline),
-        Choices(shapes, dims, entry, precision),
+        Choices(shapes, dims, entry, precision, quantize),
         name=name,
         dumps=not no_dumps,
         dump_dir=dump_dir,
@@ -130,7 +132,13 @@ def compile_command(
     for kept in report.kept:
         console.note(str(kept))
     if not quiet:
+        for note in report.notes:
+            console.note(note)
         figures = [f"{console.size(report.weight_bytes)} of weights"]
+        if report.bytes_before_quantizing is not None:
+            figures[0] += f" (from {console.size(report.bytes_before_quantizing)})"
+        if report.derived_bytes:
+            figures.append(f"{console.size(report.derived_bytes)} derived from them at run time")
         if report.arena_bytes is not None:
             kernels = f"{report.kernels} kernel{'' if report.kernels == 1 else 's'}"
             figures = [kernels, *figures, f"{console.size(report.arena_bytes)} of arena"]

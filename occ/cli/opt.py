@@ -19,6 +19,7 @@ from occ.cli import options
 @options.shape
 @options.dim
 @options.precision
+@options.quantize
 @options.entry
 @options.verbose
 def opt_command(
@@ -32,6 +33,7 @@ def opt_command(
     shapes: dict[str, tuple[int, ...]],
     dims: dict[str, int],
     precision: str | None,
+    quantize: str | None,
     entry: str | None,
     verbose: bool,
 ) -> None:
@@ -48,6 +50,6 @@ def opt_command(
     compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))
     model = decode(sys.stdin.buffer.read(), Path("<stdin>")) if source == Path("-") else source
     with showing_progress(quiet=not verbose, verbose=verbose) as listener:
-        choices = Choices(shapes, dims, entry, precision)
+        choices = Choices(shapes, dims, entry, precision, quantize)
         text = compiler.transform(model, choices, stage, passes, listener)
     click.echo(text, nl=False)

@@ -109,8 +109,13 @@ level = click.option(
 )
 precision = click.option(
     "--precision",
-    type=click.Choice(["f32", "bf16"]),
-    help="bf16 rounds the operands of matrix products, where that is faster.  [default: f32]",
+    type=click.Choice(["f32", "f16", "bf16"]),
+    help="Round the operands of products to this; f32 forbids rounding.  [default: the model's]",
+)
+quantize = click.option(
+    "--quantize",
+    type=click.Choice(["f16", "bf16", "int8", "int4"]),
+    help="Round the large weights to this.  [default: they keep the model's type]",
 )
 entry = click.option(
     "--entry", metavar="FUNCTION", help="The function of an MLIR file.  [default: main]"

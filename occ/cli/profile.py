@@ -62,7 +62,9 @@ def profile_command(
         check_destination(page)
     name = options.choose_pipeline(subject.pipeline, subject.level)
     pipeline = load_pipeline(name) if name else None
-    choices = Choices(subject.shapes, subject.dims, subject.entry, subject.precision)
+    choices = Choices(
+        subject.shapes, subject.dims, subject.entry, subject.precision, subject.quantize
+    )
     with showing_progress(quiet=False, verbose=subject.verbose) as listener:
         counting = build_counting(subject.source, pipeline, choices, subject.threads, listener)
     inputs = subject.inputs(counting.model.signature, {})

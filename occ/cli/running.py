@@ -40,6 +40,7 @@ _OPTIONS = (
     options.pipeline,
     options.level,
     options.precision,
+    options.quantize,
     options.entry,
     options.verbose,
 )
@@ -56,6 +57,7 @@ class Subject:
     pipeline: str | None
     level: str | None
     precision: str | None
+    quantize: str | None
     entry: str | None
     verbose: bool
 
@@ -65,7 +67,7 @@ class Subject:
         from occ.runtime.library import CPURuntimeExecutor
 
         if is_compiled(self.source):
-            if self.pipeline or self.level or self.precision or self.entry:
+            if self.pipeline or self.level or self.precision or self.quantize or self.entry:
                 raise UsageError(
                     f"{self.source}: is compiled already, so it takes no compile options"
                 )
@@ -90,11 +92,12 @@ class Subject:
                 library := folder / f"model{host.library_suffix}",
                 targets=[host],
                 pipeline=load_pipeline(name) if name else None,
-                choices=Choices(self.shapes, self.dims, self.entry, self.precision),
+                choices=Choices(self.shapes, self.dims, self.entry, self.precision, self.quantize),
                 dumps=False,
                 time_passes=self.verbose,
             )
-            build(request, listener)
+            for note in build(request, listener).notes:
+                console.note(note)
             model = CPURuntimeExecutor(library, self.threads)
         return model, self.inputs(model.signature, {})
 

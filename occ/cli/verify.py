@@ -16,7 +16,7 @@ from occ.errors import UsageError
     "--tolerance",
     type=click.FloatRange(0),
     metavar="ERROR",
-    help="The largest error allowed.  [default: 1e-4; more for narrow floats, 0 for integers]",
+    help="The largest error allowed.  [default: 1e-4, or what the model's rounding explains]",
 )
 @click.option(
     "--reference",
@@ -43,7 +43,13 @@ def verify_command(
     model, inputs = subject.open()
     outputs = subject.run(model, inputs)
     model.close()
-    trial = Trial(subject.source, inputs, reference or default_reference(), tolerance)
+    trial = Trial(
+        subject.source,
+        inputs,
+        reference or default_reference(),
+        tolerance,
+        (subject.precision, subject.quantize),
+    )
     with stopping_at_once():
         differences = trial.judge(outputs)
     if not as_json:
@@ -57,7 +63,9 @@ def verify_command(
     if wrong:
         console.note("looking for the first node that diverges")
         pipeline = options.choose_pipeline(subject.pipeline, subject.level)
-        compiler = CPUCompiler(pipeline=pipeline, precision=subject.precision)
+        compiler = CPUCompiler(
+            pipeline=pipeline, precision=subject.precision, quantize=subject.quantize
+        )
         found = trial.locate(wrong, compiler, Choices(subject.shapes, subject.dims))
     if as_json:
         console.show_json(

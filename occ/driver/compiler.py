@@ -16,7 +16,7 @@ from occ.backend.jit import JITModel
 from occ.driver.build.build import Report, Request, build
 from occ.driver.dumps.dump import print_module
 from occ.driver.isolation import run_isolated
-from occ.driver.loading import load_source
+from occ.driver.loading import idle_options, load_source
 from occ.driver.lowering import lower
 from occ.driver.pipelines.pipeline import load_pipeline
 from occ.driver.pipelines.steps import check_steps, parse_steps, run_steps
@@ -39,9 +39,10 @@ class CPUCompiler:
         pipeline: PathLike | None = None,
         *,
         precision: str | None = None,
+        quantize: str | None = None,
         cache: bool = True,
     ) -> None:
-        self.precision, self.cache = precision, cache
+        self.precision, self.quantize, self.cache = precision, quantize, cache
         self.target = TargetArch.named(target) if isinstance(target, str) else target
         self.pipeline = None if pipeline is None else load_pipeline(os.fspath(pipeline))
 
@@ -78,8 +79,8 @@ class CPUCompiler:
             # JAX warns of every fork, and this one's child never calls it.
             warnings.filterwarnings("ignore", r"os\.fork\(\) was called", RuntimeWarning)
             report = build(request)
-        for kept in report.kept:
-            logging.getLogger("occ").warning("%s", kept)
+        for note in (*report.kept, *report.notes):
+            logging.getLogger("occ").warning("%s", note)
         return report
 
     def jit(
@@ -104,6 +105,8 @@ class CPUCompiler:
             )
         cache = Cache(self.cache)
         model = JITModel(lower(loaded, cache), threads, cache)
+        for note in idle_options(loaded):
+            logging.getLogger("occ").warning("%s", note)
         if isinstance(loaded.program, ImportedProgram):
             model.nest_as(loaded.program.trees)
         return model
@@ -143,11 +146,11 @@ class CPUCompiler:
     ) -> Choices:
         """A function is traced with its examples. For any other model they only give shapes."""
         if framework_of(source, examples):
-            return Choices(shapes or {}, dims or {}, precision=self.precision, examples=examples)
+            return Choices(shapes or {}, dims or {}, None, self.precision, self.quantize, examples)
         if any(isinstance(size, str) for shape in (shapes or {}).values() for size in shape):
             raise UsageError("only a function that is being traced takes names in its shapes")
         shapes = {**self._shapes_of(source, examples), **(shapes or {})}
-        return Choices(shapes, dims or {}, precision=self.precision)
+        return Choices(shapes, dims or {}, None, self.precision, self.quantize)
 
     def _shapes_of(self, source: Any, examples: Any) -> dict[str, Sequence[int]]:
         if examples is None:

@@ -11,10 +11,13 @@ from occ.driver.pipelines.pipeline import Pipeline, Position, pipeline_for
 from occ.errors import UsageError, blame
 from occ.frontends.common.protocol import Choices, Text
 from occ.frontends.detection import detect, open_source
-from occ.ir.patterns import PAIRED_PRODUCT
+from occ.ir.patterns import BLOCK_PRODUCT, PAIRED_PRODUCT
 from occ.ir.program import Program
+from occ.ir.semantics import F32
 from occ.passes.cpu._pairing import check_pairs
 from occ.targets import TargetArch
+
+_ROUNDINGS = {"precision": ("f32", "f16", "bf16"), "quantize": ("f16", "bf16", "int8", "int4")}
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,41 @@ def load_source(
     source: Any, target: TargetArch | None, pipeline: Pipeline | None, choices: Choices
 ) -> Loaded:
     """With no target or pipeline, a dump keeps its own, and a model gets the defaults."""
-    if choices.precision not in (None, "f32", "bf16"):
-        raise UsageError(f"unknown precision '{choices.precision}'", "f32 or bf16")
+    for option, known in _ROUNDINGS.items():
+        if (value := getattr(choices, option)) not in (None, *known):
+            raise UsageError(f"unknown {option} '{value}'", ", ".join(known))
     source = open_source(source)
     if isinstance(source, Text) and isinstance(source.text, str) and is_dump(source.text):
         return _resume(source.text, source.path, target, pipeline, choices)
     target = target or TargetArch.detect_host()
     if isinstance(source, Program):
+        source.precision = choices.precision or source.precision
+        source.quantize = choices.quantize or source.quantize
         return Loaded(source, pipeline_for(source.kind, target, pipeline))
     frontend, source = detect(source, choices)
     pipeline = pipeline_for(frontend.kind, target, pipeline)
     program = frontend.translate(source, target, choices)
-    program.precision = choices.precision
+    program.precision, program.quantize = choices.precision, choices.quantize
     return Loaded(program, pipeline)
+
+
+def idle_options(loaded: Loaded) -> list[str]:
+    """Once the first stage has run: a note for each option that has changed nothing."""
+    program, notes = loaded.program, []
+    if loaded.resumed_from:
+        return []
+    if program.quantize and "quantize" not in program.honoured:
+        notes.append(
+            f"--quantize {program.quantize} changes nothing: no large weight could be made narrower"
+        )
+    if program.precision not in (None, "f32") and "precision" not in program.honoured:
+        cause = "no product could use it"
+        if program.precision == "bf16" and not program.target.dot(F32):
+            cause = "it has no bfloat16 dot products"
+        notes.append(
+            f"--precision {program.precision} changes nothing on {program.target.name}: {cause}"
+        )
+    return notes
 
 
 def _resume(
@@ -57,11 +82,14 @@ def _resume(
         )
     dump = read_dump(text, path, target, chosen)
     program, pipeline, position = dump.program, dump.pipeline, dump.position
-    if choices.precision not in (None, program.precision):
-        raise UsageError(
-            f"{path}: this dump's precision is {program.precision}",
-            "give --precision when compiling the model",
-        )
+    if choices.precision == "f32" and f'"{BLOCK_PRODUCT}"' not in text:
+        program.precision = program.precision or "f32"
+    for option in _ROUNDINGS:
+        if getattr(choices, option) not in (None, recorded := getattr(program, option)):
+            raise UsageError(
+                f"{path}: this dump's {option} is {recorded or 'as the model has it'}",
+                f"give --{option} when compiling the model",
+            )
     if (
         chosen is None
         and pipeline.is_builtin

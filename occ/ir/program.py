@@ -31,6 +31,8 @@ class Program:
     # In a profiling build, which adds an output of counters: each row's kernel, sources and loops.
     sites: list[tuple[str, tuple[str, ...], str]] | None = None
     quantize: str | None = None  # what the user has asked to have the weights rounded to
+    honoured: set[str] = field(default_factory=set)  # the options that a pass has acted on
+    bytes_before_quantizing: int | None = None  # of the weights, if any have been rounded
     _snapshot: tuple[mlir.Module, dict[str, Weight]] | None = field(default=None, init=False)
 
     @property

@@ -150,7 +150,7 @@ def _choose_unrolling(
     if dot and dot.widening:
         longest = longest_run(dot, found, reduction.is_paired)
         steps = max(steps, choices.take("run", longest, range(1, longest + 1)))
-        steps = 2 if reduction.is_paired else steps
+        steps = tuning.MAX_UNROLL if reduction.is_paired else steps
     else:
         choices.drop("run")
     if dot and reduction.blocks:

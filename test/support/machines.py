@@ -40,12 +40,15 @@ class Machine:
     target: TargetArch
     part: slice | None = None
     precision: str | None = None
+    quantize: str | None = None
 
     def share(self, cases):
         return cases[self.part or slice(None)] or cases[-1:]
 
     def compiler(self, pipeline):
-        return occ.CPUCompiler(self.target, pipeline, precision=self.precision)
+        return occ.CPUCompiler(
+            self.target, pipeline, precision=self.precision, quantize=self.quantize
+        )
 
     def compile(self, model, pipeline="default"):
         """A function from feeds to outputs, which checks that threads change none of the bits."""
@@ -92,7 +95,7 @@ def _runnable(cpu):
 
 def _with_tiles_of(cpu, **changes):
     """LLVM legalises vectors of any width, so a CPU's tiles run where its instructions cannot."""
-    fields = "vector_bytes", "vector_registers", "tile_rows", "tile_vectors"
+    fields = "vector_bytes", "vector_registers", "tile_rows", "tile_vectors", "block_rows"
     tiles = {field: getattr(TargetArch.named(cpu), field) for field in fields}
     machine = _runnable(cpu) or Machine(replace(HOST.target, **tiles))
     return Machine(replace(machine.target, **changes))

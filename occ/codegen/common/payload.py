@@ -100,10 +100,16 @@ def prefetch(code: Code, buffer: Value, offset: Dim, locality: int, write: bool 
     )
 
 
-def hidden(value: Value, register: str) -> Value:
-    """The value, through empty assembly that LLVM cannot see into. `register` is its constraint."""
+def hidden(value: Value, register: str, in_order: bool = False) -> Value:
+    """The value, through empty assembly that LLVM cannot see into.
+
+    `register` is its constraint. Those that are `in_order` are computed as they were emitted.
+    """
     text = {"asm_string": "", "constraints": f"={register},0"}
-    attributes = {name: ir.StringAttr.get(part) for name, part in text.items()}
+    attributes: dict[str, ir.Attribute] = {
+        name: ir.StringAttr.get(part) for name, part in text.items()
+    }
+    attributes |= {"has_side_effects": ir.UnitAttr.get()} if in_order else {}
     return mlir.value("llvm.inline_asm", [value], value.type, **attributes)
 
 

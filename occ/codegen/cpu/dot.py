@@ -92,8 +92,8 @@ class Dots:
         return result
 
     def _plus(self, dtype: np.dtype, a: Value, b: Value) -> Value:
-        """LLVM would regroup a chain of integer additions, and then run out of registers."""
-        return payload.hidden(arith.operation("add", dtype, dtype, [a, b]), "v")
+        """LLVM would regroup and reorder integer additions, and then run out of registers."""
+        return payload.hidden(arith.operation("add", dtype, dtype, [a, b]), "v", in_order=True)
 
     def _operands(self, left: Scalar, right: Scalar, lanes: Lanes) -> list[Value]:
         if (row := self.code.values.get((self.dot, left))) is None:

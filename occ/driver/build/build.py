@@ -20,7 +20,7 @@ from occ.driver.build.install import install
 from occ.driver.dumps.edits import Kept, location
 from occ.driver.dumps.folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
-from occ.driver.loading import Loaded, load_source
+from occ.driver.loading import Loaded, idle_options, load_source
 from occ.driver.lowering import lower
 from occ.driver.pipelines.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
@@ -83,6 +83,9 @@ class Report:
     run_time_buffers: int  # for tensors with symbolic sizes, which are outside the arena
     files: tuple[Path, ...] = ()
     kept: tuple[Kept, ...] = ()  # the user's edited dumps, which these files would have replaced
+    derived_bytes: int = 0  # computed from the weights at run time, once for all contexts
+    bytes_before_quantizing: int | None = None
+    notes: tuple[str, ...] = ()  # of options that have changed nothing
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,8 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         emit.check_output(request.output_folder / name, targets, request.name)
 
     # These have no dumps, so they go first: a failure in one must not blame the main target's.
-    others = [_lower(request, target, cache, listener) for target in targets[1:] if writes_code]
+    notes: list[str] = []
+    others = [_lower(request, x, cache, listener, notes) for x in targets[1:] if writes_code]
     dumps = None
     if scratch.dumps:
         dumps = DumpWriter(loaded, scratch.dumps, listener, request.dump_passes)
@@ -211,9 +215,20 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
     weights = program.weights if program.plan else program.snapshot()[1]
     used = program.plan.weights if program.plan else weights
     weight_bytes = sum(weights[name].nbytes for name in used)
-    memory = (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
+    arena_bytes, slots = (
+        (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
+    )
     names = ",".join(target.gpu.name if target.gpu else target.name for target in targets)
-    report = Report(names, program.kernels, weight_bytes, *memory)
+    report = Report(
+        names,
+        program.kernels,
+        weight_bytes,
+        arena_bytes,
+        slots,
+        derived_bytes=program.plan.derived_bytes if program.plan else 0,
+        bytes_before_quantizing=program.bytes_before_quantizing,
+        notes=tuple(dict.fromkeys([*idle_options(loaded), *notes])),
+    )
     continues = loaded.position if _resumes_in_place(request, loaded) else None
     return _Compiled(report, scratch.outputs / name, read, continues, program.dump_prefix)
 
@@ -222,10 +237,14 @@ def _load(request: Request, target: TargetArch | None) -> Loaded:
     return load_source(request.source, target, request.pipeline, request.choices)
 
 
-def _lower(request: Request, target: TargetArch, cache: Cache, listener: Listener) -> Artifact:
+def _lower(
+    request: Request, target: TargetArch, cache: Cache, listener: Listener, notes: list[str]
+) -> Artifact:
     with reported(listener, "import"):
         loaded = _load(request, target)
-    return lower(loaded, cache, listener, separately=request.time_passes)
+    artifact = lower(loaded, cache, listener, separately=request.time_passes)
+    notes += idle_options(loaded)
+    return artifact
 
 
 def _resumes_in_place(request: Request, loaded: Loaded) -> bool:

@@ -26,6 +26,7 @@ _KEYS = (
     "pipeline",
     "plan",
     "precision",
+    "quantize",
     "signature",
     "stage",
     "target",
@@ -74,6 +75,7 @@ def print_dump(
         "pipeline": {"name": pipeline.name} if pipeline.is_builtin else {"text": pipeline.text},
         "plan": program.plan and asdict(program.plan),
         "precision": program.precision,
+        "quantize": program.quantize,
         "signature": asdict(program.signature),
         "stage": _describe(pipeline, position),
         "target": program.target.spelling,
@@ -115,6 +117,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
             plan,
             record.get("precision"),
             record.get("kernels", 0),
+            quantize=record.get("quantize"),
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise OccError(f"{path}: the module's occ.* attributes are damaged ({error})") from None

@@ -97,7 +97,8 @@ class DumpWriter:
         if weights and not stored:
             return False  # the compile was resumed elsewhere, and the next dump brings the weights
         # The record at the head of a dump holds more than the code depends on.
-        record = stored, self.pipeline.name, self.pipeline.text, self.program.precision
+        options = self.program.precision, self.program.quantize
+        record = stored, self.pipeline.name, self.pipeline.text, options
         self._memory = cache, (key := key_of(key, repr(record)))
         names = list(map(self._stage_name, stages))
         texts = [cache.get(key_of(key, f"{name}.mlir")) if may_recall else "" for name in names]

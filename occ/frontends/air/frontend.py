@@ -30,7 +30,7 @@ class AIRFrontend(Frontend):
     def translate(self, source: Text, target: TargetArch, choices: Choices) -> Program:
         text, path = source.text, source.path
         assert isinstance(text, str), "bytecode is never taken for a GPU program"
-        if choices.precision not in (None, "f32"):
+        if choices.precision not in (None, "f32") or choices.quantize:
             raise UsageError(f"{path}: a GPU program computes in the types that it is written with")
         module = _parse(text, path)
         with module.context, ir.Location.unknown():

@@ -22,6 +22,7 @@ class Choices:
     dims: Mapping[str, int] = field(default_factory=dict)
     entry: str | None = None
     precision: str | None = None
+    quantize: str | None = None
     examples: Any = None  # the arguments to trace a Python function with
 
 

@@ -109,7 +109,7 @@ class Pairing:
 
     loops: tuple[Var, ...]
     weights: Weight
-    origins: Weight
+    origins: Weight  # where in the innermost loop each step starts
 
     @staticmethod
     def of(
@@ -119,7 +119,7 @@ class Pairing:
         if not (found := contraction_of(node)) or found.batch or is_empty(node):
             return None
         *outer, inner = loops = memory_order(varying(node.reduction_axes), found.left)
-        if inner.extent % GROUP != 0 or not index.is_within(inner.extent // GROUP, 2**16):
+        if inner.extent % GROUP != 0 or not index.is_within(inner.extent, 2**16):
             return None
         if any(x.children or index.coefficient(x.offset, inner) != 1 for x in found.left.loads):
             return None
@@ -133,7 +133,7 @@ class Pairing:
             return None
         name = weights[right.loads[0].tensor].name
         packed, origins = (x.reshape(*steps.shape[: 1 + len(outer)], *x.shape[1:]) for x in pairs)
-        return Pairing(loops, Weight.of(name, packed), Weight.of(f"{name}_order", origins))
+        return Pairing(loops, Weight.of(name, packed), Weight.of(f"{name}_order", origins * GROUP))
 
     def nodes(self, node: Compute) -> list[Node]:
         """What stands for the product, whose left factor is by now a uint8."""
@@ -145,7 +145,7 @@ class Pairing:
         *reduction, width, _ = packed.result.shape[1:]
         *outer, pair, step, member = loop_vars((*reduction, GROUP), node.result.rank)
         place = found.column // width, *outer, pair, step
-        position = as_index(origins.result[place]) * GROUP + member
+        position = as_index(origins.result[place]) + member
         left = substitute(found.left, self.loops, [*outer, position])
         body = left * cast(packed.result[(*place, found.column % width, member)], I32)
         return [

@@ -214,4 +214,6 @@ def run(program: Program) -> None:
                 nodes += _rewritten(node, weights, program.target)
             else:
                 nodes.append(node)
+        if is_asked and len(nodes) > len(graph.nodes):
+            program.honoured.add("quantize")
         graph.nodes = nodes

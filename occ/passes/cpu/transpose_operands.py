@@ -11,6 +11,7 @@ from occ.ir import index
 from occ.ir.graph import Compute, Node
 from occ.ir.index import Var, loop_vars
 from occ.ir.patterns import (
+    PAIRED_PRODUCT,
     contraction_of,
     estimate,
     extents,
@@ -50,7 +51,11 @@ class _Transposer:
     def _contraction(self, node: Compute) -> Compute:
         node = with_split_reduction(node)
         found, loops = contraction_of(node), varying(node.reduction_axes)
-        if not (found and found.rows and loops) or has_branch(node.body):
+        if (
+            not (found and found.rows and loops)
+            or has_branch(node.body)
+            or node.role == PAIRED_PRODUCT
+        ):
             return node
         depth = max(loops, key=lambda axis: estimate(axis.extent))
         if min(estimate(depth.extent), estimate(found.column.extent)) < tuning.MIN_CHANNELS:

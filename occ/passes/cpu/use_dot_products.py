@@ -114,9 +114,10 @@ def _in_bf16(node: Compute, found: Contraction, copies: _Copies) -> list[Node]:
     def rounded(x: Scalar) -> Scalar:
         return decode(copies.of(x, _to_bf16, node), BFLOAT16) if isinstance(x, Load) else x
 
-    left, right = factors = rounded(found.left), rounded(found.right)
-    is_narrow = all(isinstance(narrow_source(x), Load) for x in factors)
-    return [replace(node, body=left * right) if is_narrow else node]
+    factors = found.left, found.right
+    if not all(isinstance(x, Load) or isinstance(narrow_source(x), Load) for x in factors):
+        return [node]
+    return [replace(node, body=rounded(found.left) * rounded(found.right))]
 
 
 def _in_floats(node: Compute, loads: list[Load], copies: _Copies) -> list[Node]:
@@ -249,6 +250,8 @@ def _rewritten(
 def _rewrite(graph: Graph, program: Program, weights: Mapping[Tensor, Weight]) -> None:
     copies = _Copies({x.result: x for x in graph.nodes if isinstance(x, Compute) and is_map(x)})
     nodes = [new for node in graph.nodes for new in _rewritten(node, program, copies, weights)]
+    if any(_to_bf16 in made for made in copies.made.values()):
+        program.honoured.add("precision")
     if nodes != graph.nodes:
         graph.nodes = copies.placed(nodes)
         drop_unread(graph)

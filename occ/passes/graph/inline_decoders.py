@@ -27,7 +27,7 @@ def _nbytes(tensors: list[Tensor]) -> int:
 def _widens(node: Compute) -> bool:
     """A broadcast grows too, but has far more elements than any of its operands."""
     size = estimate(node.result.size)
-    if node.reduction or not node.loads or size < MIN_NARROW_ELEMENTS:
+    if not node.loads:
         return False
     largest = max(node.reads(), key=lambda tensor: estimate(tensor.size))
     is_wider = largest.dtype != BOOL and largest.dtype.itemsize < node.result.dtype.itemsize
@@ -70,10 +70,12 @@ class _Inliner:
         if not (can_evaluate(node) and self.known.issuperset(node.reads())):
             return [node]
         self.known.add(node.result)
-        if not _widens(node):
+        if node.reduction or estimate(node.result.size) < MIN_NARROW_ELEMENTS:
+            return [node]
+        if not ((type := _narrow_type(node.body)) or _widens(node)):
             return [node]
         nodes: list[Node] = []
-        if (type := _narrow_type(node.body)) and not _is_plain_decode(node.body):
+        if type and not _is_plain_decode(node.body):
             codes = Tensor(type.stored, node.result.shape)
             if has_branch(node.body) or _nbytes([codes]) <= _nbytes(node.reads()):
                 nodes.append(replace(node, result=codes, body=encode(node.body, type)))

@@ -5,10 +5,19 @@ from collections.abc import Sequence
 
 from occ.ir.graph import Compute, Kernel
 from occ.ir.outline import outline
-from occ.ir.patterns import contraction_of, has_branch, is_reshape, is_sliding, padding_of
+from occ.ir.patterns import (
+    PAIRED_PRODUCT,
+    contraction_of,
+    has_branch,
+    is_reshape,
+    is_sliding,
+    padding_of,
+)
 from occ.ir.program import Program
 from occ.ir.scalar import Op, is_op, walk
 from occ.passes.graph._rewrites import stages_of
+
+_UNNAMED = ("", PAIRED_PRODUCT)  # roles that say less than a kernel's shape does
 
 
 def _kind_of_map(node: Compute) -> str:
@@ -24,7 +33,7 @@ def _kind_of_map(node: Compute) -> str:
 
 def _kind(stages: Sequence[Compute]) -> str:
     reductions = [stage for stage in stages if stage.reduction]
-    if role := next((stage.role for stage in stages if stage.role), None):
+    if role := next((stage.role for stage in stages if stage.role not in _UNNAMED), None):
         return role
     if not reductions:
         return _kind_of_map(stages[0])

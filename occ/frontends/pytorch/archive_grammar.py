@@ -15,11 +15,12 @@ from functools import cache
 from typing import Any
 
 from occ.errors import OccError
+from occ.frontends.pytorch import private
 from occ.frontends.pytorch.places import frames
 from occ.frontends.pytorch.private import SchemaUnion, has_kernel, schema
 from occ.frontends.pytorch.size_expressions import is_symbol, parse_size
 
-_OPERATOR = re.compile(r"torch\.ops\.(aten|prims)\.(\w+)\.(\w+)", re.ASCII)
+_OPERATOR = re.compile(r"torch\.ops\.(aten|prims|quantized_decomposed)\.(\w+)\.(\w+)", re.ASCII)
 _FUNCTIONS = {
     "_operator": "getitem add sub mul truediv floordiv mod pow neg pos abs lshift rshift "
     "eq ne lt le gt ge and_ or_ not_",
@@ -121,6 +122,8 @@ def _target(text: str) -> str:
         return text
     if found := _OPERATOR.fullmatch(text):
         name = f"{found[1]}::{found[2]}.{found[3]}".removesuffix(".default")
+        if found[1] == "quantized_decomposed":
+            _ = private.quantized_operators  # importing them defines them
         if has_kernel(name):
             return text
     raise OccError(f"the operation {text[:80]!r} is not supported")

@@ -26,6 +26,7 @@ _MODULES = {
     "torch._inductor": "inductor_config=config list_mode_options list_options",
     "torch._ops": "HigherOrderOperator OpOverload",
     "torch._subclasses": "FakeTensorMode",
+    "torch.ao.quantization.fx": "quantized_operators=_decomposed",
     "torch.export": "export_patches=_patches",
     "torch.export._unlift": "input_guards=_get_input_guards_for_graph",
     "torch.fx.experimental": "shape_config=_config",

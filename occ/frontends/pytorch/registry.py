@@ -21,7 +21,11 @@ def aten(*names: str) -> Callable[[_L], _L]:
 
     def register(lowering: _L) -> _L:
         for name in names:
-            qualified = name if name.startswith(("prim.", "prims.")) else f"aten.{name}"
+            qualified = (
+                name
+                if name.startswith(("prim.", "prims.", "quantized_decomposed."))
+                else f"aten.{name}"
+            )
             assert qualified not in _lowerings, f"{name} is registered twice"
             _lowerings[qualified] = lowering
         return lowering

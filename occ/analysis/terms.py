@@ -98,7 +98,9 @@ class Nudge:
 
     def _graph(self, graph: onnx.GraphProto) -> None:
         declared, first = {info.name: info for info in graph.input}, []
-        for tensor in filter(_is_weight, graph.initializer):
+        # ONNX Runtime gives wrong results for scales of this operator that are not constants.
+        spared = {x for node in graph.node if node.op_type == "MatMulNBits" for x in node.input}
+        for tensor in (x for x in graph.initializer if _is_weight(x) and x.name not in spared):
             name, tensor.name = tensor.name, _exact(tensor.name)
             if name in declared:
                 declared[name].name = tensor.name

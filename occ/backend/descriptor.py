@@ -113,7 +113,7 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
         return (
             _Symbol(mains[index]),
             target.name,
-            *constants.table(_requirements(target)),
+            *constants.table(_requirements(artifact.variants[index])),
             *(plan.arena_bytes, plan.slots, max(plan.sizes, len(symbols)), weights.offsets[index]),
             constants.record(*plan.messages),
         )
@@ -138,13 +138,16 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     return "\n".join([*constants.lines, *storage, *declared, api])
 
 
-def _requirements(target: TargetArch) -> list[Sequence[_Field]]:
+def _requirements(variant: Artifact) -> list[Sequence[_Field]]:
+    target = variant.target
     given = {tables.BASELINE_FEATURE[target.arch]}
     if (target.arch, target.os) == ("aarch64", "macos"):
         given |= TargetArch.named("apple-m1").features  # macOS 11 has no keys for them
     rows: list[Sequence[_Field]] = []
     for name, feature in tables.features(target.arch).items():
         if name not in target.features - given:
+            continue
+        if (sign := feature.get("only_with")) and not any(sign in x.text for x in variant.modules):
             continue
         if target.arch == "x86_64":
             leaf, subleaf, register, bit = feature["cpuid"]

@@ -10,7 +10,7 @@ from occ.ir.patterns import Contraction, cost, estimate, extents, has_branch
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import IndexValue, Load, Scalar, walk
 from occ.ir.semantics import F32
-from occ.schedule import tuning
+from occ.schedule import matrices, tuning
 from occ.schedule.choices import NATURAL, POSITIVE, Choices
 from occ.schedule.dots import longest_run, narrow_source, usable_dots
 from occ.schedule.nest import Nest, Reduction
@@ -83,15 +83,34 @@ def choose_contraction(choices: Choices, site: Site, nest: Nest, found: Contract
     reduction, target = nest.reduction, site.target
     assert reduction
     lanes = site.lanes(reduction.term.dtype)
-    rows, width = _choose_tile(choices, target, reduction, found, lanes)
     dots = {dot.name: dot for dot in usable_dots(site, reduction, found)}
-    names = [*dots, FMA]
-    dot = dots.get(choices.take("instruction", names[0], names, f" on {target.name}"))
+    may_use_matrices = not site.in_task and is_padded(site, nest, found, matrices.WIDTH)
+    heights = {
+        dot.matrix.name: height
+        for dot in dots.values()
+        if dot.matrix
+        and may_use_matrices
+        and (height := matrices.usable_rows(target, dot, found, reduction))
+    }
+    names = [*heights, *dots, FMA]
+    name = choices.take("instruction", names[0], names, f" on {target.name}")
+    dot = next((dot for dot in dots.values() if name in dot.names), None)
+    if name in heights:
+        _check_panel(choices, found)
+        rows, width = choices.take_each(
+            "tile", (2 * heights[name], matrices.WIDTH), [[2 * heights[name]], [matrices.WIDTH]]
+        )
+    else:
+        rows, width = _choose_tile(choices, target, reduction, found, dot)
     _choose_unrolling(choices, target, reduction, found, dot, rows * width // lanes)
 
     is_sliced = False
     if not site.in_task:
-        length, terms = _choose_slices(choices, target, nest, found, (rows, width))
+        length, terms = (
+            (0, nest.depth)
+            if name in heights
+            else _choose_slices(choices, target, nest, found, (rows, width))
+        )
         decoding = cost(decoded_part(found, dot))
         can_decode = isinstance(nest.depth, int) and is_padded(site, nest, found, width)
         _choose_blocks(choices, target, found, (rows, width), terms, decoding * can_decode)
@@ -105,22 +124,33 @@ def choose_contraction(choices: Choices, site: Site, nest: Nest, found: Contract
     choices.take("tail_vectors", nest.widest(site, found.column, lanes, counts), counts)
 
 
+def _check_panel(choices: Choices, found: Contraction) -> int | None:
+    if "panel" in choices.given and (packed := panel_widths(found)):
+        return choices.take("panel", packed[0], packed, ", as the operand is packed already")
+    choices.drop("panel")
+    return None
+
+
 def _choose_tile(
-    choices: Choices, target: TargetArch, reduction: Reduction, found: Contraction, lanes: int
+    choices: Choices, target: TargetArch, reduction: Reduction, found: Contraction, dot: Dot | None
 ) -> tuple[int, int]:
+    lanes = target.lanes(reduction.term.dtype)
     width = tile_width(target, found.left.dtype, found.height, found.column.extent)
     is_narrow = reduction.blocks or reduction.is_paired
     if is_narrow:
         width = block_tile(target)[1]
-    if "panel" in choices.given and (packed := panel_widths(found)):
-        panel = choices.take("panel", packed[0], packed, ", as the operand is packed already")
-        if panel % lanes == 0 and panel <= tuning.MAX_TILE_VECTORS * lanes:
-            width = panel
-    choices.drop("panel")
+    panel = _check_panel(choices, found)
+    if panel and panel % lanes == 0 and panel <= tuning.MAX_TILE_VECTORS * lanes:
+        width = panel
     if reduction.is_paired:
         width = min([width, *panel_widths(found)])
-    best = block_tile(target)[0] if is_narrow else tile_rows(target, width // lanes), width
-    tile = choices.take_tile(target, lanes, best, target.vector_registers)
+    rows, together = (
+        block_tile(target)[0] if is_narrow else tile_rows(target, width // lanes),
+        dot.rows if dot else 1,
+    )
+    tile = choices.take_tile(
+        target, lanes, (max(rows // together, 1) * together, width), target.vector_registers
+    )
     if reduction.is_paired and (packed := panel_widths(found)) and packed[0] % tile[1]:
         raise choices.refusal("tile", f"its columns must divide the panel's {packed[0]}")
     return tile
@@ -147,6 +177,7 @@ def _choose_unrolling(
 
     # LLVM regroups plain integer additions across steps, and then runs out of registers.
     steps = _unroll(target, accumulators) if dot or reduction.term.dtype.kind == "f" else 1
+    steps //= dot.rows if dot and steps > 1 else 1
     if dot and dot.widening:
         longest = longest_run(dot, found, reduction.is_paired)
         steps = max(steps, choices.take("run", longest, range(1, longest + 1)))

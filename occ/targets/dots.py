@@ -12,6 +12,20 @@ Range = tuple[int, int]
 
 
 @dataclass(frozen=True)
+class Matrix:
+    """An instruction of AMX, which does a dot product's work for whole matrices."""
+
+    name: str
+    feature: str
+
+
+_MATRICES = {
+    ("vpdpbusd", _U8): Matrix("tdpbusd", "amx-int8"),
+    ("vdpbf16ps", _BF16): Matrix("tdpbf16ps", "amx-bf16"),
+}
+
+
+@dataclass(frozen=True)
 class Dot:
     name: str  # what a schedule calls it
     feature: str
@@ -37,6 +51,14 @@ class Dot:
     def is_swapped(self) -> bool:
         """Instructions of mixed signs take the unsigned operand first."""
         return (self.left, self.right) == (_I8, _U8)
+
+    @property
+    def matrix(self) -> Matrix | None:
+        return _MATRICES.get((self.name, self.left)) if self.vector_bytes == 64 else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, self.matrix.name) if self.matrix else (self.name,)
 
     def run(self, left: Range, right: Range) -> int:
         """How many of its results can be added before they are widened. 0 if one may saturate."""

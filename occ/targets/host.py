@@ -11,6 +11,7 @@ _ARCHES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64":
 _SYSTEMS = {"linux": "linux", "darwin": "macos"}
 _AT_HWCAP = {1: 16, 2: 26}
 _PR_SVE_GET_VL, _PR_SVE_VL_LEN_MASK = 51, 0xFFFF
+_ARCH_PRCTL, _GET_SUPPORTED_STATES, _TILE_STATE = 158, 0x1021, 18
 
 
 def host_arch() -> str | None:
@@ -35,7 +36,9 @@ def host_spelling() -> str:
     if tables.cpus().get(cpu, {}).get("arch") != arch:
         cpu = "apple-m1" if (arch, os) == ("aarch64", "macos") else tables.BASELINE_CPU[arch]
     if arch == "x86_64":
-        reported = llvm.get_host_cpu_features()
+        reported = dict(llvm.get_host_cpu_features())
+        if reported.get("amx-tile"):
+            reported["amx-tile"] = os == "linux" and _linux_offers_tiles()
     else:  # LLVM asks the system for few of ARM's features, and on a Mac for none
         reported = _linux_arm_features(cpu) if os == "linux" else _macos_arm_features()
     # A hypervisor may mask features off, or name an old CPU and pass newer features through.
@@ -44,6 +47,13 @@ def host_spelling() -> str:
     added = [f":+{name}" for name in known if reported[name]]
     removed = [f":-{name}" for name in known if not reported[name]]
     return "".join([f"{cpu}:{os}", *added, *removed])
+
+
+def _linux_offers_tiles() -> bool:
+    """An old kernel or a sandbox may withhold AMX's registers, although the CPU has them."""
+    states = ctypes.c_uint64(0)
+    ctypes.CDLL(None).syscall(_ARCH_PRCTL, _GET_SUPPORTED_STATES, ctypes.byref(states))
+    return bool(states.value >> _TILE_STATE & 1)
 
 
 def _linux_arm_features(cpu: str) -> dict[str, bool]:

@@ -5,6 +5,7 @@ import re
 import pytest
 from backend.test_emulated import compile_to, model_of
 from support.handmade import run, tool
+from support.kernel_cases import Case, given, weight
 
 MODELS = {
     "matmul": ("g (float[60, 256] x) => (float[60, 128] y) { y = MatMul (x, w) }", (256, 128)),
@@ -17,10 +18,10 @@ MODELS = {
 LOOP = re.compile(r"^(\.?LBB\w+):.*\n(?:(?!\tb[.\t])[\t /;].*\n)*\tb\.\w+\t\1\n", re.MULTILINE)
 
 
-def fmas_per_cycle(code, cpu):
+def fmas_per_cycle(code, cpu, name="fmla"):
     triple = "arm64-apple-macos" if cpu.startswith("apple") else "aarch64-linux-gnu"
     report = run("llvm-mca-19", f"-mtriple={triple}", f"-mcpu={cpu}", "-iterations=100", input=code)
-    return 100 * code.count("\tfmla") / int(re.search(r"Total Cycles: +(\d+)", report)[1])
+    return 100 * code.count(f"\t{name}") / int(re.search(r"Total Cycles: +(\d+)", report)[1])
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -45,3 +46,23 @@ def test_inner_loops_spill_nothing_and_keep_the_fma_pipes_busy(tmp_path, name, c
     for loop in loops:
         assert "Spill" not in loop and "Reload" not in loop
         assert fmas_per_cycle(loop, cpu) >= 0.9 * peak
+
+
+@pytest.mark.parametrize(
+    ("cpu", "name"), [("apple-m1", "sdot"), ("neoverse-n1", "sdot"), ("neoverse-v2", "smmla")]
+)
+def test_integer_loops_spill_nothing_and_keep_the_pipes_busy(tmp_path, cpu, name):
+    tool("llvm-mca-19")
+    a, b = given(120, 256, dtype="int8"), weight(256, 128, dtype="int8", between=(-128, 128))
+    model = Case("y = MatMulInteger (a, b)", a=a, b=b).model()
+    assembly = compile_to(tmp_path / "m.s", model, cpu).read_text()
+    # This llvm-mca cannot read Apple's spelling of the instruction.
+    assembly = re.sub(
+        r"sdot\.4s\t(\w+), (\w+), (\w+)$", r"sdot \1.4s, \2.16b, \3.16b", assembly, flags=re.M
+    )
+    loops = [match[0] for match in LOOP.finditer(assembly) if f"\t{name}" in match[0]]
+    alone = "".join(f"\t{name} v{n}.4s, v30.16b, v31.16b\n" for n in range(24))
+    assert loops
+    for loop in loops:
+        assert "Spill" not in loop and "Reload" not in loop
+        assert fmas_per_cycle(loop, cpu, name) >= 0.8 * fmas_per_cycle(alone, cpu, name)

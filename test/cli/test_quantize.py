@@ -1,4 +1,4 @@
-"""`--quantize` and `--precision`: what they store, what they cost in accuracy, and what they say."""
+"""`--quantize` and `--precision`: what they store, how accurate they are, and what they say."""
 
 import json
 import re
@@ -14,7 +14,8 @@ import occ
 from occ.passes.graph._block_scales import relative_loss
 
 LAYERS = Case(
-    "a = Gather (table, ids) b = MatMul (a, w1) c = Tanh (b) d = Gemm <transB = 1> (c, w2) y = MatMul (d, w3)",
+    "a = Gather (table, ids) b = MatMul (a, w1) c = Tanh (b)"
+    " d = Gemm <transB = 1> (c, w2) y = MatMul (d, w3)",
     ids=given(7, dtype="int64", between=(0, 50)),
     table=weight(50, 128, between=(-0.2, 0.2)),
     w1=weight(128, 384, between=(-0.5, 0.5)),

@@ -226,6 +226,16 @@ def allocate(name: str, tensor: Tensor, sizes: Sequence[Value] = ()) -> Value:
     )
 
 
+def constant_buffer(name: str, array: np.ndarray) -> Value:
+    """A small table that the module holds, once for each name."""
+    buffer, module = buffer_type(Tensor(array.dtype, array.shape)), enclosing_module()
+    if name not in ir.SymbolTable(module):
+        type_ = ir.RankedTensorType.get([array.size], buffer.element_type)
+        with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
+            mlir.memref_global(name, buffer, ir.DenseElementsAttr.get(array, type=type_))
+    return mlir.value("memref.get_global", [], buffer, name=ir.FlatSymbolRefAttr.get(name))
+
+
 def enclosing_module() -> Operation:
     op = ir.InsertionPoint.current.block.owner.operation
     while op.parent is not None:

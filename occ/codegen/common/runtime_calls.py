@@ -64,8 +64,10 @@ def as_int64(value: Value) -> Value:
     return mlir.value("arith.index_cast", [value], int64_type())
 
 
-def address_of(buffer: Value) -> Value:
+def address_of(buffer: Value, skipped_bytes: Value | None = None) -> Value:
     address = mlir.value("memref.extract_aligned_pointer_as_index", [buffer], ir.IndexType.get())
+    if skipped_bytes is not None:
+        address = mlir.value("arith.addi", [address, skipped_bytes], address.type)
     return mlir.value("llvm.inttoptr", [as_int64(address)], pointer_type())
 
 

@@ -1,12 +1,14 @@
 """Contractions: matrix products and convolutions, as tasks of register tiles."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from occ.codegen.common.code import Code
 from occ.codegen.cpu.contraction_tile import ContractionTile
 from occ.codegen.cpu.decoding import decode_panel, scratch_for
+from occ.codegen.cpu.matrix_tile import MatrixTile, configured
 from occ.codegen.cpu.prefetching import Stream
 from occ.codegen.cpu.tiling import Tiling
 from occ.ir import index
@@ -23,7 +25,8 @@ def emit_contraction(code: Code, nest: Nest, *, instruction: str, **fields: Any)
     found = nest.contraction
     assert found and nest.reduction
     dots = usable_dots(code, nest.reduction, found)
-    tiling = Tiling(dot=next((dot for dot in dots if dot.name == instruction), None), **fields)
+    dot = next((dot for dot in dots if instruction in dot.names), None)
+    tiling = Tiling(dot=dot, in_matrices=dot is not None and instruction != dot.name, **fields)
     scratch = [scratch_for(nest, found, tiling)] if tiling.decode_panels else []
     if not tiling.slices_outside:
         _emit_tasks(code, nest, found, tiling, tiling.slice, scratch)
@@ -64,10 +67,16 @@ def _emit_tasks(
     shape = (*extents(found.batch), *(blocks, groups)[::order])
     columns = index.ceildiv(panels, groups) * width
     points = (index.ceildiv(height, blocks) + code.target.costs.panel_fetch) * columns
+    emitter, at_tile = (
+        (MatrixTile, _at_matrix_tile) if tiling.in_matrices else (ContractionTile, _at_row_tile)
+    )
     outermost = nest.reduction.axes[0]
     slices = index.ceildiv(outermost.extent, slice_length) if slice_length else 1
 
-    with code.tasks(index.product(shape), nest.work(code, points), scratch) as task:
+    with (
+        code.tasks(index.product(shape), nest.work(code, points), scratch) as task,
+        configured(rows // 2) if tiling.in_matrices else nullcontext(),
+    ):
         *position, major, minor = code.unflatten(task, shape)
         block, group = (major, minor)[::order]
         at_batch = Rewriter(zip(found.batch, position))
@@ -82,7 +91,7 @@ def _emit_tasks(
             )
             if slice_length:
                 nest, found = _sliced(code, nest, found, part, slice_length)
-            alone = ContractionTile(
+            alone = emitter(
                 code, nest, found, tiling, panel, stream and stream.alone(tiling.lookahead)
             )
 
@@ -98,12 +107,12 @@ def _emit_tasks(
                     if tiling.panels_first and not slice_length:
                         place, turns = number, tiles
                     shared = stream and replace(stream, turn=place, turns=turns)
-                    emitter = ContractionTile(
+                    tile = emitter(
                         code, *operands, tiling, panel, alone.stream if turns == 1 else shared
                     )
-                    _at_row_tile(code, number, height, rows, emitter.emit)
+                    at_tile(code, number, height, rows, tile.emit)
 
-            if isinstance(height, Expr) and (scratch or alone.stream):
+            if isinstance(height, Expr) and (scratch or alone.stream) and not tiling.in_matrices:
                 code.if_less(
                     height, rows, lambda: _at_rest(code, 0, height, rows, alone.emit), emit_tiles
                 )
@@ -161,6 +170,22 @@ def _at_row_tile(
         lambda: emit(start, rows, False),
         lambda: _at_rest(code, start, height - start, rows, emit),
     )
+
+
+def _at_matrix_tile(
+    code: Code, number: Dim, height: Dim, rows: int, emit: Callable[[Dim, int, bool], None]
+) -> None:
+    """A last tile may have one register of rows, and then fewer than that."""
+    half, rest = rows // 2, height % rows
+
+    def emit_last() -> None:
+        code.if_less(half - 1, rest, lambda: emit(height - rest, half, True))
+        _at_rest(code, height - rest % half, rest % half, half, emit)
+
+    if rest == 0:
+        emit(number * rows, rows, False)
+    else:
+        code.if_less(number, height // rows, lambda: emit(number * rows, rows, False), emit_last)
 
 
 def _at_rest(

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from occ.codegen.common import payload
-from occ.codegen.common.code import Code, buffer_type, enclosing_module
+from occ.codegen.common.code import Code, buffer_type, constant_buffer
 from occ.codegen.common.payload import Lanes
 from occ.codegen.cpu import tile
 from occ.codegen.cpu.dot import Dots, Factors
@@ -22,10 +22,10 @@ from occ.codegen.cpu.tile import Bindings, Point
 from occ.codegen.cpu.tiling import Tiling
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
-from occ.ir.mlir import Value, ir
+from occ.ir.mlir import Value
 from occ.ir.patterns import Contraction, extents, padding_of
 from occ.ir.rewrite import Rewriter, replacing
-from occ.ir.scalar import Const, Load, Scalar, Tensor, const, is_op, walk
+from occ.ir.scalar import Load, Scalar, Tensor, const, is_op, walk
 from occ.schedule.contraction import is_padded
 from occ.schedule.nest import Blocks, Nest, Reduction
 from occ.targets.dots import Dot
@@ -47,10 +47,10 @@ class ContractionTile:
         code, columns = self.code, self.contraction.column.extent
 
         def sum_up(start: Dim, active: Dim) -> list[Value]:
-            lines, vectors = self._rows(first_row, rows), self._vectors(start, active)
+            lines, vectors = self.rows(first_row, rows), self._vectors(start, active)
             if self.tiling.prefetch:
                 fetch_tail(code, self.nest, self.contraction, lines, start, self.width)
-            # A matrix instruction takes rows in pairs.
+            # smmla takes rows in pairs.
             lines += lines[-1:] * (rows % (self.dot.rows if self.dot else 1))
             sums = self._sum_blocks(tile.grid(lines, vectors), len(vectors), first_row + rows)
             return sums[: rows * len(vectors)]
@@ -58,11 +58,11 @@ class ContractionTile:
         def finish(sums: list[Value], start: Dim, active: Dim) -> None:
             is_compact = is_rare or active != self.width or self.tiling.tail_loop
             if is_compact and rows > 1:
-                self._finish_in_loop(first_row, rows, start, active, sums)
+                self.finish_spilt(first_row, self._spilt(rows, sums), start, active)
                 return
             vectors = self._vectors(start, active)
             for row, first in zip(
-                self._rows(first_row, rows), range(0, len(sums), len(sums) // rows)
+                self.rows(first_row, rows), range(0, len(sums), len(sums) // rows)
             ):
                 tile.finish(code, self.nest, tile.grid([row], vectors), sums[first:])
 
@@ -91,7 +91,7 @@ class ContractionTile:
     def _lanes(self) -> Lanes:
         return Lanes(self.code.lanes(self._reduction.term.dtype))
 
-    def _rows(self, first: Dim, count: int = 1) -> list[Bindings]:
+    def rows(self, first: Dim, count: int = 1) -> list[Bindings]:
         axes = self.contraction.rows
         return [tuple(zip(axes, index.unflatten(first + r, extents(axes)))) for r in range(count)]
 
@@ -266,7 +266,8 @@ class ContractionTile:
         if low < 0 or high >= _MAX_FILLED or not index.leaves(step) <= set(loops):
             return left
         row, test = Tensor(read.dtype, (index.symbol("%unknown"),)), payload.emit(code, inside)
-        buffers = (code.values[read.tensor], _filled(fill, high + 1))
+        name = f"all_{fill.value.tobytes().hex()}_{high + 1}x{fill.dtype}"
+        buffers = code.values[read.tensor], constant_buffer(name, np.full(high + 1, fill.value))
         choices = (
             [mlir.value("memref.cast", [buffer], buffer_type(row)) for buffer in buffers],
             [code.index(start), code.index(0)],
@@ -276,14 +277,20 @@ class ContractionTile:
         )
         return replacing(left, padded, row[code.new_symbol(offset) + step])
 
-    def _finish_in_loop(
-        self, first_row: Dim, rows: int, start: Dim, active: Dim, sums: list[Value]
-    ) -> None:
-        code, lanes = self.code, self._lanes
+    def spill_area(self, rows: int) -> Tensor:
         spilt = Tensor(self._reduction.total.dtype, (rows, self.width))
-        code.values[spilt] = code.stack_buffer(spilt)
+        self.code.values[spilt] = self.code.stack_buffer(spilt)
+        return spilt
+
+    def _spilt(self, rows: int, sums: list[Value]) -> Tensor:
+        spilt, lanes = self.spill_area(rows), self._lanes
         for total, (row, vector) in zip(sums, np.ndindex(rows, len(sums) // rows)):
-            payload.store(code, spilt[row, vector * lanes.count + lanes.lane], total, lanes)
+            payload.store(self.code, spilt[row, vector * lanes.count + lanes.lane], total, lanes)
+        return spilt
+
+    def finish_spilt(self, first_row: Dim, spilt: Tensor, start: Dim, active: Dim) -> None:
+        """Applies the tail in a loop over the rows."""
+        code, lanes, rows = self.code, self._lanes, spilt.shape[0]
         if active == self.width:
             lanes = Lanes(self.tiling.tail_vectors * lanes.count)
         vectors = self._vectors(start, active, lanes)
@@ -293,7 +300,7 @@ class ContractionTile:
                 payload.emit(code, spilt[loop.index, at + lanes.lane], lanes) for at in offsets
             ]
             tile.finish(
-                code, self.nest, tile.grid(self._rows(first_row + loop.index), vectors), totals
+                code, self.nest, tile.grid(self.rows(first_row + loop.index), vectors), totals
             )
 
 
@@ -303,14 +310,3 @@ def _with_start(blocks: Blocks) -> tuple[Scalar, Scalar]:
     if len(users) == 1 and is_op(users[0], "add") and blocks.total not in users[0].args[1].loads:
         return users[0], users[0].args[1]
     return blocks.total, const(0, blocks.total.dtype)
-
-
-def _filled(fill: Const, count: int) -> Value:
-    name = f"all_{fill.value.tobytes().hex()}_{count}x{fill.dtype}"
-    buffer, module = buffer_type(Tensor(fill.dtype, (count,))), enclosing_module()
-    if name not in ir.SymbolTable(module):
-        type_ = ir.RankedTensorType.get([count], buffer.element_type)
-        with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
-            elements = ir.DenseElementsAttr.get(np.full(count, fill.value), type=type_)
-            mlir.memref_global(name, buffer, elements)
-    return mlir.value("memref.get_global", [], buffer, name=ir.FlatSymbolRefAttr.get(name))

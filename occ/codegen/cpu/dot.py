@@ -11,7 +11,8 @@ from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
 from occ.ir import arith, mlir
 from occ.ir.index import Dim
-from occ.ir.mlir import Type, Value, ir
+from occ.ir.mlir import Operation, Type, Value, ir
+from occ.ir.patterns import has_branch
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Scalar, cast
 from occ.ir.semantics import F32, I16, I32, I64
@@ -34,6 +35,11 @@ class Dots:
 
     def add(self, sums: Sequence[Value], steps: Sequence[Factors]) -> list[Value]:
         for start in range(0, len(steps), self.run):
+            if (
+                self.code.target.multiplies_by_lane
+                and start % (count := 16 // self._word.itemsize) == 0
+            ):
+                self._load_rows(steps[start : start + count], count)
             run = steps[start : start + self.run]
             if self.dot.widening and len(run) <= 2:  # a sum at a time, which takes fewer registers
                 sums = [
@@ -82,7 +88,7 @@ class Dots:
     def _add_matrices(self, sums: Sequence[Value], factors: Factors) -> list[Value]:
         result = list(sums)
         for upper, lower in self._pairs(len(sums)):
-            rows = [self._group(factors[k][0], I64) for k in (upper, lower)]
+            rows = [self._group(factors[k][0]) for k in (upper, lower)]
             left = self._as_operand(payload.shuffle(rows[0], [0, 1], rows[1]))
             columns = self._columns(*factors[upper][1:])
             for k, start in (upper, 0), (lower, 16):
@@ -98,17 +104,38 @@ class Dots:
     def _operands(self, left: Scalar, right: Scalar, lanes: Lanes) -> list[Value]:
         if (row := self.code.values.get((self.dot, left))) is None:
             words = arith.type_of(I32, self.dot.vector_bytes // 4)
-            row = self._as_operand(mlir.value("vector.broadcast", [self._group(left, I32)], words))
+            row = self._as_operand(mlir.value("vector.broadcast", [self._group(left)], words))
             self.code.values[self.dot, left] = row
         columns = self._as_operand(self._columns(right, lanes))
-        return [columns, row] if self.dot.is_swapped else [row, columns]
+        # NEON picks a lane of the last operand.
+        is_last = self.dot.is_swapped or self.code.target.multiplies_by_lane
+        return [columns, row] if is_last else [row, columns]
 
-    def _group(self, left: Scalar, word: np.dtype) -> Value:
+    @property
+    def _word(self) -> np.dtype:
+        """An integer as large as a group."""
+        return I64 if self.dot.rows == 2 else I32
+
+    def _group(self, left: Scalar) -> Value:
         """One group of a row, as a vector of one word."""
-        group, source = Lanes(self.dot.group), narrow_source(left)
+        if (word := self.code.values.get((left, self._word))) is not None:
+            return word
+        return self._words(left, 1)
+
+    def _words(self, left: Scalar, count: int) -> Value:
+        lanes, source = Lanes(count * self.dot.group), narrow_source(left)
         assert source is not None
-        elements = payload.emit(self.code, Rewriter([(self.member, group.lane)])(source), group)
-        return mlir.value("vector.bitcast", [elements], arith.type_of(word, 1))
+        elements = payload.emit(self.code, Rewriter([(self.member, lanes.lane)])(source), lanes)
+        return mlir.value("vector.bitcast", [elements], arith.type_of(self._word, count))
+
+    def _load_rows(self, steps: Sequence[Factors], count: int) -> None:
+        """Loads a vector of each row's groups at once, whose lanes the instructions then pick."""
+        shifts = [Rewriter([(self.member, self.member + k * self.dot.group)]) for k in range(count)]
+        for row in dict.fromkeys(zip(*([left for left, _, _ in step] for step in steps))):
+            if list(row) == [shift(row[0]) for shift in shifts] and not has_branch(row[0]):
+                words = self._words(row[0], count)
+                for lane, left in enumerate(row):
+                    self.code.values[left, self._word] = payload.shuffle(words, [lane])
 
     def _columns(self, right: Scalar, lanes: Lanes) -> Value:
         """One group of each of a vector of columns, as `pack-operands` has interleaved them."""
@@ -132,15 +159,19 @@ def interleaved(code: Code, x: Scalar, member: Dim, lanes: Lanes, group: int) ->
     return payload.emit(code, spread(x), wide)
 
 
-def _call(intrinsic: str, operands: Sequence[Value], result: Type) -> Value:
-    return mlir.value(
+def call_intrinsic(name: str, operands: Sequence[Value], *results: Type) -> Operation:
+    return mlir.create(
         "llvm.call_intrinsic",
         operands,
-        result,
-        intrin=ir.StringAttr.get(intrinsic),
+        results,
+        intrin=ir.StringAttr.get(name),
         op_bundle_sizes=mlir.segments(),
         operandSegmentSizes=mlir.segments(len(operands), 0),
     )
+
+
+def _call(name: str, operands: Sequence[Value], result: Type) -> Value:
+    return call_intrinsic(name, operands, result).result
 
 
 def _as_scalable(vector: Value) -> Value:

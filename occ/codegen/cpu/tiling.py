@@ -11,6 +11,7 @@ class Tiling:
 
     tile: tuple[int, int]
     dot: Dot | None  # if there is one, it does the innermost reduction loop
+    in_matrices: bool  # whether AMX stands in for it, where there are enough rows
     unroll: int
     tail_loop: bool
     tail_vectors: int

@@ -32,7 +32,7 @@ from occ.ir.program import Program
 from occ.ir.rewrite import substitute
 from occ.ir.scalar import Load, Scalar, Tensor, less, when
 from occ.passes.graph._rewrites import drop_unread, reading, with_reduction, with_split_reduction
-from occ.schedule import tuning
+from occ.schedule import matrices, tuning
 from occ.schedule.contraction import block_tile, tile_width
 from occ.schedule.dots import dots_for
 from occ.targets import TargetArch
@@ -96,6 +96,8 @@ class _Packer:
         node = with_reduction(node, memory_order(loops, found.left))
         found, loops = _contraction(node), varying(node.reduction_axes)
         width = tile_width(self.target, node.result.dtype, found.height, found.column.extent)
+        if matrices.suits_matrices(self.target, found, loops[-1].extent):
+            width = matrices.WIDTH
         before, after = list(found.batch), loops
         if node.role == BLOCK_PRODUCT:
             width = self.widths[node.result] = block_tile(self.target)[1]

@@ -68,8 +68,10 @@ def _should_fuse(
         return not has_branch(node.body) or user.result not in following
     if user.reduction:
         return node.result not in tails
-    if node.result.dtype.itemsize < 4 and following.get(user.result) != following[node.result]:
-        return False  # one of the two reductions has to store something, and this is the least
+    is_aligned = all(x.indices == user.axes for x in user.loads if x.tensor is node.result)
+    is_same_tail = is_aligned and following.get(user.result) == following[node.result]
+    if node.result.dtype.itemsize < 4 and not is_same_tail:
+        return False  # its reduction has to store something, and this is the least
     return user.result in following and user.result.size == node.result.size
 
 

@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 // The register files that the OS saves on a context switch.
 static uint32_t saved_state(void) {
@@ -20,12 +22,24 @@ static uint32_t saved_state(void) {
     return eax;
 }
 
+enum { TILE_STATE = 18, REQUEST_STATE = 0x1023 };
+
+// Linux gives a process AMX's registers only once it has asked.
+static bool may_use_tiles(void) {
+#ifdef __linux__
+    return !syscall(SYS_arch_prctl, REQUEST_STATE, TILE_STATE);
+#else
+    return false;
+#endif
+}
+
 static bool cpu_has(const requirement *need) {
     uint32_t words[4];
     if (!__get_cpuid_count(need->leaf, need->subleaf, &words[0], &words[1], &words[2], &words[3]))
         return false;
     if (!(words[need->word] >> need->bit & 1)) return false;
-    return !need->state || (saved_state() & need->state) == need->state;
+    if (need->state && (saved_state() & need->state) != need->state) return false;
+    return !(need->state >> TILE_STATE & 1) || may_use_tiles();
 }
 
 #elif defined(__APPLE__)

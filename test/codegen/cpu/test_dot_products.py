@@ -19,9 +19,11 @@ TYPES = "uint8", "int8"
 INTEGER = {
     "cascadelake": r"vpdpbusd\t.*%zmm",
     "alderlake": r"vpdpbusd\t.*%ymm",
-    "x86-64-v4": r"vpmaddwd\t.*%zmm",
-    "haswell": r"vpmaddwd\t.*%ymm",
-    "x86-64-v2": r"\tpmaddwd\t",
+    "x86-64-v4": r"vpmaddubsw\t.*%zmm",
+    "haswell": r"vpmaddubsw\t.*%ymm",
+    "x86-64-v2": r"\tpmaddubsw\t",
+    "x86-64": r"\tpmaddwd\t",
+    "neoverse-n2": r"\tsmmla\t",
     "neoverse-n1": r"\tsdot\t",
     "neoverse-v1": r"\tsdot\t",
 }

@@ -23,7 +23,8 @@ from occ.torch_backend.gradients import Gradients
 from occ.torch_backend.runner import ORIGIN, Runner
 from occ.torch_backend.sharing import DECOMPOSITIONS, sharing_of
 
-_OPTIONS = ("cache", "freezing", "pipeline")
+_COMPILER_OPTIONS = ("cache", "pipeline", "precision", "quantize")
+_OPTIONS = ("freezing", *_COMPILER_OPTIONS)
 
 
 def compile_graph(
@@ -41,7 +42,7 @@ def compile_graph(
         if name not in _OPTIONS and name.replace("-", "_") not in list_options():
             raise UsageError(f"{ORIGIN}: there is no option '{name}'", ", ".join(_OPTIONS))
     freezing = bool(options.get("freezing", inductor_config.freezing))
-    compiler = CPUCompiler(pipeline=options.get("pipeline"), cache=options.get("cache", True))
+    compiler = CPUCompiler(**{x: options[x] for x in _COMPILER_OPTIONS if x in options})
     return _Compiled(module, example_inputs, freezing, compiler).__call__
 
 

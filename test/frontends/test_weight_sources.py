@@ -5,8 +5,7 @@ import torch
 from onnx import numpy_helper
 from support.onnx_models import text_model
 
-from occ import ONNXFrontend
-from occ.frontends.pytorch import PyTorchFrontend
+from occ import ONNXFrontend, PyTorchFrontend
 from occ.ir.graph import Constant
 from occ.targets import TargetArch
 

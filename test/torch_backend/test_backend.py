@@ -107,6 +107,14 @@ def test_modes_and_options():
             torch.compile(lambda x: x + 1, backend="occ", **choice)(x)
 
 
+@torch.no_grad()
+def test_frozen_weights_are_quantised():
+    net, x = torch.nn.Linear(64, 64, bias=False), randn(2, 64)
+    options = {"freezing": True, "quantize": "bf16", "precision": "f32"}
+    got = torch.compile(net, backend="occ", options=options)(x)
+    assert_matches(got, x @ net.weight.bfloat16().float().T)
+
+
 def layouts(tensors):
     """Which of them share memory, and where each one's elements lie."""
     memory = [x.untyped_storage().data_ptr() for x in tensors]

@@ -9,9 +9,10 @@
 // VNNI: %[[UNSIGNED:.*]] = linalg.generic {{.*}} outs({{.*}} : tensor<6x32xi8>)
 // VNNI: arith.subi {{.*}}, %c-128_i32
 // VNNI: %[[SUMS:.*]] = linalg.generic {{.*}}"reduction"{{.*}} ins(%arg1 :
+// VNNI: arith.muli {{.*}}, %c128_i32
 // VNNI: %[[PRODUCT:.*]] = linalg.generic {{.*}}"reduction"{{.*}} ins(%[[UNSIGNED]], %arg1 :
 // VNNI: linalg.generic {{.*}} ins(%[[PRODUCT]], %[[SUMS]] :
-// VNNI: arith.muli {{.*}}, %c128_i32
+// VNNI: arith.subi
 
 func.func @main(%a: tensor<6x32xi8>, %b: tensor<32x10xi8>) -> tensor<6x10xi32> {
   %y_start = arith.constant dense<0> : tensor<6x10xi32>

@@ -2,9 +2,9 @@
 // A test of the input chooses between those and the direct convolution.
 // RUN: occ opt %s --target haswell --passes fold-constants,choose-layouts,winograd | filecheck %s
 
+// CHECK: %[[FILTERS:.*]] = ml_program.global_load_const {{.*}} : tensor<6x6x64x64xf32>
 // CHECK: math.absf
 // CHECK: scf.if {{.*}} -> (tensor<1x48x48x64xf32>)
-// CHECK: %[[FILTERS:.*]] = ml_program.global_load_const {{.*}} : tensor<6x6x64x64xf32>
 // CHECK: %[[PATCHES:.*]] = linalg.generic {{.*}} outs({{.*}} : tensor<6x6x12x12x64xf32>)
 // CHECK: %[[PRODUCTS:.*]] = linalg.generic {{.*}}"reduction"{{.*}} ins(%[[PATCHES]], %[[FILTERS]] :
 // CHECK: linalg.generic {{.*}} ins(%[[PRODUCTS]], {{.*}} outs({{.*}} : tensor<1x48x48x64xf32>)

@@ -34,7 +34,7 @@ LAYERS = Case(
     w1=weight(48, 48),
     w2=weight(48, 48),
     a=given(8, 32, dtype="uint8"),
-    b=weight(32, 16, dtype="int8"),
+    b=weight(32, 16, dtype="int8", between=(-32, 32)),  # of which no step has to be split
     d=given(100, dtype="float64"),
     image=given(1, 64, 32, 32),
     mix=weight(64, 64, 1, 1),

@@ -34,7 +34,7 @@ def _searched(blocks: np.ndarray, bits: int) -> np.ndarray:
         scales = scales.astype(BFLOAT16.numpy).astype(F32)
         loss = _loss(blocks, scales, bits)
         np.copyto(best, scales, where=loss < least)
-        np.minimum(least, loss, least)
+        np.minimum(least, loss, out=least)
 
     for overshoot in _OVERSHOOTS[bits]:
         attempt(peaks / -(2 ** (bits - 1) + overshoot))

@@ -7,8 +7,10 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#ifdef __linux__
 #include <sys/syscall.h>
 #include <unistd.h>
+#endif
 
 // The register files that the OS saves on a context switch.
 static uint32_t saved_state(void) {

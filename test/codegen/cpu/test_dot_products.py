@@ -153,7 +153,7 @@ def test_the_instructions_are_used_and_bf16_only_when_asked(cpu, tmp_path):
     case = Case(
         "y1 = MatMulInteger(a, b)  y2 = MatMul(c, d)",
         a=given(4, 64, dtype="uint8"),
-        b=weight(64, 32, dtype="int8"),
+        b=weight(64, 32, dtype="int8", between=(-40, 40)),  # as large as trained weights mostly are
         c=given(4, 64),
         d=weight(64, 32),
     )

@@ -73,7 +73,8 @@ def test_case(name, variant):
     if group is None:
         return run_case(all_cases()[name], variant)
     with refused(group["error"]) if "error" in group else pytest.raises(AssertionError):
-        run_case(all_cases()[name], variant)
+        for _ in range(8):  # a few random bits may come out as expected by chance
+            run_case(all_cases()[name], variant)
     pytest.xfail(group["why"])
 
 

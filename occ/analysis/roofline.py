@@ -83,7 +83,8 @@ def peak_gflops(target: TargetArch, threads: int, kind: str = "f32") -> float:
         flags = ["contract"] if target.has_fma else []
         return builder.fadd(builder.fmul(total, zero, flags=flags), total, flags=flags)
 
-    dot = target.dot(I32 if kind == "int8" else F32) if kind in ("int8", "bf16") else None
+    dots = target.dots(I32 if kind == "int8" else F32) if kind in ("int8", "bf16") else []
+    dot = next(iter(dots), None)
     if dot:
         operations *= dot.group
         vector = ir.VectorType(ir.IntType(32), vector.count) if kind == "int8" else vector
@@ -96,12 +97,16 @@ def _dot_product(builder: ir.IRBuilder, dot: Dot, total: ir.Value, factor: ir.Va
     element = _BFLOAT if dot.total == F32 else ir.IntType(8 * dot.left.itemsize)
     narrow = ir.VectorType(element, dot.vector_bytes // dot.left.itemsize)
     operands = [total] * dot.accumulates + [builder.bitcast(x, narrow) for x in (total, factor)]
-    signature = ir.FunctionType(total.type, [operand.type for operand in operands])
+    # At best, a widening instruction's results are added in 16 bits for a long run.
+    sums = ir.VectorType(ir.IntType(16), dot.vector_bytes // 2) if dot.widening else total.type
+    signature = ir.FunctionType(sums, [operand.type for operand in operands])
     function = builder.module.globals.get(dot.intrinsic) or ir.Function(
         builder.module, signature, dot.intrinsic
     )
     result = builder.call(function, operands)
-    return result if dot.accumulates else builder.add(total, result)
+    if dot.accumulates:
+        return result
+    return builder.bitcast(builder.add(builder.bitcast(total, sums), result), total.type)
 
 
 def _read_rate(target: TargetArch, arrays: Sequence[np.ndarray], nbytes: int) -> float:

@@ -271,17 +271,18 @@ def _choose_blocks(
     wanted = -(-target.costs.tasks_wanted // 2 // (batch if isinstance(batch, int) else 1))
     # If the right operand stays in the cache, the left one and the result pass through once.
     streams = estimate(panels * panel_bytes) > min(budget, estimate(tiles * tile_bytes) // 2)
+    least = tuning.MIN_TILES_PER_PANEL
     if decoding:
         repays = decoding > (
             target.costs.free_decoding if streams else tuning.MAX_REPEATED_DECODING
         )
-        streams |= choices.take_flag(
-            "decode_panels", repays and estimate(tiles) >= tuning.MIN_DECODED_TILES
-        )
+        is_shared = estimate(tiles) >= tuning.MIN_DECODED_TILES
+        if choices.take_flag("decode_panels", repays and is_shared):
+            streams, least = True, tuning.MIN_TILES_PER_DECODING
     else:
         choices.drop("decode_panels")
     if streams:
-        per_block = max(budget // estimate(tile_bytes), tuning.MIN_TILES_PER_PANEL)
+        per_block = max(budget // estimate(tile_bytes), least)
         fewest, groups = -(-wanted // 2 // estimate(panels)), 0
     else:
         per_block, fewest = max(target.l1_bytes // 2 // estimate(tile_bytes), 1), wanted

@@ -43,6 +43,7 @@ MAX_INLINE_TAIL_COST = 10
 DEEP_SUM = 256  # terms after which a loop over the tail costs next to nothing
 MAX_UNSLICED_DEPTH = 1024
 MIN_TILES_PER_PANEL = 16  # repays the fetch of a panel even if the rows then outgrow the cache
+MIN_TILES_PER_DECODING = 40  # likewise, where the panel is decoded too
 MIN_MATRIX_ROWS = 7  # of AMX's 16, to beat a dot product
 BLOCK_TILE_VECTORS = 2
 UNROLLED_BLOCK = 32  # terms of a block product in each iteration

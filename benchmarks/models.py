@@ -1,15 +1,18 @@
 """Exports the models that the benchmarks run: NAME.onnx, and its inputs as NAME.npz.
 
-The reference models are those that occ was tuned on. The others have random weights.
+The reference models are those that occ was tuned on. The others are narrow forms of those, or
+have random weights.
 """
 
 import argparse
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -86,6 +89,44 @@ class Exported:
         )
 
 
+@dataclass(frozen=True)
+class Narrowed:
+    """A reference model, in a narrow form that ONNX Runtime's tools make."""
+
+    name: str
+    form: Literal["qdq", "int4", "fp16"]
+
+    @property
+    def inputs(self) -> Inputs:
+        return REFERENCE[self.name].inputs
+
+    def write(self, path: Path, inputs: Arrays) -> None:
+        import onnx
+        from onnxruntime import quantization
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+        from onnxruntime.transformers import float16
+
+        REFERENCE[self.name].write(path, inputs)
+        if self.form == "qdq":
+            samples = (self.inputs(np.random.default_rng(seed)) for seed in range(4))
+            quantization.quantize_static(
+                path,
+                path,
+                SimpleNamespace(get_next=partial(next, samples, None)),
+                per_channel=True,
+                reduce_range=True,  # or ONNX Runtime saturates where there is no VNNI
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        elif self.form == "int4":
+            blocks = MatMulNBitsQuantizer(
+                onnx.load(path), block_size=32, is_symmetric=True, accuracy_level=4
+            )
+            blocks.process()
+            onnx.save(blocks.model.model, path)
+        else:
+            onnx.save(float16.convert_float_to_float16(onnx.load(path), keep_io_types=True), path)
+
+
 _MINILM, _CLASSES = "Xenova/all-MiniLM-L6-v2", {"num_labels": 1000}
 _B0 = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "image_size": 224, "hidden_dim": 1280}
 _PLAIN_ATTENTION = {
@@ -98,7 +139,7 @@ _SMALL_DECODER = {
     "num_attention_heads": 9,
     "num_key_value_heads": 3,
 }
-Recipe = Published | Exported
+Recipe = Published | Exported | Narrowed
 
 REFERENCE: dict[str, Recipe] = {
     "resnet50": Exported("ResNetForImageClassification", picture(), "microsoft/resnet-50"),
@@ -112,6 +153,10 @@ REFERENCE: dict[str, Recipe] = {
     ),
 }
 OTHERS: dict[str, Recipe] = {
+    "resnet50_qdq_int8": Narrowed("resnet50", "qdq"),
+    "mobilenetv2_qdq_int8": Narrowed("mobilenetv2", "qdq"),
+    "minilm_int4": Narrowed("minilm", "int4"),
+    "resnet50_fp16": Narrowed("resnet50", "fp16"),
     "convnext": Exported("ConvNextForImageClassification", picture(), settings=_CLASSES),
     "llama": Exported("LlamaForCausalLM", words(64), settings=_SMALL_DECODER),
     "swin": Exported("SwinForImageClassification", picture(), None, _CLASSES | _PLAIN_ATTENTION),

@@ -89,3 +89,34 @@ def test_every_block_format():
         node = {"format": name, "shape": [8, 2 * format.elements], "output_dtype": 1}
         cases.add("DequantizePacked", whole(rng, np.uint8, 16 * format.nbytes), **node)
     assert_close(run(*cases.merged()), cases.expected, rtol=1e-6, atol=0)
+
+
+def ones(*shape):
+    return np.ones(shape, np.uint8)
+
+
+PRODUCT = "MatMulNBits", {"domain": "com.microsoft", "K": 64, "N": 8, "bits": 4, "block_size": 32}
+LINEAR = "DequantizeLinear", {"opset": 21, "axis": 1, "block_size": 32}
+PACKED = (
+    "DequantizePacked",
+    {"opset": 29, "format": "gguf:q4_0", "shape": [2, 32], "output_dtype": 1},
+)
+ROW, CODES, SCALES = floats(1, 64), ones(8, 2, 16), floats(8, 2)
+
+
+@pytest.mark.parametrize(
+    ("node", "inputs", "changes", "message"),
+    [
+        (PRODUCT, (ROW, ones(8, 2, 15), SCALES), {}, "B must have 256 elements, not 240"),
+        (PRODUCT, (ROW, CODES, floats(8, 3)), {}, "the scales must have 16 elements, not 24"),
+        (PRODUCT, (ROW, CODES, SCALES, ones(8, 2)), {}, "the zero points must have 8 elements"),
+        (PRODUCT, (ROW, CODES, SCALES), {"block_size": 24}, "blocks of 24 elements of 4 bits"),
+        (LINEAR, (ones(8, 64), floats(8, 3)), {}, "and of blocks differ: 3 and 2"),
+        (LINEAR, (ones(8, 64), SCALES, ones(8, 1)), {}, "and of blocks differ: 1 and 2"),
+        (PACKED, (ones(35),), {}, "the bytes is 35, not 36"),
+        (PACKED, (ones(36),), {"shape": [4, 16]}, "must be a multiple of 32, not 16"),
+    ],
+)
+def test_malformed_blocks(node, inputs, changes, message):
+    with refused(message):
+        run(*node_model(node[0], *inputs, **node[1] | changes))

@@ -51,25 +51,26 @@ def compile(
     source: Any,
     example_inputs: Any = None,
     *,
-    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    shapes: Mapping[str, Any] | None = None,
     threads: int | None = None,
     pipeline: str | os.PathLike[str] | None = None,
     precision: str | None = None,
     quantize: str | None = None,
+    state: str | Sequence[str] = (),
     cache: bool = True,
 ) -> JITModel:
     """Compiles a path, an `onnx.ModelProto`, or a PyTorch or JAX program, for this machine.
 
     `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. A function is
     traced with its examples, and a name in `shapes` makes that dimension symbolic. `pipeline` is a
-    name or a file: "default" unless the source is a dump, which records its own. `precision` and
-    `quantize` are as for `occ compile`. With `cache=False`, the cache of compiled kernels is
-    neither read nor written.
+    name or a file: "default" unless the source is a dump, which records its own. `precision`,
+    `quantize` and `state` are as for `occ compile`. With `cache=False`, the cache of compiled
+    kernels is neither read nor written. A dict of (source, examples) gives a model several entries.
     """
     from occ.driver.compiler import CPUCompiler
 
     return CPUCompiler(pipeline=pipeline, precision=precision, quantize=quantize, cache=cache).jit(
-        source, example_inputs, shapes=shapes, threads=threads
+        source, example_inputs, shapes=shapes, threads=threads, state=state
     )
 
 

@@ -2,53 +2,84 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from occ.abi import binary
 from occ.abi.element_types import element_type
-from occ.abi.signature import Signature, TensorSpec
+from occ.abi.signature import MAIN_ENTRY, Signature, TensorSpec
 from occ.errors import OccError
 
-ABI_VERSION = 1
+ABI_VERSION = 2  # which adds state, entries and written inputs; a library with none of them has 1
+GENERATION_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Metadata:
     name: str  # the prefix of the C symbols
     target: str  # or several, joined by commas
-    signature: Signature
+    entries: Mapping[str, Signature]
+    state: tuple[TensorSpec, ...] = ()  # as it is stored
     is_seeded: bool = False  # each context counts its runs, to draw a sequence of random numbers
+    generates: bool = False  # it has the function `generation`
 
-    def to_json(self) -> str:
-        def describe(spec: TensorSpec) -> dict[str, Any]:
-            return {
-                "name": spec.name,
-                "dtype": int(spec.dtype),
-                "type": element_type(spec.dtype).name,
-                "shape": [dim if isinstance(dim, str) else int(dim) for dim in spec.shape],
-            }
+    @staticmethod
+    def describing(name: str, target: str, whole: Signature) -> "Metadata":
+        state = tuple(whole.inputs[k] for k in whole.state_inputs)
+        return Metadata(name, target, whole.by_entry(), state)
 
-        return json.dumps(
-            {
-                "abi_version": ABI_VERSION,
-                "name": self.name,
-                "target": self.target,
-                "inputs": [describe(spec) for spec in self.signature.inputs],
-                "outputs": [describe(spec) for spec in self.signature.outputs],
-            }
-            | ({"seeded": True} if self.is_seeded else {})
-        )
+    @property
+    def signature(self) -> Signature:
+        return next(iter(self.entries.values()))
+
+    @property
+    def has_entries(self) -> bool:
+        """Whether the library has `call`, `reset` and `rewind`."""
+        return bool(self.state) or list(self.entries) != [MAIN_ENTRY]
+
+    def fields(self) -> dict[str, Any]:
+        is_plain = not (self.has_entries or self.signature.written)
+        fields = {"abi_version": 1 if is_plain else ABI_VERSION, "name": self.name}
+        fields |= {"target": self.target, **_tensors(self.signature)}
+        if self.has_entries:
+            fields["entries"] = [{"name": name, **_tensors(x)} for name, x in self.entries.items()]
+            fields["state"] = list(map(_tensor, self.state))
+        flags = {"seeded": self.is_seeded, "generates": self.generates}
+        return fields | {name: True for name, is_set in flags.items() if is_set}
 
     @staticmethod
     def of(fields: dict[str, Any]) -> "Metadata":
-        inputs, outputs = (
-            tuple(TensorSpec(t["name"], t["dtype"], tuple(t["shape"])) for t in fields[role])
-            for role in ("inputs", "outputs")
-        )
-        signature = Signature(inputs, outputs)
-        return Metadata(fields["name"], fields["target"], signature, fields.get("seeded", False))
+        def specs(tensors: Sequence[dict[str, Any]]) -> tuple[TensorSpec, ...]:
+            return tuple(TensorSpec(t["name"], t["dtype"], tuple(t["shape"])) for t in tensors)
+
+        entries = {
+            entry["name"]: Signature(
+                specs(entry["inputs"]),
+                specs(entry["outputs"]),
+                written=tuple(k for k, t in enumerate(entry["inputs"]) if t.get("written")),
+            )
+            for entry in fields.get("entries") or [fields | {"name": MAIN_ENTRY}]
+        }
+        flags = (fields.get(name, False) for name in ("seeded", "generates"))
+        state = specs(fields.get("state", ()))
+        return Metadata(fields["name"], fields["target"], entries, state, *flags)
+
+
+def _tensor(spec: TensorSpec) -> dict[str, Any]:
+    return {
+        "name": spec.name,
+        "dtype": int(spec.dtype),
+        "type": element_type(spec.dtype).name,
+        "shape": [dim if isinstance(dim, str) else int(dim) for dim in spec.shape],
+    }
+
+
+def _tensors(signature: Signature) -> dict[str, Any]:
+    inputs = list(map(_tensor, signature.inputs))
+    for position in signature.written:
+        inputs[position]["written"] = True
+    return {"inputs": inputs, "outputs": list(map(_tensor, signature.outputs))}
 
 
 def describe_shape(shape: Sequence[int | str]) -> str:

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+MAIN_ENTRY = "main"  # of a model that names none
+STARTER = ""  # the entry that gives the state its first values, which the runtime calls itself
+NO_AXIS = -1
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -18,9 +22,67 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
+class StateSpec:
+    axis: int = NO_AXIS  # along which it only grows, so that rewinding may shorten it
+    keeps_past: bool = False  # whether a run stores only past the length that it had
+
+
+@dataclass(frozen=True)
+class EntrySpec:
+    name: str
+    inputs: int
+    outputs: int
+
+
+@dataclass(frozen=True)
 class Signature:
+    """All the tensors at the edges of a graph. A caller sees only those of one entry.
+
+    The inputs are each entry's in turn, then the state, then the number of the entry to run if
+    there are `entries`. The outputs are each entry's, then the new values of the `written` inputs,
+    then those of the state.
+    """
+
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+    state: tuple[StateSpec, ...] = ()
+    entries: tuple[EntrySpec, ...] = ()
+    written: tuple[int, ...] = ()  # the positions of the inputs that a run changes for its caller
+
+    @property
+    def state_inputs(self) -> range:
+        end = len(self.inputs) - bool(self.entries)
+        return range(end - len(self.state), end)
+
+    @property
+    def state_outputs(self) -> range:
+        return range(len(self.outputs) - len(self.state), len(self.outputs))
+
+    @property
+    def written_outputs(self) -> range:
+        return range(self.state_outputs.start - len(self.written), self.state_outputs.start)
+
+    def entry_ranges(self) -> dict[str, tuple[range, range]]:
+        """The positions of each entry's inputs and outputs."""
+        only = EntrySpec(MAIN_ENTRY, self.state_inputs.start, self.written_outputs.start)
+        ranges, inputs, outputs = {}, range(0), range(0)
+        for entry in self.entries or [only]:
+            inputs = range(inputs.stop, inputs.stop + entry.inputs)
+            outputs = range(outputs.stop, outputs.stop + entry.outputs)
+            ranges[entry.name] = inputs, outputs
+        return ranges
+
+    def by_entry(self) -> dict[str, "Signature"]:
+        """What the caller of each entry sees."""
+        return {
+            name: Signature(
+                self.inputs[inputs.start : inputs.stop],
+                self.outputs[outputs.start : outputs.stop],
+                written=tuple(k - inputs.start for k in self.written if k in inputs),
+            )
+            for name, (inputs, outputs) in self.entry_ranges().items()
+            if name != STARTER
+        }
 
     @property
     def symbols(self) -> list[str]:

@@ -27,12 +27,18 @@ def time_model(
     model: Model, inputs: Mapping[str, np.ndarray], seconds: float, runs: int | None, warmup: int
 ) -> Timing:
     """Times exactly `runs` runs if that is given, or else as many as fill `seconds`."""
+    context = model.context()
+
+    def run() -> None:
+        context.reset()  # so that each run does the same work
+        context.run(inputs)
+
     for _ in range(warmup):
-        model.run(inputs)
+        run()
     marks = [time.perf_counter()]
     deadline = marks[0] + (0 if runs else seconds)
     while len(marks) <= (runs or _FEWEST_RUNS) or marks[-1] < deadline:
-        model.run(inputs)
+        run()
         marks.append(time.perf_counter())
     times = np.diff(marks) * 1e3
     least, p50, p90, p99, most = np.percentile(times, [0, 50, 90, 99, 100]).tolist()

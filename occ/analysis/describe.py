@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from occ.abi.element_types import ELEMENT_TYPES
+from occ.abi.metadata import Metadata
 from occ.abi.signature import TensorSpec
 from occ.driver.loading import load_source
 from occ.errors import blame
@@ -44,12 +45,12 @@ def _onnx(path: Path) -> dict[str, Any]:
 def _imported(path: Path) -> dict[str, Any]:
     loaded = load_source(path, None, None, Choices())
     program = loaded.program
+    fields = Metadata.describing("", "", program.signature).fields()
     kind = "PyTorch program" if format_of(path) == "torch" else "MLIR model"
     return {
         "kind": "dump" if loaded.resumed_from else kind,
         **({"target": program.target.spelling} if loaded.resumed_from else {}),
-        "inputs": list(map(_tensor, program.signature.inputs)),
-        "outputs": list(map(_tensor, program.signature.outputs)),
+        **{key: fields[key] for key in ("inputs", "outputs", "entries", "state") if key in fields},
     }
 
 

@@ -103,6 +103,8 @@ def build_counting(
                 f"{source}: is lowered already, so its kernels cannot be given counters",
                 "profile the model, or its step1_linalg.mlir",
             )
+        if len(loaded.program.signature.by_entry()) > 1:
+            raise UsageError(f"{source}: has several entries, and a profile is of one", "occ bench")
         loaded.program.sites = []
         artifact = lower(loaded, cache := Cache(), listener)
         with reported(listener, "codegen"):
@@ -169,11 +171,12 @@ def _count(
     """The time and the counters of each run."""
     arrays = [inputs[spec.name] for spec in counting.model.signature.inputs]
     times: list[float] = []
-    counters = []
+    counters, context = [], counting.model.context()
     deadline = time.perf_counter() + seconds
     while len(times) < (runs or _FEWEST_RUNS) or (not runs and time.perf_counter() < deadline):
+        context.reset()
         start = time.perf_counter()
-        outputs = counting.model(*arrays)
+        outputs = context(*arrays)
         times.append(time.perf_counter() - start)
         counters.append(outputs[-1] if isinstance(outputs, tuple) else outputs)
     return times, counters

@@ -1,26 +1,27 @@
 """The LLVM module that describes a model to the C runtime (c/model.h) and defines its C API."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from occ.abi import binary
 from occ.abi.element_types import element_type
 from occ.abi.metadata import Metadata, describe_shape
-from occ.abi.signature import TensorSpec
+from occ.abi.signature import STARTER, TensorSpec
 from occ.backend.artifact import Artifact, variant_symbol
 from occ.backend.llvm_text import quoted
 from occ.backend.modules import MAIN
 from occ.ir.messages import shown
 from occ.targets import TargetArch, tables
 
-API = ("create", "run", "error", "destroy", "signature")
+API = ("create", "run", "error", "destroy", "signature", "call", "reset", "rewind", "generation")
 WEIGHTS_SYMBOL = "occ_weight_data"
 
 _SEEDED_DRAW = "call i64 @occ_finished_runs("
 
 _API_DEFINITIONS = """
 declare ptr @occ_new_context(ptr, i32)
-declare i32 @occ_execute(ptr, ptr, ptr)
+declare i32 @occ_execute(ptr, i32, ptr, ptr)
 declare ptr @occ_last_message(ptr)
 declare void @occ_free_context(ptr)
 
@@ -29,7 +30,7 @@ define ptr @{name}_create(i32 %threads) nounwind {{
   ret ptr %context
 }}
 define i32 @{name}_run(ptr %context, ptr %inputs, ptr %outputs) nounwind {{
-  %status = tail call i32 @occ_execute(ptr %context, ptr %inputs, ptr %outputs)
+  %status = tail call i32 @occ_execute(ptr %context, i32 0, ptr %inputs, ptr %outputs)
   ret i32 %status
 }}
 define ptr @{name}_error(ptr %context) nounwind {{
@@ -42,6 +43,23 @@ define void @{name}_destroy(ptr %context) nounwind {{
 }}
 define ptr @{name}_signature() nounwind {{
   ret {signature}
+}}
+"""
+_ENTRY_DEFINITIONS = """
+declare void @occ_start_over(ptr)
+declare i32 @occ_go_back(ptr, i64)
+
+define i32 @{name}_call(ptr %context, i32 %entry, ptr %inputs, ptr %outputs) nounwind {{
+  %status = tail call i32 @occ_execute(ptr %context, i32 %entry, ptr %inputs, ptr %outputs)
+  ret i32 %status
+}}
+define void @{name}_reset(ptr %context) nounwind {{
+  tail call void @occ_start_over(ptr %context)
+  ret void
+}}
+define i32 @{name}_rewind(ptr %context, i64 %length) nounwind {{
+  %status = tail call i32 @occ_go_back(ptr %context, i64 %length)
+  ret i32 %status
 }}
 """
 
@@ -118,9 +136,15 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
             constants.record(*plan.messages),
         )
 
+    ranges, state = signature.entry_ranges(), zip(signature.state_inputs, signature.state)
+    inputs = signature.inputs[: signature.state_inputs.start]
+    outputs = signature.outputs[: signature.written_outputs.start]
     model = constants.record(
-        *constants.table([input_tensor(spec) for spec in signature.inputs]),
-        *constants.table([tensor(spec, None) for spec in signature.outputs]),
+        *constants.table([(i.start, len(i), o.start, len(o)) for i, o in ranges.values()]),
+        int(STARTER in ranges),
+        *constants.table([(*input_tensor(signature.inputs[k]), x.axis) for k, x in state]),
+        *constants.table([input_tensor(spec) for spec in inputs]),
+        *constants.table([tensor(spec, None) for spec in outputs]),
         *constants.table([[shown(symbol)] for symbol in symbols]),
         *constants.table([variant(index) for index in range(len(variants))]),
         None if weights.file_name else _Symbol(f"@{WEIGHTS_SYMBOL}"),
@@ -128,11 +152,18 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     )
     targets = ",".join(v.target.name for v in variants)
     is_seeded = any(_SEEDED_DRAW in module.text for module in artifact.modules)
-    metadata = Metadata(artifact.name, targets, signature, is_seeded)
-    json = constants.string(metadata.to_json(), binary.SIGNATURE_SECTIONS[artifact.target.os])
+    metadata = Metadata.describing(artifact.name, targets, signature)
+    metadata = replace(metadata, is_seeded=is_seeded, generates=bool(artifact.generation))
+    system = artifact.target.os
+    text = constants.string(json.dumps(metadata.fields()), binary.SIGNATURE_SECTIONS[system])
     api = _API_DEFINITIONS.format(
-        name=artifact.name, model=constants.operand(model), signature=constants.operand(json)
+        name=artifact.name, model=constants.operand(model), signature=constants.operand(text)
     )
+    if metadata.has_entries:
+        api += _ENTRY_DEFINITIONS.format(name=artifact.name)
+    if artifact.generation:
+        text = constants.string(artifact.generation)
+        api += f"define ptr @{artifact.name}_generation() nounwind {{ ret ptr {text.name} }}\n"
     declared = [f"declare void {main}(ptr)" for main in mains]
     storage = [] if weights.file_name else [f"@{WEIGHTS_SYMBOL} = external constant [0 x i8]"]
     return "\n".join([*constants.lines, *storage, *declared, api])

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
 
 from occ.abi.element_types import ELEMENT_TYPES, element_type
-from occ.abi.metadata import ABI_VERSION, describe_shape
-from occ.abi.signature import TensorSpec
+from occ.abi.metadata import Metadata, describe_shape
+from occ.abi.signature import Signature, TensorSpec
 from occ.backend.artifact import Artifact
 
 # With `_create`, `_destroy` or `_context` after them, these name something of the system's or ours.
@@ -22,7 +24,7 @@ _HEADER = """\
 #include <stdint.h>
 
 #ifndef OCC_ABI_VERSION
-#define OCC_ABI_VERSION {abi}
+#define OCC_ABI_VERSION 1
 
 /* Dense and row-major. */
 typedef struct {{
@@ -45,7 +47,7 @@ extern "C" {{
 #endif
 
 enum {{ {name}_input_count = {inputs}, {name}_output_count = {outputs} }};
-
+{positions}
 /* Memory and threads for one run at a time. Contexts share no mutable state. */
 typedef struct {name}_context {name}_context;
 
@@ -64,48 +66,95 @@ void {name}_destroy({name}_context *context);
 
 /* JSON: the ABI version, the target, and the names, types and shapes of the tensors. */
 const char *{name}_signature(void);
-
+{more}
 #ifdef __cplusplus
 }}
 #endif
 
 #endif
 """
+_ENTRIES = """
+/* As {name}_run, which calls the first entry. */
+int {name}_call({name}_context *context, int entry, const occ_tensor *inputs, occ_tensor *outputs);
+
+/* Makes the state as it was when the context was created. */
+void {name}_reset({name}_context *context);
+
+/* Shortens state that only grows, such as a cache, to `length`. Returns OCC_OK on success. */
+int {name}_rewind({name}_context *context, int64_t length);
+"""
+_GENERATION = """
+/* JSON: the tokenizer, the chat template and the settings for generating text. */
+const char *{name}_generation(void);
+"""
 
 
 def c_identifier(stem: str) -> str:
     """A prefix for C symbols that resembles a file's name."""
-    letters = "".join(
-        c for c in unicodedata.normalize("NFKD", stem) if not unicodedata.combining(c)
-    )
-    name = "_".join(re.findall(r"[A-Za-z0-9_]+", letters))
+    name = _spelt(stem)
     if not name or name[0].isdigit():
         return f"model_{name}".rstrip("_")
     return f"{name}_model" if name in _TAKEN_PREFIXES else name
 
 
+def _spelt(text: str) -> str:
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return "_".join(re.findall(r"[A-Za-z0-9_]+", "".join(letters)))
+
+
 def c_header(artifact: Artifact) -> str:
-    signature = artifact.signature
-    tensors = [
-        f" * {role}[{index}]: {_describe(spec)}"
-        for role, specs in (("inputs", signature.inputs), ("outputs", signature.outputs))
-        for index, spec in enumerate(specs)
-    ]
+    metadata = Metadata.describing(artifact.name, "", artifact.signature)
+    tensors = []
+    for name, signature in metadata.entries.items():
+        tensors += [f" * entry {_as_comment(name)}"] * (len(metadata.entries) > 1)
+        for role, index, spec in _tensors(signature):
+            is_written = role == "input" and index in signature.written
+            tensors.append(f" * {role}s[{index}]: {_describe(spec)}" + ", written" * is_written)
     types = [f"    OCC_{kind.name.upper()} = {number}" for number, kind in ELEMENT_TYPES.items()]
+    more = _ENTRIES * metadata.has_entries + _GENERATION * bool(artifact.generation)
+    positions = ",\n".join(
+        f"    {artifact.name}_{k} = {n}" for k, n in _positions(metadata).items()
+    )
     return _HEADER.format(
         name=artifact.name,
         targets=", ".join(variant.target.name for variant in artifact.variants),
-        abi=ABI_VERSION,
         tensors="\n".join(tensors),
         types=",\n".join(types),
-        inputs=len(signature.inputs),
-        outputs=len(signature.outputs),
+        inputs=len(metadata.signature.inputs),
+        outputs=len(metadata.signature.outputs),
+        positions=f"enum {{\n{positions}\n}};\n" if positions else "",
+        more=more.format(name=artifact.name),
     )
 
 
+def _tensors(signature: Signature) -> Iterator[tuple[str, int, TensorSpec]]:
+    for role, specs in ("input", signature.inputs), ("output", signature.outputs):
+        yield from ((role, index, spec) for index, spec in enumerate(specs))
+
+
+def _positions(metadata: Metadata) -> dict[str, int]:
+    """The number of each entry and tensor. A name that C would spell like another is left out."""
+    found: defaultdict[str, set[int]] = defaultdict(set)
+    for number, (entry, signature) in enumerate(metadata.entries.items()):
+        prefixes = ["", f"{_spelt(entry)}_"] if len(metadata.entries) > 1 else [""]
+        if metadata.has_entries:
+            found[f"entry_{_spelt(entry)}"].add(number)
+        for prefix in prefixes:
+            for role, index, spec in _tensors(signature):
+                found[f"{prefix}{role}_{_spelt(spec.name)}"].add(index)
+            found[f"{prefix}input_count"].add(len(signature.inputs))
+            found[f"{prefix}output_count"].add(len(signature.outputs))
+    del found["input_count"], found["output_count"]
+    return {name: min(numbers) for name, numbers in found.items() if len(numbers) == 1}
+
+
 def _describe(spec: TensorSpec) -> str:
+    kind, shape = element_type(spec.dtype).name, describe_shape(spec.shape)
+    return _as_comment(f"'{spec.name}', {kind}, {shape}")
+
+
+def _as_comment(text: str) -> str:
     """Safe inside a C comment, whatever the model calls its tensors."""
-    text = f"'{spec.name}', {element_type(spec.dtype).name}, {describe_shape(spec.shape)}"
     # Backslashes and trigraphs could splice lines; control characters could hide code.
     text = "".join(c if c.isprintable() and c not in "\\?" else "_" for c in text)
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)", " ", text)

@@ -4,7 +4,7 @@ import ctypes
 import json
 import re
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -21,7 +21,7 @@ from occ.backend.objects import compile_objects
 from occ.backend.toolchain import Toolchain
 from occ.errors import OccError
 from occ.ir.weights import ALIGNMENT, Weight, section_offsets, weight_bytes
-from occ.runtime.context import Api
+from occ.runtime.api import Api
 from occ.runtime.model import Model
 from occ.targets import TargetArch
 
@@ -106,11 +106,12 @@ class JITModel(Model, JITExecutor):
     def __init__(self, artifact: Artifact, threads: int | None, cache: Cache) -> None:
         self._code = code = _model_code(artifact, cache)
         text = ctypes.string_at(code.function(f"{artifact.name}_signature")())
-        api = Api(code.engine.get_function_address, artifact.name, code)
-        super().__init__(api, Metadata.of(json.loads(text)), threads)
+        metadata = Metadata.of(json.loads(text))
+        super().__init__(Api(code.engine.get_function_address, metadata, code), metadata, threads)
 
-    def nest_as(self, trees: Trees | None) -> None:
-        self._trees = trees
+    def nest_as(self, trees: Mapping[str, Trees]) -> None:
+        for name, entry in self._entries.items():
+            entry.trees = trees.get(name)
 
     def close(self) -> None:
         super().close()

@@ -46,6 +46,7 @@ from occ.errors import UsageError
 @options.precision
 @options.quantize
 @options.entry
+@options.state
 @click.option(
     "--weights",
     type=click.Choice(["embedded", "external"]),
@@ -81,6 +82,7 @@ def compile_command(
     precision: str | None,
     quantize: str | None,
     entry: str | None,
+    state: tuple[str, ...],
     weights: str,
     depfile: Path | None,
     no_cache: bool,
@@ -112,7 +114,7 @@ def compile_command(
         output,
         list(targets),
         None if pipeline is None else load_pipeline(pipeline),
-        Choices(shapes, dims, entry, precision, quantize),
+        Choices(shapes, dims, entry, precision, quantize, state=state),
         name=name,
         dumps=not no_dumps,
         dump_dir=dump_dir,

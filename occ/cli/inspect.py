@@ -36,6 +36,14 @@ def inspect_command(path: Path, as_json: bool) -> None:
 
     console.show(f"{path}: {facts.pop('kind')}")
     tensors = [(role, tensor) for role in ("input", "output") for tensor in facts.pop(f"{role}s")]
+    if len(entries := facts.pop("entries", [])) > 1:
+        tensors = [
+            (f"{entry['name']}: {role}", tensor)
+            for entry in entries
+            for role in ("input", "output")
+            for tensor in entry[f"{role}s"]
+        ]
+    tensors += [("state", tensor) for tensor in facts.pop("state", [])]
     operators = facts.pop("operators", {})
     for key, value in facts.items():
         console.show(f"  {key.replace('_', ' '):12} {_spelt(value) or 'none'}")

@@ -21,6 +21,7 @@ from occ.cli import options
 @options.precision
 @options.quantize
 @options.entry
+@options.state
 @options.verbose
 def opt_command(
     source: Path,
@@ -35,6 +36,7 @@ def opt_command(
     precision: str | None,
     quantize: str | None,
     entry: str | None,
+    state: tuple[str, ...],
     verbose: bool,
 ) -> None:
     """Run passes or stages, and print the IR.
@@ -50,6 +52,6 @@ def opt_command(
     compiler = CPUCompiler(target, options.choose_pipeline(pipeline, level))
     model = decode(sys.stdin.buffer.read(), Path("<stdin>")) if source == Path("-") else source
     with showing_progress(quiet=not verbose, verbose=verbose) as listener:
-        choices = Choices(shapes, dims, entry, precision, quantize)
+        choices = Choices(shapes, dims, entry, precision, quantize, state=state)
         text = compiler.transform(model, choices, stage, passes, listener)
     click.echo(text, nl=False)

@@ -117,6 +117,12 @@ quantize = click.option(
     type=click.Choice(["f16", "bf16", "int8", "int4"]),
     help="Round the large weights to this.  [default: they keep the model's type]",
 )
+state = click.option(
+    "--state",
+    multiple=True,
+    metavar="OUTPUT=INPUT",
+    help="Keep these outputs in the context, as the next run's inputs. * matches any text.",
+)
 entry = click.option(
     "--entry", metavar="FUNCTION", help="The function of an MLIR file.  [default: main]"
 )

@@ -51,7 +51,6 @@ def profile_command(
     from occ.cli.progress import showing_progress
     from occ.driver.pipelines.pipeline import load_pipeline
     from occ.driver.staging import check_destination, replacing
-    from occ.frontends.common.protocol import Choices
 
     if is_compiled(subject.source):
         raise UsageError(
@@ -62,9 +61,7 @@ def profile_command(
         check_destination(page)
     name = options.choose_pipeline(subject.pipeline, subject.level)
     pipeline = load_pipeline(name) if name else None
-    choices = Choices(
-        subject.shapes, subject.dims, subject.entry, subject.precision, subject.quantize
-    )
+    choices = subject.choices()
     with showing_progress(quiet=False, verbose=subject.verbose) as listener:
         counting = build_counting(subject.source, pipeline, choices, subject.threads, listener)
     inputs = subject.inputs(counting.model.signature, {})

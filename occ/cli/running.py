@@ -17,6 +17,7 @@ from occ.errors import OccError, UsageError
 if TYPE_CHECKING:
     from occ.abi.signature import Signature
     from occ.analysis.arrays import Arrays
+    from occ.frontends.common.protocol import Choices
     from occ.runtime.model import Model
 
 _OPTIONS = (
@@ -42,6 +43,7 @@ _OPTIONS = (
     options.precision,
     options.quantize,
     options.entry,
+    options.state,
     options.verbose,
 )
 
@@ -59,7 +61,14 @@ class Subject:
     precision: str | None
     quantize: str | None
     entry: str | None
+    state: tuple[str, ...]
     verbose: bool
+
+    def choices(self) -> Choices:
+        from occ.frontends.common.protocol import Choices
+
+        rounding = self.precision, self.quantize
+        return Choices(self.shapes, self.dims, self.entry, *rounding, state=self.state)
 
     def open(self) -> tuple[Model, Arrays]:
         """Loads a library as it is, and compiles anything else to one first."""
@@ -67,7 +76,8 @@ class Subject:
         from occ.runtime.library import CPURuntimeExecutor
 
         if is_compiled(self.source):
-            if self.pipeline or self.level or self.precision or self.quantize or self.entry:
+            chosen = self.precision or self.quantize or self.entry or self.state
+            if self.pipeline or self.level or chosen:
                 raise UsageError(
                     f"{self.source}: is compiled already, so it takes no compile options"
                 )
@@ -79,7 +89,6 @@ class Subject:
         from occ.driver.build.build import Request, build
         from occ.driver.pipelines.pipeline import load_pipeline
         from occ.driver.staging import temporary_folder
-        from occ.frontends.common.protocol import Choices
         from occ.targets import TargetArch
 
         host, name = TargetArch.detect_host(), options.choose_pipeline(self.pipeline, self.level)
@@ -92,7 +101,7 @@ class Subject:
                 library := folder / f"model{host.library_suffix}",
                 targets=[host],
                 pipeline=load_pipeline(name) if name else None,
-                choices=Choices(self.shapes, self.dims, self.entry, self.precision, self.quantize),
+                choices=self.choices(),
                 dumps=False,
                 time_passes=self.verbose,
             )
@@ -133,7 +142,7 @@ class Subject:
     def run(self, model: Model, inputs: Arrays) -> Arrays:
         try:
             with stopping_at_once():
-                return model.run(inputs)
+                return (model.context() if model.state else model).run(inputs)
         except OccError as error:
             raise OccError(f"{self.source}: {error.message}", error.hint) from None
 

@@ -40,6 +40,8 @@ def verify_command(
 
     if format_of(subject.source) != "onnx":
         raise UsageError(f"{subject.source}: only an ONNX model has a reference to compare with")
+    if subject.state:
+        raise UsageError("the reference has no state to compare with", "leave out --state")
     model, inputs = subject.open()
     outputs = subject.run(model, inputs)
     model.close()

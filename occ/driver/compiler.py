@@ -6,6 +6,7 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,15 +53,17 @@ class CPUCompiler:
         output: PathLike,
         example_inputs: Any = None,
         *,
-        shapes: Mapping[str, Sequence[int | str]] | None = None,
+        shapes: Mapping[str, Any] | None = None,
         dims: Mapping[str, int] | None = None,
         name: str | None = None,
         dump_dir: PathLike | None = None,
+        state: str | Sequence[str] = (),
     ) -> Report:
         """Writes `output` and its header as `occ compile` does, and dumps if given a folder."""
-        choices = self._choices(source, example_inputs, shapes, dims)
+        choices = self._choices(source, example_inputs, shapes, dims, state)
         path = Path(source) if isinstance(source, str | os.PathLike) else None
-        if format_of(source) == "torch" or framework_of(source, example_inputs):
+        is_traced = format_of(source) in ("torch", "hub") or isinstance(source, Mapping)
+        if is_traced or framework_of(source, example_inputs):
             # Before the build forks, which the frameworks' thread pools do not survive.
             source = load_source(source, self.target, self.pipeline, choices).program
         request = Request(
@@ -88,16 +91,17 @@ class CPUCompiler:
         source: Any,
         example_inputs: Any = None,
         *,
-        shapes: Mapping[str, Sequence[int | str]] | None = None,
+        shapes: Mapping[str, Any] | None = None,
         dims: Mapping[str, int] | None = None,
         threads: int | None = None,
+        state: str | Sequence[str] = (),
     ) -> JITModel:
         """Compiles in this process, and writes no files."""
         host = TargetArch.detect_host()
         target = self.target or host
         if (target.arch, target.os) != (host.arch, host.os):
             raise UsageError(f"code for {target.spelling} cannot run here, on {host.spelling}")
-        choices = self._choices(source, example_inputs, shapes, dims)
+        choices = self._choices(source, example_inputs, shapes, dims, state)
         loaded = load_source(source, target, self.pipeline, choices)
         if loaded.program.target.gpu:
             raise UsageError(
@@ -141,16 +145,20 @@ class CPUCompiler:
         self,
         source: Any,
         examples: Any,
-        shapes: Mapping[str, Sequence[int | str]] | None,
+        shapes: Mapping[str, Any] | None,
         dims: Mapping[str, int] | None,
+        state: str | Sequence[str],
     ) -> Choices:
         """A function is traced with its examples. For any other model they only give shapes."""
-        if framework_of(source, examples):
-            return Choices(shapes or {}, dims or {}, None, self.precision, self.quantize, examples)
-        if any(isinstance(size, str) for shape in (shapes or {}).values() for size in shape):
+        rules = [state] if isinstance(state, str) else state
+        choices = Choices(
+            shapes or {}, dims or {}, None, self.precision, self.quantize, state=rules
+        )
+        if isinstance(source, Mapping) or framework_of(source, examples):
+            return replace(choices, examples=examples)
+        if any(isinstance(size, str) for shape in choices.shapes.values() for size in shape):
             raise UsageError("only a function that is being traced takes names in its shapes")
-        shapes = {**self._shapes_of(source, examples), **(shapes or {})}
-        return Choices(shapes, dims or {}, None, self.precision, self.quantize)
+        return replace(choices, shapes={**self._shapes_of(source, examples), **choices.shapes})
 
     def _shapes_of(self, source: Any, examples: Any) -> dict[str, Sequence[int]]:
         if examples is None:

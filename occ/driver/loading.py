@@ -1,18 +1,22 @@
 """Loads a dump or a model, and pairs it with the pipeline that takes it further."""
 
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from occ.driver.dumps.dump import read_dump
 from occ.driver.dumps.text import is_dump
 from occ.driver.dumps.weights_file import WeightsFile
+from occ.driver.entries import translate_entries
 from occ.driver.pipelines.pipeline import Pipeline, Position, pipeline_for
 from occ.errors import UsageError, blame
 from occ.frontends.common.protocol import Choices, Text
+from occ.frontends.common.state import keep_state, matched_pairs, settled_sizes
 from occ.frontends.detection import detect, open_source
 from occ.ir.patterns import BLOCK_PRODUCT, PAIRED_PRODUCT
-from occ.ir.program import Program
+from occ.ir.program import MODEL, Program
 from occ.ir.semantics import F32
 from occ.passes.cpu._pairing import check_pairs
 from occ.targets import TargetArch
@@ -38,6 +42,7 @@ def load_source(
     for option, known in _ROUNDINGS.items():
         if (value := getattr(choices, option)) not in (None, *known):
             raise UsageError(f"unknown {option} '{value}'", ", ".join(known))
+    path = source if isinstance(source, str | os.PathLike) else None
     source = open_source(source)
     if isinstance(source, Text) and isinstance(source.text, str) and is_dump(source.text):
         return _resume(source.text, source.path, target, pipeline, choices)
@@ -46,9 +51,23 @@ def load_source(
         source.precision = choices.precision or source.precision
         source.quantize = choices.quantize or source.quantize
         return Loaded(source, pipeline_for(source.kind, target, pipeline))
-    frontend, source = detect(source, choices)
-    pipeline = pipeline_for(frontend.kind, target, pipeline)
-    program = frontend.translate(source, target, choices)
+    if isinstance(source, Mapping):
+        pipeline = pipeline_for(MODEL, target, pipeline)
+        program = translate_entries(source, target, choices)
+    else:
+        frontend, detected = detect(source, choices)
+        pipeline = pipeline_for(frontend.kind, target, pipeline)
+        program = frontend.translate(detected, target, choices)
+    if choices.state:
+        if program.kind != MODEL or program.signature.state or program.signature.entries:
+            raise UsageError(f"{path or 'the model'}: takes no --state", "leave it out")
+        with blame(str(path or "the model")):
+            pairs = matched_pairs(program, choices.state)
+        if sizes := settled_sizes(program, pairs):
+            choices = replace(choices, dims={**choices.dims, **sizes})
+            program = frontend.translate(detect(source, choices)[1], target, choices)
+        with blame(str(path or "the model")):
+            keep_state(program, pairs)
     program.precision, program.quantize = choices.precision, choices.quantize
     return Loaded(program, pipeline)
 
@@ -75,6 +94,8 @@ def idle_options(loaded: Loaded) -> list[str]:
 def _resume(
     text: str, path: Path, target: TargetArch | None, chosen: Pipeline | None, choices: Choices
 ) -> Loaded:
+    if choices.state:
+        raise UsageError(f"{path}: a dump's state is settled", "give --state with the model")
     if choices.shapes or choices.dims:
         raise UsageError(
             f"{path}: a dump's shapes are settled",

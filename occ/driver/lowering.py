@@ -86,7 +86,9 @@ def _artifact(program: Program, modules: list[KernelModule]) -> Artifact:
     assert program.plan
     weights = [program.weights[name] for name in program.plan.weights]
     parts = modules, program.target, program.signature, program.plan, weights
-    return Artifact(*parts, "occ_model", calls_outside=program.kind == GPU_PROGRAM)
+    generation = program.generation.load().tobytes() if program.generation else b""
+    is_open = program.kind == GPU_PROGRAM
+    return Artifact(*parts, "occ_model", calls_outside=is_open, generation=generation)
 
 
 @cache

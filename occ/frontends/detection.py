@@ -6,6 +6,7 @@ A frontend is imported only once it is chosen: each brings in libraries that are
 import io
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from occ.frontends.common.protocol import Choices, Frontend, Text
 
 _FRONTENDS = {
     "air": "air.frontend:AIRFrontend",
+    "hub": "hub.frontend:HubFrontend",
     "jax": "jax.frontend:JAXFrontend",
     "mlir": "mlir.frontend:MLIRFrontend",
     "onnx": "onnx.frontend:ONNXFrontend",
@@ -29,8 +31,10 @@ _SUFFIXES = {
     ".mlir": "mlir",
     ".mlirbc": "mlir",
     ".pt2": "torch",
+    ".gguf": "hub",
 }
 _PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+_HUB_NAME = re.compile(r"[\w-]+|[\w-][\w.-]*/[\w-][\w.-]*", re.ASCII)
 _BYTECODE_MAGIC = b"ML\xefR"
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin")
 
@@ -56,9 +60,26 @@ def frontend_named(name: str) -> Frontend:
 
 
 def format_of(source: Any) -> str | None:
-    """The name of the frontend that a file's suffix stands for. None if it is not such a file."""
-    is_path = isinstance(source, str | os.PathLike)
-    return _SUFFIXES.get(Path(source).suffix.lower()) if is_path else None
+    """The name of the frontend that a path stands for. None if it is not such a path."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source)
+    if os.path.isfile(path / "config.json"):
+        return "hub"
+    return _SUFFIXES.get(path.suffix.lower()) or ("hub" if _is_hub_name(path) else None)
+
+
+def _is_hub_name(path: Path) -> bool:
+    """A mistyped path is not sent anywhere: not one with a suffix, nor one in a folder here."""
+    is_local = os.path.lexists(path.parts[0]) if path.parts else True
+    return bool(_HUB_NAME.fullmatch(path.as_posix())) and not (
+        path.suffix[1:].isalpha() or is_local
+    )
+
+
+def stem_of(path: Path) -> str:
+    """A folder's name and a name on the hub may have dots."""
+    return path.stem if path.suffix.lower() in _SUFFIXES else Path(os.path.abspath(path)).name
 
 
 def framework_of(source: Any, examples: Any) -> str | None:
@@ -78,7 +99,9 @@ def open_source(source: Any) -> Any:
     """Checks a model's file, and reads it if it is MLIR. Any other source is left as it is."""
     if not isinstance(source, str | os.PathLike):
         return source
-    _check_file(path := Path(source))
+    path = Path(source)
+    if format_of(path) != "hub" or (path.suffix.lower() in _SUFFIXES and not path.is_dir()):
+        _check_file(path)
     return decode(path.read_bytes(), path) if format_of(path) == "mlir" else path
 
 

@@ -291,6 +291,11 @@ def ceildiv(x: Dim, divisor: Dim) -> Dim:
     return (x + divisor - 1) // divisor
 
 
+def common_factor(x: Dim, number: int) -> int:
+    """The largest factor of the number that is sure to divide `x`."""
+    return math.gcd(number, *(factor for _, factor in terms(x)))
+
+
 def minimum(a: Dim, b: Dim) -> Dim:
     return _extreme("min", a, b)
 

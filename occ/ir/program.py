@@ -11,6 +11,7 @@ from occ.targets import TargetArch
 
 MODEL, GPU_PROGRAM = "model", "gpu-program"  # the kinds of program, as pipeline files name them
 GPU_MARK = "occ.gpu_program"  # on a GPU program's module; holds the stem of its file's name
+GENERATION = "occ generation"  # in a dump's weights file; no global can have this name
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Program:
     quantize: str | None = None  # what the user has asked to have the weights rounded to
     honoured: set[str] = field(default_factory=set)  # the options that a pass has acted on
     bytes_before_quantizing: int | None = None  # of the weights, if any have been rounded
+    generation: Weight | None = None  # the bytes of a language model's `Artifact.generation`
     _snapshot: tuple[mlir.Module, dict[str, Weight]] | None = field(default=None, init=False)
 
     @property
@@ -63,6 +65,10 @@ class Program:
         """The MLIR, to be changed in place."""
         self.code, self.weights = self.snapshot()
         return self.code
+
+    def stored_arrays(self) -> dict[str, Weight]:
+        """What a dump keeps beside its text."""
+        return self.snapshot()[1] | ({GENERATION: self.generation} if self.generation else {})
 
     def snapshot(self) -> tuple[mlir.Module, dict[str, Weight]]:
         """The MLIR and its weights, only to be read: a graph stays a graph."""

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from occ.ir.index import Dim, Shape, maximum
+from occ.ir.index import Dim, Shape, Var, leaves, loop_vars, maximum
+from occ.ir.patterns import period_of
 from occ.ir.scalar import Operand, Scalar, Tensor, apply, cast, equal, less, select, when
 from occ.ir.semantics import BOOL, F64
 from occ.ops.builder import Builder
 from occ.ops.checks import check_range, equal_share, require_shape
 from occ.ops.products import matrix_product
-from occ.ops.reductions import softmax_along
+from occ.ops.reductions import softmax_along, unless_all_masked
 from occ.ops.views import matrix_transpose
 
 
@@ -37,12 +39,28 @@ def attend(
     bias: Tensor | None = None,
     is_visible: Callable[[Shape], Scalar] | None = None,
     in_float64: bool = False,
+    or_zeros: bool = False,
 ) -> Attended:
     """The operands end in the axes (position, feature). The axes before those broadcast.
 
     A key that is not visible scores minus infinity, even where its product is NaN. A query that
-    sees no key gives NaN. `in_float64` is for the softmax alone.
+    sees no key gives NaN, `or_zeros`. `in_float64` is for the softmax alone.
     """
+    if (share := _share(build, q, k, v)) > 1:
+        rows = _Rows(build, share, q.shape[-2])
+        bias = bias and rows.grouped(build.broadcast_to(bias, (*q.shape[:-1], k.shape[-2])))
+        found = attend(
+            build,
+            rows.grouped(q),
+            *map(rows.once, (k, v)),
+            scale=scale,
+            cap=cap,
+            bias=bias,
+            is_visible=is_visible and (lambda i: is_visible(rows.ungrouped_place(i))),
+            in_float64=in_float64,
+            or_zeros=or_zeros,
+        )
+        return Attended(*map(rows.ungrouped, found))
     products = matrix_product(build, q, matrix_transpose(build, k))
     factor = (
         1 / apply("sqrt", cast(q.shape[-1], q.dtype)) if scale is None else cast(scale, q.dtype)
@@ -56,7 +74,55 @@ def attend(
     wide = build.converted(logits, F64) if in_float64 else logits
     weights = build.converted(softmax_along(build, wide, [logits.rank - 1]), q.dtype)
     result = matrix_product(build, weights, build.converted(v, q.dtype))
+    if or_zeros:
+        result, weights = (
+            unless_all_masked(build, x, logits, [logits.rank - 1]) for x in (result, weights)
+        )
     return Attended(result, scaled, capped, logits, weights)
+
+
+def _share(build: Builder, q: Tensor, k: Tensor, v: Tensor) -> int:
+    """How many neighbouring heads read the same keys and values, where the queries may be few."""
+    if q.rank < 3 or not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
+        return 1
+    if not isinstance(heads := q.shape[-3], int) or heads < 2 or isinstance(k.shape[-2], int):
+        return 1
+    shares = set()
+    for x in k, v:
+        *_, head, _, _ = axes = loop_vars(x.shape)
+        assert isinstance(head, Var)
+        offset = build.viewed(x[axes]).offset
+        shares.add(period_of(offset, head) if head in leaves(offset) else heads)
+    return shares.pop() if len(shares) == 1 and heads % min(shares) == 0 else 1
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Makes rows of the heads that share keys and values, so that one tile serves them all."""
+
+    build: Builder
+    share: int
+    queries: Dim
+
+    def ungrouped_place(self, i: Shape) -> Shape:
+        *outer, group, row, column = i
+        return (*outer, group * self.share + row % self.share, row // self.share, column)
+
+    def grouped(self, x: Tensor) -> Tensor:
+        shape = (*x.shape[:-3], x.shape[-3] // self.share, self.queries * self.share, x.shape[-1])
+        return self.build.compute(shape, lambda i: x[self.ungrouped_place(i)])
+
+    def ungrouped(self, x: Tensor) -> Tensor:
+        def element(i: Shape) -> Scalar:
+            *outer, head, query, column = i
+            return x[(*outer, head // self.share, query * self.share + head % self.share, column)]
+
+        shape = (*x.shape[:-3], x.shape[-3] * self.share, self.queries, x.shape[-1])
+        return self.build.compute(shape, element)
+
+    def once(self, x: Tensor) -> Tensor:
+        shape = (*x.shape[:-3], x.shape[-3] // self.share, *x.shape[-2:])
+        return self.build.compute(shape, lambda i: x[(*i[:-3], i[-3] * self.share, *i[-2:])])
 
 
 def masked(build: Builder, x: Tensor, is_visible: Callable[[Shape], Scalar]) -> Tensor:

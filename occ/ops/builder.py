@@ -16,6 +16,7 @@ from occ.ir.conversions import decode, encode, to_type
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.graph_builder import GraphBuilder
 from occ.ir.index import Dim, Shape, Symbol, flatten, is_nonnegative, minimum, unflatten
+from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import (
     Const,
     Load,
@@ -118,6 +119,29 @@ class Builder(GraphBuilder):
         if (node := self._computes.get(x)) and isinstance(node.body, Load) and not node.reduction:
             return self.is_zero(node.body.tensor)
         return (array := self.array(x)) is not None and not array.any()
+
+    def viewed(self, load: Load) -> Load:
+        """The element that `load` reads, behind any views."""
+        while (node := self._computes.get(load.tensor)) and not node.reduction:
+            if not isinstance(source := node.at(load.indices), Load):
+                break
+            load = source
+        return load
+
+    def generated(self, x: Tensor, at: Shape) -> Scalar | None:
+        """An element as a function of its place and of sizes, if it reads no memory."""
+
+        def expanded(load: Load) -> Scalar:
+            node = self._computes.get(load.tensor)
+            if not node or node.reduction:
+                raise LookupError
+            return expand(self.known(node.at(load.indices)))
+
+        expand = Rewriter(on_load=expanded)
+        try:
+            return expand(self.known(x[at]))
+        except (LookupError, RecursionError):
+            return None
 
     def full(self, shape: Sequence[Dim], value: Operand, dtype: np.dtype = I64) -> Tensor:
         return self.compute(shape, lambda _: as_scalar(value, dtype))

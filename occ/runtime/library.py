@@ -7,7 +7,7 @@ from pathlib import Path
 
 from occ.abi.metadata import Metadata, read_signature
 from occ.errors import OccError
-from occ.runtime.context import Api
+from occ.runtime.api import Api
 from occ.runtime.model import Model
 from occ.targets.host import host_arch, host_os
 
@@ -29,7 +29,7 @@ class CPURuntimeExecutor(Model):
         metadata = Metadata.of(fields)
         try:
             library = _Library(Path(path).resolve())
-            super().__init__(Api(library.address_of, metadata.name, library), metadata, threads)
+            super().__init__(Api(library.address_of, metadata, library), metadata, threads)
         except (OSError, AttributeError) as error:
             reason = str(error).rpartition(": ")[2]
             raise OccError(f"{path}: cannot load it as a shared library: {reason}") from None

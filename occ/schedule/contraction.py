@@ -69,6 +69,8 @@ def decoded_part(found: Contraction, dot: Dot | None) -> Scalar:
 def is_padded(site: Site, nest: Nest, found: Contraction, width: int) -> bool:
     """Whether the last panel can be read whole, although the columns may end inside it."""
     assert nest.reduction
+    if nest.whole_panel and nest.whole_panel % width == 0:
+        return True
     anywhere = site.new_var(index.ceildiv(found.column.extent, width)) * width + site.new_var(width)
     loads = list(found.right.loads)
     if blocks := nest.reduction.blocks:
@@ -142,6 +144,8 @@ def _choose_tile(
     panel = _check_panel(choices, found)
     if panel and panel % lanes == 0 and panel <= tuning.MAX_TILE_VECTORS * lanes:
         width = panel
+    elif (packed := panel_widths(found)) and packed[0] % lanes == 0 and not is_narrow:
+        width = max(n for n in range(lanes, width + 1, lanes) if packed[0] % n == 0)
     if reduction.is_paired:
         width = min([width, *panel_widths(found)])
     rows, together = (

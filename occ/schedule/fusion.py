@@ -10,6 +10,7 @@ from occ.ir.index import Dim, Expr, Shape
 from occ.ir.patterns import can_be_tail, contraction_of, shared_axes, sums_blocks
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Scalar, Tensor
+from occ.schedule.masking import Mask, find_mask
 from occ.schedule.nest import Nest
 from occ.schedule.site import Site
 
@@ -64,6 +65,7 @@ class Fusion:
             s.axes[self.shared[s.result][-1]] in c.rows for s, c in products
         )
         self.length = self.outer.pop() if self.is_blocked else 1  # of the loop cut into blocks
+        self.mask = find_mask(stages, self.shared) if self.is_blocked else None
 
     def grid(self, block: int) -> Shape:
         """The loops over the tasks."""
@@ -95,17 +97,37 @@ class Task:
     """The rows that one task of a fused kernel takes: `size` of them, from `first`."""
 
     def __init__(
-        self, site: Site, fusion: Fusion, block: int, scratch: dict[Tensor, Tensor], number: Dim
+        self,
+        site: Site,
+        fusion: Fusion,
+        block: int,
+        scratch: dict[Tensor, Tensor],
+        number: Dim,
+        skips_masked: bool,
     ) -> None:
+        self._site = site
         self._fusion, self._scratch, length = fusion, scratch, fusion.length
         *self._position, part = site.unflatten(number, fusion.grid(block))
         self.first: Dim = part * block
         self.size: Dim = block
         if isinstance(length, Expr):
-            self.size = site.opaque(index.minimum(block, length - self.first))
+            unit = index.common_factor(length, block)
+            self.size = (
+                site.opaque(index.minimum(block // unit, (length - self.first) // unit)) * unit
+            )
         else:
             # The last block overlaps the one before, and stores the same values there.
             self.first = site.let(index.minimum(self.first, length - block), length - block + 1)
+        self._seen = self._keys_seen(fusion.mask) if fusion.mask and skips_masked else None
+
+    def _keys_seen(self, mask: Mask) -> Dim:
+        """At least one, so that a row which sees none still gets its NaNs."""
+        end: Dim = 1
+        for stage, own in mask.ends:
+            axes = [stage.axes[axis] for axis in self._fusion.shared[stage.result]]
+            at_last_row = Rewriter(zip(axes, (*self._position, self.first + self.size - 1)))
+            end = index.maximum(end, at_last_row.dim(own))
+        return self._site.opaque(index.minimum(end, mask.length))
 
     def nest(self, step: Step, row: Dim) -> Nest:
         """The step at one row of the block. For a contraction, `row` is a loop of the nest."""
@@ -113,6 +135,11 @@ class Task:
         axes = [stage.axes[axis] for axis in self._fusion.shared[stage.result]]
         if self._fusion.is_blocked and isinstance(axis := axes[-1], index.Var):
             nest = nest.respanned([axis], [row] if step.is_product else [], [self.first + row])
+        if (mask := self._fusion.mask) and self._seen is not None:
+            for loop in (*nest.axes, *(nest.reduction.axes if nest.reduction else ())):
+                if loop.extent is mask.length:
+                    key = self._site.new_var(self._seen)
+                    nest = nest.respanned([loop], [key], [key])
         return nest.rewritten(Rewriter(zip(axes, self._position), self._localised))
 
     def _localised(self, load: Load) -> Scalar:

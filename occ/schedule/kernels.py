@@ -85,9 +85,10 @@ def _fused_nests(choices: Choices, site: Site, fusion: Fusion) -> dict[Step, Nes
         if isinstance(length, int):
             block, limit = -(-length // -(-length // block)), min(length, limit)
         block = choices.take("rows", block, range(1, limit + 1))
+    skips_masked = bool(fusion.mask) and choices.take_flag("skip_masked", True)
     site.in_task = True
     number = site.new_var(index.product(fusion.grid(block)))
-    task = Task(site, fusion, block, fusion.scratch(block), number)
+    task = Task(site, fusion, block, fusion.scratch(block), number, skips_masked)
     return {step: task.nest(step, site.new_var(task.size)) for step in fusion.steps}
 
 

@@ -122,7 +122,11 @@ def choose_update(choices: Choices, node: Update) -> None:
     kinds, best = ["plain"], "plain"
     inner = next(reversed(varying(loop_vars(node.extents))), None)
     # A condition may read memory only because the loop has a step.
-    if inner is not None and inner not in node.condition.leaves and not node.condition.loads:
+    if (
+        inner is not None
+        and inner not in node.condition.leaves
+        and (isinstance(inner.extent, int) or not node.condition.loads)
+    ):
         own = {x for x in node.loads if x.tensor is node.result}
         if own == {node.target} and index.coefficient(node.target.offset, inner) == 1:
             kinds.append("map")

@@ -8,8 +8,10 @@ from occ.ir import index
 from occ.ir.graph import Compute
 from occ.ir.index import Dim, Var
 from occ.ir.patterns import (
+    BLOCK_PRODUCT,
     PAIRED_PRODUCT,
     Contraction,
+    contraction_of,
     cost,
     divided_loop,
     extents,
@@ -61,6 +63,7 @@ class Nest:
     target: Load
     value: Scalar
     reduction: Reduction | None = None
+    whole_panel: int = 0  # if set, a contraction may read on to a multiple of so many columns
 
     @staticmethod
     def of(stage: Compute, tail: Compute | None = None) -> "Nest":
@@ -79,6 +82,7 @@ class Nest:
             Reduction(
                 summed, stage.body, stage.combiner, total, None, stage.role == PAIRED_PRODUCT
             ),
+            _whole_panel(stage),
         )
 
     def over_blocks(self, product: Compute) -> "Nest":
@@ -143,7 +147,7 @@ class Nest:
             reduction = replace(
                 reduction, axes=loops(reduction.axes), term=term, total=total, blocks=blocks
             )
-        return Nest(loops(self.axes), target, rewrite(self.value), reduction)
+        return Nest(loops(self.axes), target, rewrite(self.value), reduction, self.whole_panel)
 
     def part(self, site: Site, start: int, end: int) -> "Nest":
         """The nest over a range of its innermost loop."""
@@ -176,6 +180,22 @@ class Nest:
                 nest, reduction=replace(nest.reduction, axes=spliced(self.reduction.axes))
             )
         return replace(nest, axes=spliced(self.axes))
+
+
+def _whole_panel(stage: Compute) -> int:
+    """Worked out early, since flat offsets of symbolic sizes hide it."""
+    found = contraction_of(stage)
+    if not found or len(found.right.loads) != 1 or stage.role == BLOCK_PRODUCT:
+        return 0
+    (load,), column = found.right.loads, found.column
+    width = load.tensor.shape[-1] if load.tensor.rank else 0
+    if not isinstance(width, int) or not width or isinstance(column.extent, int):
+        return 0
+    used = [
+        pair for pair in zip(load.indices, load.tensor.shape) if column in index.leaves(pair[0])
+    ]
+    panels = column // width, index.ceildiv(column.extent, width)
+    return width if used == [panels, (column % width, width)] else 0
 
 
 def normalised(site: Site, nest: Nest) -> Nest:

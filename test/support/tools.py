@@ -8,7 +8,8 @@ from unittest import mock
 
 import pytest
 
-from occ.runtime.context import Context
+from occ.runtime.api import Handle
+from occ.runtime.calls import Calls
 
 FULL_SUITE = os.environ.get("OCC_FULL_SUITE") == "1"
 # The `test` extra installs it among the packages.
@@ -45,4 +46,4 @@ def tool(name):
 def context_on(model, threads):
     """A new context of the model with that many threads, however few cores there are."""
     with mock.patch.dict(os.environ, OVERSUBSCRIBED):
-        return Context(model._api, model.signature, threads)
+        return Calls(Handle(model._api, threads), 0, model.signature, has_state=False)

@@ -8,22 +8,14 @@ weights lies apart, where all contexts share it.
 import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
+from occ.abi.signature import Signature
+from occ.codegen.common.edges import Storage, computed_tensors, own_outputs, place_edges
 from occ.ir.graph import Compute, Constant, Graph, If, Kernel, Loop, Node, Producer, Update
-from occ.ir.index import Expr, leaves, loop_vars
+from occ.ir.index import Expr
 from occ.ir.patterns import can_be_tail, estimate, invariants, is_reshape
 from occ.ir.scalar import Tensor
 from occ.ir.weights import Weight, aligned
-
-
-@dataclass(eq=False)
-class Storage:
-    kind: Literal["input", "output", "weight", "derived", "arena", "slot"]
-    number: int  # an offset if in the arena or derived, or else a position among its kind
-    nbytes: int = 0
-    holders: int = 0  # the live tensors that are kept here
-    returned: Tensor | None = None  # of an output: the tensor whose shape the caller sees
 
 
 @dataclass
@@ -36,17 +28,13 @@ class Layout:
     slots: int = 0
 
 
-def plan_memory(graph: Graph) -> Layout:
+def plan_memory(graph: Graph, signature: Signature) -> Layout:
     """Adds a copy for each returned tensor that cannot be computed where it is returned."""
-    _own_outputs(graph)
+    planner = _Planner()
+    places = planner.layout.places = place_edges(graph, signature)
     for node in graph.walk():
         if isinstance(node, Loop):
-            _own_outputs(node.body, unchanged=node.outputs)
-    planner = _Planner()
-    places = planner.layout.places
-    places.update({t: Storage("input", i) for i, t in enumerate(graph.inputs)})
-    places.update({t: Storage("output", i, returned=t) for i, t in enumerate(graph.outputs)})
-    _return_in_place(graph, places)
+            own_outputs(node.body, unchanged=node.outputs)
     prologue = _hoist_invariants(graph, places)
     read_later = {tensor for node in graph.nodes[len(prologue) :] for tensor in node.reads()}
     planner.lasting = read_later.intersection(node.results[0] for node in prologue)
@@ -73,44 +61,12 @@ def _hoist_invariants(graph: Graph, placed: Iterable[Tensor]) -> list[Node]:
     return first
 
 
-def _computed(graph: Graph) -> set[Tensor]:
-    """The tensors that can be computed in any buffer of their size."""
-    return {
-        result
-        for node in graph.nodes
-        if isinstance(node, Compute | Kernel | Update) or (isinstance(node, If) and not node.sizes)
-        for result in node.results
-    }
-
-
-def _return_in_place(graph: Graph, places: dict[Tensor, Storage]) -> None:
-    """A tensor that is only reshaped before it is returned is computed in the output's buffer."""
-    computed = _computed(graph)
-    given = frozenset().union(*(leaves(dim) for t in graph.inputs for dim in t.shape))
-    for node in graph.nodes:
-        if is_reshape(node) and (result := node.results[0]) in places:
-            (source,) = node.reads()
-            is_known_early = all(leaves(dim) <= given for dim in result.shape)
-            if source in computed and source not in places and is_known_early:
-                places[source] = places[result]
-
-
 def _share_results(node: If, side: Graph, places: dict[Tensor, Storage]) -> None:
     """A side of a branch computes its results where the branch's lie, which saves a copy."""
-    computed = _computed(side)
+    computed = computed_tensors(side)
     for own, result in zip(side.outputs, node.outputs):
         if own in computed and own.shape == result.shape:
             places.setdefault(own, places[result])
-
-
-def _own_outputs(graph: Graph, unchanged: tuple[Tensor, ...] = ()) -> None:
-    computed = _computed(graph)
-    for number, tensor in enumerate(graph.outputs):
-        if tensor not in computed and unchanged[number : number + 1] != (tensor,):
-            copy = Compute(Tensor(tensor.dtype, tensor.shape), tensor[loop_vars(tensor.shape)])
-            graph.nodes.append(copy)
-            graph.outputs[number] = copy.result
-        computed.discard(tensor)
 
 
 class _Planner:

@@ -9,6 +9,12 @@ from occ.ir.mlir import Module, Type, Value, ir
 _FUNCTIONS = {
     "occ_input": ("i", "p"),
     "occ_output": ("i", "p"),
+    "occ_entry": ("", "p"),
+    "occ_state": ("i", "p"),
+    "occ_next_state": ("i", "p"),
+    "occ_reserve_next_state": ("ip", "p"),
+    "occ_extend_state": ("ip", ""),
+    "occ_overwrite_state": ("i", ""),
     "occ_slot": ("i", "p"),
     "occ_arena": ("", "p"),
     "occ_weights": ("", "p"),

@@ -191,8 +191,9 @@ def _at_matrix_tile(
 def _at_rest(
     code: Code, start: Dim, rest: Dim, rows: int, emit: Callable[[Dim, int, bool], None]
 ) -> None:
-    """Takes fewer rows than a tile has, in tiles of powers of two."""
-    for size in (size for size in (16, 8, 4, 2, 1) if size < rows):
+    """Takes fewer rows than a tile has, in tiles that halve."""
+    unit = index.common_factor(rest, rows)
+    for size in (count * unit for count in (16, 8, 4, 2, 1) if count * unit < rows):
         left_over = rest % (2 * size)
         first = start + rest - left_over
         code.if_less(size - 1, left_over, lambda: emit(first, size, True))  # noqa: B023

@@ -6,14 +6,16 @@ The work of a call is counted as it runs, since its sizes may be symbolic and it
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, product
 
-from occ.abi.signature import Signature, TensorSpec
+from occ.abi.signature import TensorSpec
 from occ.codegen.common import payload, vector_math
 from occ.codegen.common.runtime_calls import as_int64, call_runtime
 from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.unrolled import block_periods
 from occ.ir import arith, index
+from occ.ir.entries import dispatch, entry_graphs
 from occ.ir.graph import Compute, Graph, Kernel, Update
 from occ.ir.index import Dim
 from occ.ir.patterns import estimate, varying
@@ -40,10 +42,17 @@ def add_counters(program: Program, graph: Graph) -> Tensor:
         len(COUNTERS),
     )
     counters = Tensor(I64, shape)
-    graph.nodes.insert(0, Compute(counters, const(0, I64)))
-    graph.outputs.append(counters)
-    outputs = (*program.signature.outputs, TensorSpec("occ.counters", _ONNX_INT64, shape))
-    program.signature = Signature(program.signature.inputs, outputs)
+    signature, place = program.signature, program.signature.written_outputs.start
+    sides = entry_graphs(graph, signature)
+    sides[0].nodes.insert(0, Compute(counters, const(0, I64)))
+    for side in sides:
+        side.outputs.insert(place, counters)
+    dispatch(graph, sides)
+    outputs = list(signature.outputs)
+    outputs.insert(place, TensorSpec("occ.counters", _ONNX_INT64, shape))
+    entries = [replace(x, outputs=x.outputs + 1) for x in signature.entries[:1]]
+    entries += signature.entries[1:]
+    program.signature = replace(signature, outputs=tuple(outputs), entries=tuple(entries))
     return counters
 
 

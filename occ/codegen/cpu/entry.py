@@ -8,7 +8,7 @@ into functions anywhere, which keeps LLVM's time in proportion to the size of th
 from collections.abc import Sequence
 from dataclasses import replace
 
-from occ.abi.signature import MemoryPlan
+from occ.abi.signature import STARTER, MemoryPlan
 from occ.codegen.common import runtime_calls
 from occ.codegen.common.memory import Layout, plan_memory
 from occ.codegen.cpu.counters import add_counters, counted, shape_of
@@ -16,6 +16,7 @@ from occ.codegen.cpu.foreign import emit_foreign
 from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.functions import KernelFunctions
 from occ.ir import arith, mlir
+from occ.ir.entries import entry_graphs
 from occ.ir.graph import (
     Check,
     Compute,
@@ -37,6 +38,7 @@ from occ.ir.patterns import is_reshape
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
 from occ.ir.semantics import BOOL, I64
+from occ.ir.state import is_extension
 
 _STEPS_PER_FUNCTION = 48
 
@@ -44,12 +46,15 @@ _STEPS_PER_FUNCTION = 48
 def lower_program(program: Program, vectorize: bool) -> None:
     graph = program.graph
     counters = None if program.sites is None else add_counters(program, graph)
-    layout = plan_memory(graph)
+    sides = entry_graphs(graph, program.signature)
+    layout = plan_memory(graph, program.signature)
     with mlir.new_context(), ir.Location.unknown():
         module = Module.create()
         runtime_calls.declare_runtime(module)
         entry = Entry(program, module, layout, vectorize)
         entry.counters = counters
+        if STARTER in program.signature.entry_ranges():
+            entry.starter = sides[-1]
         entry.labels = {
             t: node.sources[-1] for node in graph.walk() if node.sources for t in node.results
         }
@@ -75,10 +80,11 @@ class Entry(Frame):
     """Emits the steps of the main function."""
 
     counters: Tensor | None = None
+    starter: Graph | None = None  # which has no counters
 
     def __init__(self, program: Program, module: Module, layout: Layout, vectorize: bool) -> None:
         super().__init__(program, module, layout)
-        self._sites = program.sites
+        self._sites, self._state = program.sites, program.signature.state
         self.kernels = KernelFunctions(module, self.names, program.target, vectorize)
 
     def emit_nodes(self, nodes: Sequence[Node]) -> None:
@@ -152,6 +158,12 @@ class Entry(Frame):
     def _emit_call(self, node: Kernel | Compute | Update) -> None:
         (result,) = node.results
         is_in_place = any(self._shares(node, tensor) for tensor in node.reads())
+        if (place := self.places[result]).kind == "state":
+            if is_extension(node):
+                return self.extend(result)
+            if not self._state[place.number].keeps_past:
+                number = self.code.index(place.number)
+                runtime_calls.call_runtime("occ_overwrite_state", self.context, number)
         destination = self.buffer(result) if is_in_place else self.reserve(result)
         if result.size == 0:
             return
@@ -172,7 +184,9 @@ class Entry(Frame):
             )
 
     def _emit_body(self, node: Region, graph: Graph) -> None:
+        sites, self._sites = self._sites, None if graph is self.starter else self._sites
         self.emit_nodes(graph.nodes)
+        self._sites = sites
         self._assign(node, graph.outputs)
 
     def _assign(self, node: Region, tensors: Sequence[Tensor]) -> None:

@@ -71,25 +71,32 @@ class Frame:
             )
         if place.kind == "arena":
             return self._view(tensor, self._arena, place.number)
-        if place.kind == "derived":
-            return self._view(tensor, self._memory("occ_derived"), place.number)
+        if place.kind in ("derived", "entry"):
+            return self._view(tensor, self._memory(f"occ_{place.kind}"), place.number)
         return self._view(tensor, self._memory(f"occ_{place.kind}", code.index(place.number)))
 
     def reserve(self, tensor: Tensor) -> Value:
         """The flat buffer for a tensor about to be computed, grown to its size if need be."""
         place, code = self.places[tensor], self.code
-        if place.kind in ("arena", "derived"):
+        if place.kind in ("arena", "derived", "input"):
             return self.buffer(tensor)
-        extents = (place.returned or tensor).shape
-        dims = Tensor(I64, (max(len(extents), 1),))
-        code.values[dims] = code.stack_buffer(dims)
-        for axis, extent in enumerate(extents):
-            payload.store(code, dims[axis], runtime_calls.as_int64(self.size(extent)))
-        name, numbers = "occ_reserve_output", [place.number]
+        shape = self._shape(place.returned or tensor)
+        name, numbers = f"occ_reserve_{place.kind}", [place.number]
         if place.kind == "slot":
             name, numbers = "occ_reserve", [place.number, tensor.dtype.itemsize, tensor.rank]
-        shape = runtime_calls.address_of(code.values[dims])
         return self._view(tensor, self._memory(name, *map(code.index, numbers), shape))
+
+    def extend(self, tensor: Tensor) -> None:
+        """Gives a tensor of the state this one's shape, and keeps its contents."""
+        number = self.code.index(self.places[tensor].number)
+        call_runtime("occ_extend_state", self.context, number, self._shape(tensor))
+
+    def _shape(self, tensor: Tensor) -> Value:
+        code, dims = self.code, Tensor(I64, (max(tensor.rank, 1),))
+        code.values[dims] = code.stack_buffer(dims)
+        for axis, extent in enumerate(tensor.shape):
+            payload.store(code, dims[axis], runtime_calls.as_int64(self.size(extent)))
+        return runtime_calls.address_of(code.values[dims])
 
     def fail(self, message: str, values: Sequence[Value] = ()) -> None:
         number = self.messages.setdefault(message, len(self.messages))

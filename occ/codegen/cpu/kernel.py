@@ -24,7 +24,7 @@ def emit_kernel(code: Code, node: Kernel | Compute) -> None:
     if len(steps := steps_of(stages)) == 1:
         _emit_nest(code, steps[0].nest, steps[0].stage.schedule)
     else:
-        _emit_fused(code, Fusion(stages), node.schedule.get("rows", 1))
+        _emit_fused(code, Fusion(stages), **node.schedule)
 
 
 def _emit_nest(code: Code, nest: Nest, schedule: Schedule) -> None:
@@ -56,15 +56,15 @@ _EMITTERS: dict[str, Callable[..., None]] = {
 }
 
 
-def _emit_fused(code: Code, fusion: Fusion, block: int) -> None:
-    scratch, rows = fusion.scratch(block), index.product([*fusion.outer, fusion.length])
+def _emit_fused(code: Code, fusion: Fusion, *, rows: int = 1, skip_masked: bool = False) -> None:
+    scratch, height = fusion.scratch(rows), index.product([*fusion.outer, fusion.length])
     nests = [step.nest for step in fusion.steps]
     work = index.total(
-        [n.work(code, index.product(extents(n.axes)) // rows * block) for n in nests]
+        [n.work(code, index.product(extents(n.axes)) // height * rows) for n in nests]
     )
-    count = index.product(fusion.grid(block))
+    count = index.product(fusion.grid(rows))
     with code.tasks(count, work, list(dict.fromkeys(scratch.values()))) as number:
-        task = Task(code, fusion, block, scratch, number)
+        task = Task(code, fusion, rows, scratch, number, skip_masked)
 
         def emit_step(step: Step, row: Dim) -> None:
             with code.scope():

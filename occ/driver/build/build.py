@@ -28,6 +28,7 @@ from occ.driver.stages import run_stages
 from occ.driver.staging import check_destination, check_not_read, scratch_for
 from occ.errors import OccError, UsageError
 from occ.frontends.common.protocol import Choices
+from occ.frontends.detection import stem_of
 from occ.targets import TargetArch
 
 _SUFFIXES = (".so", ".dylib", ".o", ".a", ".s", ".ll", ".mlir")
@@ -63,7 +64,7 @@ class Request:
 
     @property
     def stem(self) -> str:
-        return (self.output or Path(self.source)).stem
+        return self.output.stem if self.output else stem_of(Path(self.source))
 
     @property
     def dump_folder(self) -> Path:

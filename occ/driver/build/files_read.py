@@ -10,7 +10,8 @@ from occ.frontends.detection import format_of, frontend_named
 def files_read(model: Path | None, pipeline: Pipeline | None) -> list[Path]:
     """The model's file, those that hold its weights, and the pipeline's. The model has loaded."""
     weights = _weights_files(model) if model else []
-    return list(filter(None, [model, *weights, pipeline.path if pipeline else None]))
+    own = model if model and model.is_file() else None  # and not a folder, or a name on the hub
+    return list(filter(None, [own, *weights, pipeline.path if pipeline else None]))
 
 
 def _weights_files(model: Path) -> list[Path]:

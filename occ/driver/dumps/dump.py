@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from occ.abi.signature import MemoryPlan, Signature, TensorSpec
+from occ.abi.signature import EntrySpec, MemoryPlan, Signature, StateSpec, TensorSpec
 from occ.driver.dumps.schedules import forget_choices, recover_choices
 from occ.driver.dumps.text import dump_version, find_weights
 from occ.driver.dumps.weights_file import WeightsFile, read_weights
@@ -15,7 +15,7 @@ from occ.driver.pipelines.steps import PassFailure, diagnosis
 from occ.errors import OccError, UsageError
 from occ.ir import mlir
 from occ.ir.mlir import ir
-from occ.ir.program import Program
+from occ.ir.program import GENERATION, Program
 from occ.ir.weights import Weight
 from occ.targets import TargetArch
 
@@ -76,7 +76,7 @@ def print_dump(
         "plan": program.plan and asdict(program.plan),
         "precision": program.precision,
         "quantize": program.quantize,
-        "signature": asdict(program.signature),
+        "signature": _signature_record(program.signature),
         "stage": _describe(pipeline, position),
         "target": program.target.spelling,
         "weights": weights,
@@ -118,6 +118,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
             record.get("precision"),
             record.get("kernels", 0),
             quantize=record.get("quantize"),
+            generation=weights.pop(GENERATION, None),
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise OccError(f"{path}: the module's occ.* attributes are damaged ({error})") from None
@@ -199,8 +200,24 @@ def _plan(entry: Mapping[str, Any]) -> MemoryPlan:
     return plan
 
 
+def _signature_record(signature: Signature) -> dict[str, Any]:
+    return {k: x for k, x in asdict(signature).items() if x or k in ("inputs", "outputs")}
+
+
 def _signature(entry: Mapping[str, Any]) -> Signature:
-    return Signature(**{k: tuple(TensorSpec(**s) for s in specs) for k, specs in entry.items()})
+    def specs(kind: type, key: str) -> tuple:
+        return tuple(kind(**fields) for fields in entry.get(key, ()))
+
+    inputs, outputs = (tuple(TensorSpec(**x) for x in entry[key]) for key in ("inputs", "outputs"))
+    state, entries = specs(StateSpec, "state"), specs(EntrySpec, "entries")
+    signature = Signature(inputs, outputs, state, entries, entry.get("written", ()))
+    *_, (taken, returned) = signature.entry_ranges().values()
+    starts = signature.state_inputs.start, signature.written_outputs.start
+    if (taken.stop, returned.stop) != starts or min(starts) < 0:
+        raise ValueError("the signature's counts do not add up")
+    if not all(x.axis < len(inputs[k].shape) for k, x in zip(signature.state_inputs, state)):
+        raise ValueError("a state has no such axis")
+    return signature
 
 
 def _weights(entry: Mapping[str, str], dump: Path) -> WeightsFile:

@@ -64,7 +64,7 @@ class DumpWriter:
 
     def write(self, name: str, position: Position, sealed_as: str = UNNAMED) -> None:
         self.wait()
-        module, weights = self.program.snapshot()
+        module, weights = self.program.snapshot()[0], self.program.stored_arrays()
         is_new = bool(weights) and not (self.weights and self.weights.find(weights))
         if is_new:
             self.weights = WeightsFile((self.folder / name).with_suffix(".weights"), "", weights)
@@ -92,7 +92,7 @@ class DumpWriter:
 
     def remember(self, cache: Cache, key: str, stages: range, may_recall: bool) -> bool:
         """Writes those stages' dumps from the cache, or else will put them there. Tells which."""
-        weights = self.program.snapshot()[1]
+        weights = self.program.stored_arrays()
         stored = self.weights and (self.weights.path.name, self.weights.find(weights))
         if weights and not stored:
             return False  # the compile was resumed elsewhere, and the next dump brings the weights

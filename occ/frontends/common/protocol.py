@@ -24,6 +24,7 @@ class Choices:
     precision: str | None = None
     quantize: str | None = None
     examples: Any = None  # the arguments to trace a Python function with
+    state: Sequence[str] = ()  # the rules of --state
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ class Frontend(ABC):
     def translate(self, source: Any, target: TargetArch, choices: Choices) -> Program:
         """`load`, with the options gathered. This is the one method that a frontend must have."""
 
+    def translate_together(
+        self, entries: Mapping[str, tuple[Any, Choices]], target: TargetArch
+    ) -> Mapping[str, Program]:
+        """The entries of one model. It may add the starter."""
+        return {name: self.translate(x, target, choices) for name, (x, choices) in entries.items()}
+
     def weights_files(self, model: Path) -> list[Path]:
         """The other files that loading `model` reads."""
         return []
@@ -70,15 +77,15 @@ class ImportedProgram(Program):
 
     # The model in its framework's dialect, without bulk weights. Called only for a dump.
     input_text: Callable[[], str] | None = None
-    trees: Trees | None = None
+    trees: Mapping[str, Trees] = field(default_factory=dict)  # by entry
 
 
-def require(package: str, framework: str) -> ModuleType:
-    """Imports an optional package, which the extra of the same name installs."""
+def require(package: str, framework: str, extra: str | None = None) -> ModuleType:
+    """Imports an optional package, which an extra installs: by default, that of its name."""
     try:
         return importlib.import_module(package)
     except ImportError as error:
         raise OccError(
             f"this model needs {framework}, which cannot be imported: {error}",
-            f"pip install 'opencompiler[{package}]'",
+            f"pip install 'opencompiler[{extra or package}]'",
         ) from None

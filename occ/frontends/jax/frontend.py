@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from occ.abi.signature import Signature
+from occ.abi.signature import MAIN_ENTRY, Signature
 from occ.abi.trees import Trees
 from occ.frontends.common import interface, parsing
 from occ.frontends.common.protocol import Choices, Frontend, ImportedProgram, require
@@ -41,7 +41,7 @@ class JAXFrontend(Frontend):
             Signature(tuple(inputs), interface.with_shapes(outputs, graph.outputs)),
             target,
             input_text=partial(parsing.without_weights, module),
-            trees=Trees(call.flatten, traced.results.unflatten),
+            trees={MAIN_ENTRY: Trees(call.flatten, traced.results.unflatten)},
         )
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from occ.abi.element_types import ELEMENT_TYPES, native_type
 from occ.abi.signature import Signature, TensorSpec
 from occ.errors import OccError, blame
 from occ.frontends.common.interface import fix_sizes
 from occ.frontends.common.protocol import ImportedProgram
 from occ.frontends.pytorch.element_types import spelt_type
+from occ.frontends.pytorch.literals import Resource
 from occ.frontends.pytorch.numbers import NUMBER_TYPES
 from occ.frontends.pytorch.reader import Reader
 from occ.ir.linalg import marks
@@ -28,7 +27,7 @@ def load_function(
     target: TargetArch,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
-    weights: Mapping[str, np.ndarray] | None = None,
+    weights: Mapping[str, Resource] | None = None,
 ) -> ImportedProgram:
     """`path` is for messages. `weights` holds the resources whose data the module leaves out."""
     with module.context, ir.Location.unknown():

@@ -1,35 +1,33 @@
 """From an `ExportedProgram` to a program, by way of the `torch` dialect."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram, ModuleCallSignature
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
+from occ.abi.signature import MAIN_ENTRY
 from occ.abi.trees import Trees
 from occ.errors import OccError, blame
 from occ.frontends.common.protocol import ImportedProgram
-from occ.frontends.pytorch.call import TRAINING_HINT
+from occ.frontends.common.state import keep_state
 from occ.frontends.pytorch.decompose import decomposed
 from occ.frontends.pytorch.dialect import load_function
 from occ.frontends.pytorch.guards import guards_of
+from occ.frontends.pytorch.literals import Sources
+from occ.frontends.pytorch.mutations import (
+    Buffer,
+    identity_of,
+    stored_tensors,
+    written_inputs,
+)
 from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest
 from occ.frontends.pytorch.small_sizes import any_sizes
+from occ.frontends.pytorch.traced import Traced
 from occ.frontends.pytorch.writer import Function, write_function
 from occ.targets import TargetArch
-
-
-@dataclass(frozen=True)
-class Traced:
-    program: ExportedProgram
-    origin: str  # for messages
-    inputs: Arguments
-    outputs: Nest
-    guards: Sequence[Any]  # conditions under which it holds, as `guards_of` takes them
-    shapes: Sequence[Sequence[int | str]] = ()  # of the inputs, if the user has named dimensions
-    at_one: Mapping[str, "Traced"] = field(default_factory=dict)  # for where that dimension is 1
 
 
 def adopt(
@@ -54,55 +52,79 @@ def adopt(
     return Traced(program, origin, Arguments(nests, args.num_children), outputs, guards)
 
 
+def functional(traced: Traced) -> Traced:
+    """In operations that have lowerings. Each write in place becomes an output."""
+    with blame(traced.origin), any_sizes():
+        program = decomposed(traced.program)
+    at_one = {name: functional(special) for name, special in traced.at_one.items()}
+    return replace(traced, program=program, exported=traced.program, at_one=at_one)
+
+
 def translate(
     traced: Traced,
     target: TargetArch,
-    shapes: Mapping[str, Sequence[int]] | None,
-    dims: Mapping[str, int] | None,
+    shapes: Mapping[str, Sequence[int]],
+    dims: Mapping[str, int],
+    buffers: Mapping[Hashable, Buffer],
+    sources: Sources,
 ) -> ImportedProgram:
+    """Takes a trace that is `functional`."""
+    written = written_inputs(traced)
     with blame(traced.origin):
-        module, function, weights = write_function(_function(traced))
+        whole = _function(traced, buffers, written)
+        module, function, weights = write_function(whole, sources)
     program = load_function(module, function, traced.origin, target, shapes, dims, weights)
+    kept = range(len(traced.inputs.names), len(whole.inputs))
+    results = iter(range(len(traced.outputs.result_names()), len(whole.outputs)))
+    if kept or written:
+        with blame(traced.origin):
+            keep_state(program, dict(zip(kept, results)), dict(zip(written, results)))
     outputs = traced.outputs  # the closures must not keep the exported program alive
-    return replace(program, trees=Trees(traced.inputs.flatten, lambda xs: outputs.filled(iter(xs))))
+    trees = Trees(traced.inputs.flatten, lambda xs: outputs.filled(iter(xs)))
+    return replace(program, trees={MAIN_ENTRY: trees})
 
 
-def _function(traced: Traced) -> Function:
-    with any_sizes():
-        program = decomposed(traced.program)
-    signature, stored = program.graph_signature, {**program.state_dict, **program.constants}
-    placeholders = program.graph.find_nodes(op="placeholder")
-    inputs, constants = [], {}
-    for node, spec in zip(placeholders, signature.input_specs, strict=True):
+def _function(traced: Traced, buffers: Mapping[Hashable, Buffer], written: list[int]) -> Function:
+    """The inputs end with the state. The outputs do too, and then with the `written` inputs."""
+    program, given = traced.program, traced.input_nodes()
+    signature, stored = program.graph_signature, stored_tensors(program)
+    inputs = dict(zip(given, [*traced.inputs.names, *(x.name for x in traced.slots)], strict=True))
+    constants, targets = {}, {node: node.name for node in given}
+    for node, spec in zip(program.graph.find_nodes(op="placeholder"), signature.input_specs):
         if isinstance(spec.arg, ConstantArgument):
             constants[node] = spec.arg.value
-        elif spec.kind == InputKind.USER_INPUT:
-            inputs.append(node)
-        elif isinstance(stored.get(spec.target or ""), torch.Tensor):
-            constants[node] = stored[spec.target or ""]
-        elif spec.kind != InputKind.TOKEN:
+        elif isinstance(tensor := stored.get(spec.target or ""), torch.Tensor):
+            buffer = buffers.get(identity_of(tensor)) if buffers else None
+            if buffer and buffer.name in inputs.values():
+                raise OccError(f"it writes the buffer '{buffer.name}', which has two names")
+            if buffer:
+                inputs[node], targets[node] = buffer.name, spec.target
+            else:
+                constants[node] = tensor
+        elif spec.kind not in (InputKind.USER_INPUT, InputKind.TOKEN):
             raise OccError(f"'{spec.target}' is an object, which a compiled model cannot hold")
-    outputs = []
-    for node, result in zip(program.graph.output_node().args[0], signature.output_specs):
-        if result.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
-            raise OccError(
-                f"it changes '{str(result.target).removeprefix('model.')}', "
-                "and a compiled model keeps no state between runs",
-                f"{TRAINING_HINT}, or pass the state in and return it",
-            )
-        if result.kind == OutputKind.USER_OUTPUT and not isinstance(result.arg, ConstantArgument):
-            outputs.append(node)
+    results = list(zip(program.graph.output_node().args[0], signature.output_specs))
+    outputs = [
+        node
+        for node, spec in results
+        if spec.kind == OutputKind.USER_OUTPUT and not isinstance(spec.arg, ConstantArgument)
+    ]
+    latest = {spec.target: node for node, spec in results}
+    changing = [*list(inputs)[len(given) :], *(given[k] for k in written)]
+    outputs += [latest.get(targets[node], node) for node in changing]
+    hidden = [*(slot.name for slot in traced.slots), *(inputs[node] for node in changing)]
+    names = [*traced.outputs.result_names(), *(f"next {name}" for name in hidden)]
     axes = {
         size: ("size", node, axis)
-        for node, shape in zip(inputs, traced.shapes)
+        for node, shape in zip(given, traced.shapes)
         for axis, size in enumerate(shape)
     }
     return Function(
         program.graph,
-        dict(zip(inputs, traced.inputs.names, strict=True)),
+        inputs,
         constants,
-        list(zip(traced.outputs.result_names(), outputs, strict=True)),
-        dict(zip(inputs, traced.shapes)),
-        guards_of(traced.program, traced.guards, inputs),
-        [(axes[name], _function(special)) for name, special in traced.at_one.items()],
+        list(zip(names, outputs, strict=True)),
+        dict(zip(given, traced.shapes)),
+        guards_of(traced.exported or program, traced.guards, given),
+        [(axes[name], _function(x, buffers, written)) for name, x in traced.at_one.items()],
     )

@@ -17,7 +17,7 @@ _PLAIN = (bool, int, float, str, type(None))
 
 
 class Fixed:
-    """An object among the arguments, such as a cache, whose contents tracing has made constant."""
+    """An object among the arguments, whose contents tracing has made constant."""
 
     def __init__(self, value: Any) -> None:
         self.value, self.snapshot = value, Snapshot(value, with_tensors=True)
@@ -31,6 +31,16 @@ class Fixed:
         if self.is_written and self._has_been_passed:
             raise OccError(f"{what} that the last call should have updated, but could not", hint)
         self._has_been_passed = True
+
+
+class Kept(Fixed):
+    """A copy of a cache among the arguments. It is state, so a caller need not pass it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.is_written = value, False
+
+    def check(self, given: Any, name: str) -> None:
+        """Whatever is given is left alone."""
 
 
 def argument_leaf(leaf: Any) -> Any:

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from occ.errors import MISFITS, OccError
 from occ.frontends.pytorch import numbers
 from occ.frontends.pytorch.call import Call
 from occ.frontends.pytorch.element_types import spelt_type
-from occ.frontends.pytorch.literals import read_literal
+from occ.frontends.pytorch.literals import Resource, read_literal
 from occ.frontends.pytorch.registry import lowerings
 from occ.frontends.pytorch.upstream import lower_upstream
 from occ.ir import mlir
@@ -36,7 +34,7 @@ class _Placed(OccError):
 class Reader:
     """An item is a `Value`, a number as `registry.aten` describes it, a string, None or a list."""
 
-    def __init__(self, module: Module, weights: Mapping[str, np.ndarray], origin: str) -> None:
+    def __init__(self, module: Module, weights: Mapping[str, Resource], origin: str) -> None:
         self.build = Builder()
         self._constants, self._weights = Constants(module, {}, origin), weights
         self._origin = origin

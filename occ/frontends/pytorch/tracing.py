@@ -6,7 +6,7 @@ import re
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -19,12 +19,13 @@ from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.symbolic_shapes import guard_bool
 
 from occ.errors import OccError, UsageError
-from occ.frontends.pytorch.exported import Traced
+from occ.frontends.pytorch.caches import is_cache
 from occ.frontends.pytorch.fingerprint import same_results
 from occ.frontends.pytorch.guards import sizes_of
 from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest, argument_leaf, split_examples
 from occ.frontends.pytorch.places import is_users, noting_every_line
 from occ.frontends.pytorch.private import export_patches, pytree, shape_env_of
+from occ.frontends.pytorch.slots import BufferWatch, NewSlots, Slot, holding
 from occ.frontends.pytorch.small_sizes import (
     SMALLEST_GENERAL,
     SizeTests,
@@ -33,6 +34,7 @@ from occ.frontends.pytorch.small_sizes import (
     with_ones,
 )
 from occ.frontends.pytorch.snapshot import Snapshot
+from occ.frontends.pytorch.traced import Traced
 from occ.runtime.tensors import as_array, is_tensor
 
 _CONSTANTS = (bool, int, float, str, type(None))
@@ -50,17 +52,56 @@ class _Flat(torch.nn.Module):
         return self.call(tensors)
 
 
-def trace(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]]) -> Traced:
-    origin = getattr(source, "__name__", None) or type(source).__name__
-    if examples is None:
-        raise UsageError(f"{origin}: it needs example inputs", "occ.compile(model, (x,))")
-    source = getattr(source, "_orig_mod", source)  # what torch.compile has wrapped
-    arguments, given = _arguments(source, *split_examples(examples))
-    if unknown := [name for name in shapes if name not in arguments.names]:
-        known = ", ".join(arguments.names)
-        raise UsageError(f"{origin}: there is no input '{unknown[0]}'; the inputs are {known}")
-    declared = [tuple(shapes.get(name, x.shape)) for name, x in zip(arguments.names, given)]
-    return _Tracer(source, origin, arguments, given, declared).traced()
+@dataclass(frozen=True)
+class Traceable:
+    """A module or a function, and the tensors among its example arguments."""
+
+    source: Any
+    origin: str
+    arguments: Arguments
+    examples: Sequence[Any]
+    shapes: Sequence[Sequence[int | str]]
+
+    @staticmethod
+    def of(source: Any, examples: Any, shapes: Mapping[str, Sequence[int | str]]) -> "Traceable":
+        origin = getattr(source, "__name__", None) or type(source).__name__
+        if examples is None:
+            raise UsageError(f"{origin}: it needs example inputs", "occ.compile(model, (x,))")
+        source = getattr(source, "_orig_mod", source)  # what torch.compile has wrapped
+        arguments, given = _arguments(source, *split_examples(examples))
+        if unknown := [name for name in shapes if name not in arguments.names]:
+            known = ", ".join(arguments.names)
+            raise UsageError(f"{origin}: there is no input '{unknown[0]}'; the inputs are {known}")
+        declared = [tuple(shapes.get(name, x.shape)) for name, x in zip(arguments.names, given)]
+        return Traceable(source, origin, arguments, given, declared)
+
+    @property
+    def names(self) -> list[str]:
+        return self.arguments.names
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+            place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+            cause = " ".join(str(error).strip().split("\n\n")[0].split())
+            names = self.names
+            cause = re.sub(r"L\['tensors'\]\[(\d+)\]", lambda k: names[int(k[1])], cause)
+            is_branch = "data-dependent" in cause
+            raise OccError(
+                f"{self.origin}: {place}torch.export cannot trace it: {cause}",
+                "torch.cond for a branch on a tensor's value" if is_branch else None,
+            ) from error
+
+
+def trace(function: Traceable, slots: Sequence[Slot]) -> Traced:
+    """Raises `NewSlots` if it assigns to a buffer that is not among the slots."""
+    examples = [*function.examples, *(slot.first for slot in slots)]
+    shapes = [*function.shapes, *(slot.shape for slot in slots)]
+    source, origin = function.source, function.origin
+    return _Tracer(source, origin, function.arguments, examples, shapes, slots).traced()
 
 
 @dataclass(frozen=True)
@@ -76,21 +117,27 @@ class _Run:
 
 
 @dataclass(frozen=True)
-class _Tracer:
-    source: Any
-    origin: str
-    arguments: Arguments
-    examples: Sequence[Any]
-    shapes: Sequence[Sequence[int | str]]
+class _Tracer(Traceable):
+    slots: Sequence[Slot]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.arguments.names, *(slot.name for slot in self.slots)]
 
     def traced(self) -> Traced:
-        run = self._run()
-        if run.changes_state and not self._repeats(run):
-            raise OccError(
-                f"{self.origin}: its results depend on an attribute or a variable that it changes, "
-                "and a compiled model keeps no state between runs",
-                "pass the state in and return it, or use torch.compile",
-            )
+        watch = BufferWatch(self.source, self.slots)
+        try:
+            run = self._run(watch=watch)
+            if run.changes_state and not self._repeats(run):
+                raise OccError(
+                    f"{self.origin}: its results depend on an attribute or a variable that it "
+                    "changes, and a compiled model keeps state only in buffers",
+                    "register_buffer, or pass the state in and return it, or use torch.compile",
+                )
+        except OccError:
+            if watch.assigned:
+                raise NewSlots(watch.assigned) from None
+            raise
         if _depends_on_strides(run.program, self.examples):
             raise OccError(
                 f"{self.origin}: it uses as_strided, and a compiled model does not keep its "
@@ -129,8 +176,8 @@ class _Tracer:
                 not_zero |= {size for size in x.free_symbols if x.subs(size, 0) is not sympy.true}
         sizes = shape_env_of(run.program.graph_module)
         guards += sorted(f"{sizes.replace(size)} > 0" for size in not_zero)
-        inputs = self.arguments
-        return Traced(run.program, self.origin, inputs, run.results, guards, self.shapes, at_one)
+        trees = self.arguments, run.results
+        return Traced(run.program, self.origin, *trees, guards, self.shapes, at_one, self.slots)
 
     def _names_of_sizes(self, run: _Run) -> dict[sympy.Expr, list[str]]:
         inputs = run.program.graph.find_nodes(op="placeholder")[-len(self.shapes) :]
@@ -165,11 +212,13 @@ class _Tracer:
         is_alike = (special.results, special.kinds()) == (run.results, run.kinds())
         return tracer._with_small_sizes(special, settled) if is_alike else None
 
-    def _run(self, ones: Sequence[sympy.Symbol] = (), calls: int = 1) -> _Run:
+    def _run(
+        self, ones: Sequence[sympy.Symbol] = (), calls: int = 1, watch: BufferWatch | None = None
+    ) -> _Run:
         """Leaves the source and its arguments as they were."""
         arguments, source = self.arguments, self.source
         stand_in = partial(_stand_in, {})
-        tensors = tuple(map(stand_in, arguments.names, self.examples, self.shapes))
+        tensors = tuple(map(stand_in, self.names, self.examples, self.shapes))
         dynamic = tuple(
             {axis: Dim.DYNAMIC for axis, size in enumerate(shape) if isinstance(size, str)}
             for shape in self.shapes
@@ -178,18 +227,24 @@ class _Tracer:
 
         def call(tensors: Sequence[torch.Tensor]) -> list[Any]:
             _equate_namesakes(tensors, self.shapes)
-            state = Snapshot(source)
+            state, count = Snapshot(source), len(arguments.names)
             for is_last in [False] * (calls - 1) + [True]:
-                args, kwargs = arguments.filled([x if is_last else x.clone() for x in tensors])
-                with arguments.undoing_writes():
+                own = [x if is_last else x.clone() for x in tensors[:count]]
+                args, kwargs = arguments.filled(own)
+                with (
+                    arguments.undoing_writes(),
+                    holding(self.slots, tensors[count:]) as held,
+                    watch.watching() if watch else nullcontext(),
+                ):
                     leaves, spec = pytree.tree_flatten(source(*args, **kwargs))
+                    kept = held()
             results = Nest(spec, list(map(_result_leaf, leaves)))
             outcomes.append((results, state.has_changed()))
-            return [x for x, leaf in zip(leaves, results.leaves) if leaf is TENSOR]
+            return [*(x for x, leaf in zip(leaves, results.leaves) if leaf is TENSOR), *kept]
 
         with ExitStack() as stack:
             stack.callback(Snapshot(source).restore)
-            for context in (self._blaming(), torch.no_grad(), noting_every_line()):
+            for context in (self.blaming(), torch.no_grad(), noting_every_line()):
                 stack.enter_context(context)
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", _NOISE)
@@ -207,22 +262,6 @@ class _Tracer:
             )
         results, changes_state = outcomes[-1]
         return _Run(program, results, tests, changes_state)
-
-    @contextmanager
-    def _blaming(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-            place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
-            cause = " ".join(str(error).strip().split("\n\n")[0].split())
-            names = self.arguments.names
-            cause = re.sub(r"L\['tensors'\]\[(\d+)\]", lambda k: names[int(k[1])], cause)
-            is_branch = "data-dependent" in cause
-            raise OccError(
-                f"{self.origin}: {place}torch.export cannot trace it: {cause}",
-                "torch.cond for a branch on a tensor's value" if is_branch else None,
-            ) from error
 
 
 def _arguments(
@@ -295,6 +334,8 @@ def _result_leaf(leaf: Any) -> Any:
         return TENSOR
     if isinstance(leaf, _CONSTANTS):
         return leaf
+    if is_cache(leaf):
+        return None
     message = f"the compiled model returns None in place of a {type(leaf).__name__}"
     warnings.warn(message, stacklevel=1)
     return None

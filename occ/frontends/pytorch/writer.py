@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
-import numpy as np
 import torch
 from torch.fx import Graph, Node
 
@@ -20,6 +19,7 @@ from occ.frontends.pytorch import places
 from occ.frontends.pytorch.decompose import functional_name
 from occ.frontends.pytorch.element_types import spelling_of
 from occ.frontends.pytorch.guards import Term, described, sizes_of
+from occ.frontends.pytorch.literals import Resource, Sources
 from occ.frontends.pytorch.operations import (
     constant,
     create,
@@ -53,12 +53,14 @@ class Function:
     cases: Sequence[tuple[Term, "Function"]] = ()  # the first whose size is 1 runs instead
 
 
-def write_function(function: Function) -> tuple[Module, Operation, dict[str, np.ndarray]]:
+def write_function(
+    function: Function, sources: Sources | None = None
+) -> tuple[Module, Operation, dict[str, Resource]]:
     """Also gives the arrays behind the module's resources."""
     context = mlir.new_context()
     torch_dialect.register(context)
     with context, ir.Location.unknown():
-        module, writer = Module.create(), _Writer()
+        module, writer = Module.create(), _Writer(sources or {})
         inputs = [type_of(node.meta["val"]) for node in function.inputs]
         with ir.InsertionPoint(module.body):
             op = mlir.function("main", [], public=True)
@@ -93,9 +95,10 @@ def _input_attributes(function: Function) -> ir.Attribute:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
         self.values: dict[Node, Any] = {}  # a node with several results has a list
-        self.weights: dict[str, np.ndarray] = {}
+        self.weights: dict[str, Resource] = {}
         self._constants: dict[Node, Any] = {}
         self._literals: dict[tuple, Value] = {}
 
@@ -266,7 +269,7 @@ class _Writer:
         element = spelling_of(tensor.dtype)
         while not name.isidentifier() or name in self.weights:
             name = f"w{len(self.weights)}_{name}"
-        self.weights[name] = as_array(tensor.detach().cpu())
+        self.weights[name] = self._sources.get(tensor.data_ptr()) or as_array(tensor.detach().cpu())
         builtin = "x".join(map(str, (*tensor.shape, element)))
         attribute = ir.Attribute.parse(f"dense_resource<{name}> : tensor<{builtin}>")
         value = mlir.value("torch.vtensor.literal", [], type_of(tensor), value=attribute)

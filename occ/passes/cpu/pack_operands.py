@@ -31,6 +31,7 @@ from occ.ir.patterns import (
 from occ.ir.program import Program
 from occ.ir.rewrite import substitute
 from occ.ir.scalar import Load, Scalar, Tensor, less, when
+from occ.ir.state import resident_state
 from occ.passes.graph._rewrites import drop_unread, reading, with_reduction, with_split_reduction
 from occ.schedule import matrices, tuning
 from occ.schedule.contraction import block_tile, tile_width
@@ -76,6 +77,7 @@ class _Panels:
 class _Packer:
     target: TargetArch
     weights: Container[Tensor]
+    state: Container[Tensor]
     nodes: list[Node] = field(default_factory=list)
     of_weights: dict[Load, tuple[Compute, Load]] = field(default_factory=dict)
     widths: dict[Tensor, int] = field(default_factory=dict)  # of the block products so far
@@ -127,6 +129,8 @@ class _Packer:
         if not _has_columns(load, found.column) or (is_sliding(user, load) and is_wasteful):
             return False
         is_contiguous = index.coefficient(load.offset, found.column) == 1
+        if load.tensor in self.state:
+            return False
         least = (
             tuning.MIN_PACKED_REUSE_CONTIGUOUS if is_contiguous else tuning.MIN_PACKED_REUSE_STRIDED
         )
@@ -204,9 +208,10 @@ def _share(graph: Graph, copies: dict[Load, tuple[Compute, Load]]) -> None:
 
 def run(program: Program) -> None:
     weights = invariants(program.graph)
+    state = resident_state(program.graph, program.signature)
     copies: dict[Load, tuple[Compute, Load]] = {}
     for graph in program.graph.scopes():
-        packer = _Packer(program.target, weights, of_weights=copies)
+        packer = _Packer(program.target, weights, state, of_weights=copies)
         for node in graph.nodes:
             packer.add(node)
         graph.nodes = packer.nodes

@@ -3,14 +3,17 @@
 sum((e / s) * v) becomes sum(e * (v * r)) / (s * r), where s is the sum of e itself. The largest e
 is 1, and r is a power of two no larger than 1 over the number of terms, so the new sum cannot
 overflow where the old did not. The subnormal e are lost in both sums, so they come from a cheaper
-exponential that has none.
+exponential that has none. Values in float16 are too small to need r, and others that lie in the
+state are not worth copying for it.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from occ.abi.element_types import FLOAT16
 from occ.codegen.common.vector_math import exp_of_nonpositive
+from occ.ir.conversions import Conversion
 from occ.ir.graph import Compute, Graph, Node, merged_sources
 from occ.ir.index import Dim, loop_vars, maximum, product
 from occ.ir.patterns import estimate, extents, factors_of, memory_order, varying
@@ -18,6 +21,7 @@ from occ.ir.program import Program
 from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, from_index, is_op, less, select
 from occ.ir.semantics import F32, U32
+from occ.ir.state import resident_state
 from occ.passes.graph._rewrites import drop_unread
 from occ.schedule import tuning
 
@@ -75,7 +79,7 @@ def _scaled(values: Scalar, scale: Scalar, user: Compute) -> tuple[Compute, Load
     return Compute(copy, body, sources=user.sources), copy[loops]
 
 
-def _deferred(node: Node, softmaxes: dict[Tensor, Compute]) -> list[Node]:
+def _deferred(node: Node, softmaxes: dict[Tensor, Compute], state: set[Tensor]) -> list[Node]:
     if not isinstance(node, Compute) or 0 in node.reduction:
         return [node]
     factors, count = factors_of(node.body, node.combiner), product(node.reduction)
@@ -90,16 +94,25 @@ def _deferred(node: Node, softmaxes: dict[Tensor, Compute]) -> list[Node]:
             or estimate(reuse) < tuning.MIN_NORMALIZED_REUSE
         ):
             continue
-        scale = _headroom(count, values.dtype)
-        copy, scaled = _scaled(values, scale, node)
+        copies, scale, scaled = list[Node](), cast(1, values.dtype), values
+        if not (isinstance(values, Conversion) and values.type is FLOAT16):
+            if any(load.tensor in state for load in values.loads):
+                continue
+            scale = _headroom(count, values.dtype)
+            copy, scaled = _scaled(values, scale, node)
+            copies.append(copy)
         sums = replace(node, result=replace(node.result), body=term * scaled)
         # A sum of nothing is 0, not 0 / 0.
         quotient = select(less(0, count), sums.result[node.axes] / (total * scale), 0)
-        return [copy, sums, Compute(node.result, quotient, sources=merged_sources(softmax, node))]
+        return [
+            *copies,
+            sums,
+            Compute(node.result, quotient, sources=merged_sources(softmax, node)),
+        ]
     return [node]
 
 
-def _defer(graph: Graph) -> None:
+def _defer(graph: Graph, state: set[Tensor]) -> None:
     producers = {node.result: node for node in graph.nodes if isinstance(node, Compute)}
     users = graph.users()
     softmaxes = {
@@ -107,7 +120,7 @@ def _defer(graph: Graph) -> None:
         for result, node in producers.items()
         if len(users.get(result, ())) == 1 and _is_softmax(node, producers)
     }
-    graph.nodes = [new for node in graph.nodes for new in _deferred(node, softmaxes)]
+    graph.nodes = [new for node in graph.nodes for new in _deferred(node, softmaxes, state)]
     drop_unread(graph)
     left = {tensor for node in graph.nodes for tensor in node.results}
     gone = [node for result, node in softmaxes.items() if result not in left]
@@ -116,5 +129,6 @@ def _defer(graph: Graph) -> None:
 
 
 def run(program: Program) -> None:
+    state = resident_state(program.graph, program.signature)
     for graph in program.graph.scopes():
-        _defer(graph)
+        _defer(graph, state)

@@ -17,8 +17,8 @@ static void check_type_and_rank(occ_context *self, int status, const tensor_spec
         FAIL(self, status, "%s '%s' is not aligned to its element type", role, spec->name);
 }
 
-static const char *first_input_with(const model *model, int64_t dim) {
-    for (const tensor_spec *spec = model->inputs;; spec++)
+static const char *first_input_with(const occ_context *self, int64_t dim) {
+    for (const tensor_spec *spec = self->input_specs;; spec++)
         for (int64_t d = 0; d < spec->rank; d++)
             if (spec->dims[d] == dim) return spec->name;
 }
@@ -43,7 +43,7 @@ static int64_t check_input(occ_context *self, const tensor_spec *spec, const occ
         } else if (self->sizes[symbol] != size) {
             FAIL(self, OCC_BAD_INPUT, "dimension '%s' is %lld in input '%s', but %lld in input '%s'",
                  self->model->symbols[symbol], (long long)self->sizes[symbol],
-                 first_input_with(self->model, spec->dims[d]), (long long)size, spec->name);
+                 first_input_with(self, spec->dims[d]), (long long)size, spec->name);
         }
     }
     return bytes;
@@ -51,12 +51,12 @@ static int64_t check_input(occ_context *self, const tensor_spec *spec, const occ
 
 // Checks the inputs, and binds the symbolic dimensions to their sizes.
 static void check_inputs(occ_context *self) {
-    const model *model = self->model;
-    if (model->input_count && !self->inputs) FAIL(self, OCC_BAD_INPUT, "the inputs are NULL");
-    if (model->output_count && !self->outputs) FAIL(self, OCC_BAD_OUTPUT, "the outputs are NULL");
-    for (int64_t s = 0; s < model->symbol_count; s++) self->sizes[s] = -1;
-    for (int64_t i = 0; i < model->input_count; i++)
-        self->input_bytes[i] = check_input(self, &model->inputs[i], &self->inputs[i]);
+    const entry *entry = self->entry;
+    if (entry->input_count && !self->inputs) FAIL(self, OCC_BAD_INPUT, "the inputs are NULL");
+    if (entry->output_count && !self->outputs) FAIL(self, OCC_BAD_OUTPUT, "the outputs are NULL");
+    for (int64_t s = 0; s < self->model->symbol_count; s++) self->sizes[s] = -1;
+    for (int64_t i = 0; i < entry->input_count; i++)
+        self->input_bytes[i] = check_input(self, &self->input_specs[i], &self->inputs[i]);
 }
 
 static span input_span(occ_context *self, int64_t index) {

@@ -18,6 +18,13 @@ typedef struct {
     span place;            // where this run writes
 } output_state;
 
+typedef struct {
+    buffer now, next;
+    int64_t *shape, *next_shape;
+    bool is_set; // by a run since the last reset
+    enum { UNCHANGED, OVERWRITTEN, EXTENDED, REPLACED } change; // by this run
+} kept_tensor;
+
 // Memory that foreign code allocates. The context keeps it, so a failed run loses nothing.
 typedef struct heap_block {
     struct heap_block *next;
@@ -40,6 +47,12 @@ struct occ_context {
     int64_t *sizes, *input_bytes;
     output_state *output_states;
 
+    kept_tensor *state;
+    bool has_started, state_is_spoilt;
+
+    int64_t entry_number;
+    const entry *entry;
+    const tensor_spec *input_specs; // the entry's
     const occ_tensor *inputs;
     occ_tensor *outputs;
     int64_t finished_runs;

@@ -20,7 +20,7 @@ typedef struct {
     const char *type_name;
     const char *shape_text;
     int64_t dtype, element_bytes, rank;
-    const int64_t *dims; // -1 - k stands for the model's k-th symbol; inputs only
+    const int64_t *dims; // -1 - k stands for the model's k-th symbol; NULL for an output
 } tensor_spec;
 
 // One instruction-set extension, and where the CPU or the OS reports it.
@@ -42,7 +42,22 @@ typedef struct {
     const char *const *messages;
 } variant;
 
+// Which of the model's inputs and outputs are an entry's.
 typedef struct {
+    int64_t first_input, input_count, first_output, output_count;
+} entry;
+
+typedef struct {
+    tensor_spec tensor;
+    int64_t axis; // that rewinding shortens, or -1
+} kept_spec;
+
+typedef struct {
+    int64_t entry_count;
+    const entry *entries;
+    int64_t has_starter; // a last entry, which gives the state its first values
+    int64_t state_count;
+    const kept_spec *state;
     int64_t input_count;
     const tensor_spec *inputs;
     int64_t output_count;

@@ -3,12 +3,21 @@
 #include "arguments.h"
 #include "frames.h"
 
+// These take a position among the outputs of the entry that is running.
+static const tensor_spec *output_spec(const occ_context *self, int64_t index) {
+    return &self->model->outputs[self->entry->first_output + index];
+}
+
+static output_state *output_state_of(const occ_context *self, int64_t index) {
+    return &self->output_states[self->entry->first_output + index];
+}
+
 static void check_apart(occ_context *self, const tensor_spec *spec, span place) {
     const model *model = self->model;
-    for (int64_t i = 0; i < model->input_count; i++)
+    for (int64_t i = 0; i < self->entry->input_count; i++)
         if (overlap(place, input_span(self, i)))
             FAIL(self, OCC_BAD_OUTPUT, "the buffer for output '%s' overlaps input '%s'", spec->name,
-                 model->inputs[i].name);
+                 self->input_specs[i].name);
     for (int64_t o = 0; o < model->output_count; o++) {
         const output_state *other = &self->output_states[o];
         if (overlap(place, other->place))
@@ -38,7 +47,7 @@ static bool is_callers_buffer(const output_state *state, const occ_tensor *given
 }
 
 static bool holds_an_input(occ_context *self, frame *frame) {
-    for (int64_t i = 0; i < self->model->input_count; i++)
+    for (int64_t i = 0; i < self->entry->input_count; i++)
         if (self->inputs[i].shape == frame_shape(frame) ||
             overlap(frame_span(frame), input_span(self, i)))
             return true;
@@ -66,9 +75,9 @@ static frame *choose_frame(occ_context *self, output_state *state, int64_t rank,
 }
 
 static void *place_output(occ_context *self, int64_t index, const int64_t *shape) {
-    const tensor_spec *spec = &self->model->outputs[index];
+    const tensor_spec *spec = output_spec(self, index);
     const occ_tensor *given = &self->outputs[index];
-    output_state *state = &self->output_states[index];
+    output_state *state = output_state_of(self, index);
     int64_t bytes = checked_bytes(self, spec->element_bytes, spec->rank, shape);
     *state = (output_state){state->frames, state->retired};
     if (is_callers_buffer(state, given)) {
@@ -87,19 +96,19 @@ static void begin_outputs(occ_context *self) {
         output_state *state = &self->output_states[o];
         *state = (output_state){state->frames, state->retired};
         for (const frame *each = state->retired; each; each = each->next)
-            for (int64_t i = 0; i < self->model->input_count; i++)
+            for (int64_t i = 0; i < self->entry->input_count; i++)
                 if (overlap(frame_span(each), input_span(self, i)))
                     FAIL(self, OCC_BAD_INPUT,
                          "input '%s' is a result that a later run has replaced",
-                         self->model->inputs[i].name);
+                         self->input_specs[i].name);
     }
 }
 
 // The structs change only once the run has succeeded, because they may be the inputs' too.
 static void fill_in_outputs(occ_context *self) {
-    for (int64_t o = 0; o < self->model->output_count; o++) {
-        const tensor_spec *spec = &self->model->outputs[o];
-        const output_state *state = &self->output_states[o];
+    for (int64_t o = 0; o < self->entry->output_count; o++) {
+        const tensor_spec *spec = output_spec(self, o);
+        const output_state *state = output_state_of(self, o);
         if (!state->chosen) continue;
         const int64_t *shape = frame_shape(state->chosen);
         self->outputs[o] = (occ_tensor){state->place.data, spec->dtype, spec->rank, shape};

@@ -9,6 +9,7 @@
 #include "cores.h"
 #include "cpu_check.h"
 #include "outputs.h"
+#include "state.h"
 #include "weights_file.h"
 
 // Never exported, and never copied into the hundreds of calls that a model makes.
@@ -40,7 +41,7 @@ static bool allocate(occ_context *self) {
     self->output_states = calloc(self->model->output_count + 1, sizeof(output_state));
     self->input_bytes = calloc(self->model->input_count + 1, sizeof(int64_t));
     if (!self->slots || !self->sizes || !self->output_states || !self->input_bytes) return false;
-    return buffer_reserve(&self->arena, self->variant->arena_bytes);
+    return allocate_state(self) && buffer_reserve(&self->arena, self->variant->arena_bytes);
 }
 
 // Threads beyond the cores could only take turns, and results do not depend on their number.
@@ -73,6 +74,7 @@ ENTRY void occ_free_context(occ_context *self) {
     if (!self) return;
     pool_destroy(self->pool);
     release_derived(self->derived);
+    free_state(self);
     for (int64_t s = 0; self->slots && s < self->variant->slot_count; s++)
         free(self->slots[s].data);
     for (int64_t o = 0; self->output_states && o < self->model->output_count; o++) {
@@ -110,7 +112,23 @@ ENTRY const char *occ_last_message(const occ_context *self) {
     return self ? self->message : creation_message;
 }
 
-ENTRY int occ_execute(occ_context *self, const occ_tensor *inputs, occ_tensor *outputs) {
+static void run_entry(occ_context *self, int64_t number) {
+    self->entry = &self->model->entries[self->entry_number = number];
+    self->input_specs = self->model->inputs + self->entry->first_input;
+    check_inputs(self);
+    begin_state(self);
+    begin_outputs(self);
+    self->variant->main(self);
+    fill_in_outputs(self);
+    commit_state(self);
+}
+
+static int failure(occ_context *self) {
+    if (self->state_is_spoilt) append(self->message, "; the context must be reset");
+    return self->status;
+}
+
+ENTRY int occ_execute(occ_context *self, int entry, const occ_tensor *inputs, occ_tensor *outputs) {
     if (!self) return OCC_BAD_INPUT;
     if (self->pool && pool_is_orphaned(self->pool)) {
         pool_destroy(self->pool);
@@ -119,17 +137,42 @@ ENTRY int occ_execute(occ_context *self, const occ_tensor *inputs, occ_tensor *o
     self->inputs = inputs;
     self->outputs = outputs;
     self->message[0] = 0;
-    if (_setjmp(self->on_failure)) return self->status;
-    check_inputs(self);
-    begin_outputs(self);
-    self->variant->main(self);
-    fill_in_outputs(self);
+    if (_setjmp(self->on_failure)) return failure(self);
+    int64_t count = self->model->entry_count - self->model->has_starter;
+    if (entry < 0 || entry >= count)
+        FAIL(self, OCC_BAD_INPUT, "there is no entry %d: the model has %d", entry, (int)count);
+    check_unspoilt(self);
+    if (self->model->has_starter && !self->has_started) run_entry(self, count);
+    self->has_started = true;
+    run_entry(self, entry);
     self->finished_runs++;
     return OCC_OK;
 }
 
+ENTRY void occ_start_over(occ_context *self) {
+    if (!self) return;
+    reset_state(self);
+    self->finished_runs = 0;
+}
+
+ENTRY int occ_go_back(occ_context *self, int64_t length) {
+    if (!self) return OCC_BAD_INPUT;
+    self->message[0] = 0;
+    if (_setjmp(self->on_failure)) return failure(self);
+    // The first values may give the state a length.
+    if (self->model->has_starter && !self->has_started)
+        run_entry(self, self->model->entry_count - 1);
+    self->has_started = true;
+    rewind_state(self, length);
+    return OCC_OK;
+}
+
 ENTRY void *occ_input(occ_context *self, int64_t index) { return self->inputs[index].data; }
-ENTRY void *occ_output(occ_context *self, int64_t at) { return self->output_states[at].place.data; }
+ENTRY void *occ_output(occ_context *self, int64_t at) { return output_state_of(self, at)->place.data; }
+ENTRY void *occ_entry(occ_context *self) { return &self->entry_number; }
+ENTRY void *occ_state(occ_context *self, int64_t index) { return self->state[index].now.data; }
+ENTRY void *occ_next_state(occ_context *self, int64_t at) { return self->state[at].next.data; }
+ENTRY void occ_overwrite_state(occ_context *self, int64_t index) { overwrite_state(self, index); }
 ENTRY void *occ_slot(occ_context *self, int64_t slot) { return self->slots[slot].data; }
 ENTRY int64_t *occ_sizes(occ_context *self) { return self->sizes; }
 ENTRY int64_t occ_clock(occ_context *self) { return (void)self, now_ns(); } // for profiling builds
@@ -180,6 +223,14 @@ ENTRY void occ_release(occ_context *self, const void *data) {
 
 ENTRY void *occ_reserve_output(occ_context *self, int64_t index, const int64_t *shape) {
     return place_output(self, index, shape);
+}
+
+ENTRY void *occ_reserve_next_state(occ_context *self, int64_t index, const int64_t *shape) {
+    return place_next_state(self, index, shape);
+}
+
+ENTRY void occ_extend_state(occ_context *self, int64_t index, const int64_t *shape) {
+    extend_state(self, index, shape);
 }
 
 // What seeded random numbers follow from. A run that fails does not count, so it can be repeated.

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import occ
-from occ.runtime.context import _Tensor
+from occ.runtime.calls import _Tensor
 
 library, driver_path, allocate, launch = sys.argv[1:]
 

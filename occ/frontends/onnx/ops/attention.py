@@ -15,7 +15,6 @@ from occ.ops.attention import Attended, as_bias, attend, merged_heads, shared_he
 from occ.ops.builder import Builder
 from occ.ops.checks import require_shape
 from occ.ops.padding import shifted
-from occ.ops.reductions import unless_all_masked
 
 
 @operator("Attention")
@@ -74,13 +73,18 @@ def attend_by_heads(
     def sees(i: Shape) -> Scalar:
         return is_visible(i) & ~equal(bias[i], -np.inf) if bias else is_visible(i)
 
-    found = attend(
-        build, q, k, v, scale=scale, cap=cap, bias=bias, is_visible=sees, in_float64=is_wide
+    return attend(
+        build,
+        q,
+        k,
+        v,
+        scale=scale,
+        cap=cap,
+        bias=bias,
+        is_visible=sees,
+        in_float64=is_wide,
+        or_zeros=True,
     )
-    y, weights = (
-        unless_all_masked(build, x, found.logits, [3]) for x in (found.result, found.weights)
-    )
-    return found._replace(result=y, weights=weights)
 
 
 def for_each_head(build: Builder, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:

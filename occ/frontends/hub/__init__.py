@@ -1,0 +1,1 @@
+"""Models of the `transformers` library: a name on the hub, a folder, or a GGUF file."""

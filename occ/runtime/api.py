@@ -1,0 +1,51 @@
+"""A model's C API, through ctypes."""
+
+import weakref
+from collections.abc import Callable
+from ctypes import CFUNCTYPE, c_char_p, c_int, c_int64, c_void_p
+from typing import Any
+
+from occ.abi.metadata import Metadata
+from occ.errors import OccError
+
+
+class Api:
+    """The functions of one model. `owner` keeps their code in memory."""
+
+    def __init__(self, address_of: Callable[[str], int], metadata: Metadata, owner: object) -> None:
+        def function(name: str, *types: Any) -> Any:
+            return CFUNCTYPE(*types)(address_of(f"{metadata.name}_{name}"))
+
+        self.create = function("create", c_void_p, c_int)
+        self._destroy = function("destroy", None, c_void_p)
+        self._error = function("error", c_char_p, c_void_p)
+        self._owner = owner
+        self.generation = function("generation", c_char_p) if metadata.generates else None
+        if metadata.has_entries:
+            self.call = function("call", c_int, c_void_p, c_int, c_void_p, c_void_p)
+            self.reset = function("reset", None, c_void_p)
+            self.rewind = function("rewind", c_int, c_void_p, c_int64)
+        else:
+            run = function("run", c_int, c_void_p, c_void_p, c_void_p)
+            self.call = lambda context, _, inputs, outputs: run(context, inputs, outputs)
+
+    def destroy(self, context: int) -> None:
+        self._destroy(context)
+
+    def error(self, context: int | None) -> str:
+        return self._error(context).decode(errors="replace")
+
+
+class Handle:
+    """A context of the C runtime, which lives as long as this object."""
+
+    def __init__(self, api: Api, threads: int) -> None:
+        self.api, self.address = api, api.create(threads)
+        if not self.address:
+            raise OccError(api.error(None))
+        # Unlike __del__, this holds on to the code even if both are garbage in the same cycle.
+        weakref.finalize(self, api.destroy, self.address).atexit = False
+
+    def check(self, status: int) -> None:
+        if status:
+            raise OccError(self.api.error(self.address))

@@ -1,0 +1,126 @@
+"""Calls an entry of a model's C API on NumPy arrays."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from ctypes import POINTER, c_int32, c_int64, c_void_p
+
+import numpy as np
+
+from occ.abi.element_types import numpy_dtype
+from occ.abi.signature import Signature, TensorSpec
+from occ.runtime.api import Handle
+
+Shape = tuple[int, ...]
+
+_BAD_OUTPUT = 2
+_REMEMBERED_SHAPES = 1024
+_LINE_BYTES, _ALIGNED_FROM_BYTES = 64, 1 << 16
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+    )
+
+
+class _Tensors:
+    """An array of `occ_tensor`, reused from run to run because ctypes is slow to build one."""
+
+    def __init__(self, specs: Sequence[TensorSpec]) -> None:
+        array = (_Tensor * len(specs))(*(_Tensor(None, spec.dtype) for spec in specs))
+        self._array, self.address, self.items = array, ctypes.addressof(array), list(array)
+        self._shapes: list[Shape] | None = None
+
+    def describe(self, shapes: list[Shape]) -> None:
+        if shapes != self._shapes:
+            self._shapes = None  # in case this is interrupted
+            for tensor, shape in zip(self.items, shapes):
+                tensor.rank, tensor.shape = len(shape), (c_int64 * len(shape))(*shape)
+            self._shapes = shapes
+
+    def forget_shapes(self) -> None:
+        self._shapes = None
+
+
+class Calls:
+    """Runs one entry in one context, for one thread at a time.
+
+    Outputs are written straight into new arrays wherever their shapes can be foreseen: because
+    they are static, or from an earlier run on inputs of the same shapes.
+    """
+
+    def __init__(self, handle: Handle, entry: int, signature: Signature, has_state: bool) -> None:
+        self._handle, self._entry = handle, entry
+        self._inputs, self._outputs = _Tensors(signature.inputs), _Tensors(signature.outputs)
+        self._dtypes = [numpy_dtype(spec.dtype) for spec in signature.outputs]
+        self._static = [_static_shape(spec) for spec in signature.outputs]
+        self._foreseen: dict[tuple[Shape, ...], Sequence[Shape | None]] = {}
+        # A wrong guess means a second run, which state may not allow.
+        self._learning = None in self._static and not has_state
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """`arrays` are dense and have the model's element types."""
+        shapes = [array.shape for array in arrays]
+        self._inputs.describe(shapes)
+        for tensor, array in zip(self._inputs.items, arrays):
+            tensor.data = _address(array)
+        if not self._learning:
+            return self._run_into(self._static)
+
+        key = tuple(shapes)
+        results = self._run_into(self._foreseen.get(key, self._static))
+        if len(self._foreseen) >= _REMEMBERED_SHAPES:
+            self._foreseen.clear()
+        self._foreseen[key] = [result.shape for result in results]
+        return results
+
+    def _run_into(self, shapes: Sequence[Shape | None]) -> list[np.ndarray]:
+        outputs = self._outputs
+        outputs.describe([shape or () for shape in shapes])
+        results: list = []
+        for tensor, shape, dtype in zip(outputs.items, shapes, self._dtypes):
+            results.append(result := None if shape is None else _new_array(shape, dtype))
+            tensor.data = None if result is None else _address(result)
+        if None in shapes:
+            outputs.forget_shapes()  # the run puts its own in their place
+
+        handle = self._handle
+        status = handle.api.call(handle.address, self._entry, self._inputs.address, outputs.address)
+        if status == _BAD_OUTPUT and shapes is not self._static:
+            self._learning = False  # a shape depends on the inputs' values
+            return self._run_into(self._static)
+        handle.check(status)
+        for index, result in enumerate(results):
+            if result is None:
+                results[index] = _copy_out(outputs.items[index], self._dtypes[index])
+        return results
+
+
+def _address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, five times as fast: NumPy's C ABI puts it after the object's header."""
+    return c_void_p.from_address(id(array) + object.__basicsize__).value or 0
+
+
+def _new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """A large one starts on a cache line, or every vector store would touch two."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < _ALIGNED_FROM_BYTES:
+        return np.empty(shape, dtype)
+    memory = np.empty(nbytes + _LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -_address(memory) % _LINE_BYTES)
+
+
+def _static_shape(spec: TensorSpec) -> Shape | None:
+    sizes = tuple(dim for dim in spec.shape if not isinstance(dim, str))
+    return sizes if len(sizes) == len(spec.shape) else None
+
+
+def _copy_out(tensor: _Tensor, dtype: np.dtype) -> np.ndarray:
+    shape = tensor.shape[: tensor.rank]
+    result = np.empty(shape, dtype)
+    ctypes.memmove(_address(result), tensor.data, math.prod(shape) * dtype.itemsize)
+    return result

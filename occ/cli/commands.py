@@ -8,6 +8,7 @@ from occ import __version__
 from occ.cli import console
 from occ.cli.bench import bench_command
 from occ.cli.compile import compile_command
+from occ.cli.generate import generate_command
 from occ.cli.inspect import inspect_command
 from occ.cli.opt import opt_command
 from occ.cli.pipelines import pipelines_command
@@ -22,6 +23,7 @@ from occ.errors import OccError, UsageError
     commands=[
         bench_command,
         compile_command,
+        generate_command,
         inspect_command,
         opt_command,
         pipelines_command,

@@ -92,7 +92,8 @@ def compile_command(
 ) -> None:
     """Compile a model to a library and its C header.
 
-    MODEL is an .onnx, .onnxtxt, .pt2, .mlir or .mlirbc file, or a dump to resume from.
+    MODEL is an .onnx, .onnxtxt, .pt2, .gguf, .mlir or .mlirbc file, a dump to resume from, or a
+    model of the transformers library: its folder, or its name on the hub.
     """
     start = time.perf_counter()
     from occ.cli.progress import showing_progress

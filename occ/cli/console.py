@@ -13,9 +13,9 @@ from occ.errors import OccError
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
+def printable(text: str, keeping: str = "") -> str:
     """A model's names may hold anything, and must not steer the terminal."""
-    return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _CONTROL_CHARACTER.sub(lambda x: x[0] if x[0] in keeping else ascii(x[0])[1:-1], text)
 
 
 def show(text: str) -> None:

@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import transformers
 
 from occ.abi.element_types import NAMED_TYPES
@@ -61,7 +60,7 @@ def load_folder(folder: Path) -> Checkpoint:
     stored = _stored_places(model, places)
     for name, parameter in model.named_parameters():
         if parameter.is_floating_point() and parameter.numel() >= MIN_NARROW_ELEMENTS:
-            checkpoint.stand_in(parameter, _source(name, as_array(parameter), stored.get(name)))
+            checkpoint.stand_in(parameter, _source(name, parameter, stored.get(name)))
     model.float().eval()
     return checkpoint
 
@@ -110,9 +109,10 @@ def _stored_places(model: Any, places: dict[str, Place]) -> dict[str, Place]:
     return {name: place for name, (place, base) in found.items() if bases[base] > 1}
 
 
-def _source(name: str, array: np.ndarray, place: Place | None) -> Source:
-    type = NAMED_TYPES[array.dtype.name]
-    is_stored = place and array.flags.c_contiguous
-    weight = in_file(name, *place, array.dtype, array.shape) if place and is_stored else None
-    stored = weight or Weight.of(name, array)
+def _source(name: str, parameter: Any, place: Place | None) -> Source:
+    type = NAMED_TYPES[str(parameter.dtype).removeprefix("torch.")]
+    if place and parameter.is_contiguous():
+        stored = in_file(name, *place, type.stored, tuple(parameter.shape))
+    else:
+        stored = Weight.of(name, as_array(parameter))
     return lambda build: build.converted(build.stored_constant(stored, type).tensor, F32)

@@ -16,6 +16,7 @@ from occ.frontends.pytorch.tracing import Traceable
 
 LENGTH, BATCH, SOURCE_LENGTH = "length", "batch", "source_length"
 _EXAMPLE_TOKENS, _EXAMPLE_SAMPLES = 4, 4000
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
 Inputs = dict[str, tuple[torch.Tensor, tuple[int | str, ...]]]  # an example, and the shape
 
@@ -36,6 +37,17 @@ class _Entry(torch.nn.Module):
 
     def forward(self, **inputs: torch.Tensor) -> Mapping[str, Any]:
         return self.function(**inputs)
+
+
+class _ZeroProducts(torch.overrides.TorchFunctionMode):
+    """For a run that is only to show shapes. PyTorch would copy each stand-in to multiply by it."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.nn.functional.linear and len(args) > 1:
+            return args[0].new_zeros(*args[0].shape[:-1], len(args[1]))
+        return function(*args, **kwargs or {})
 
 
 def _traceable(model: Any, function: Callable[..., Mapping[str, Any]], inputs: Inputs) -> Traceable:
@@ -101,8 +113,10 @@ def _encoder(model: Any) -> Task:
     return Task({MAIN_ENTRY: _traceable(model, encode, inputs)}, limits=limits)
 
 
-def _last_logits(model: Any, **arguments: Any) -> dict[str, Any]:
-    if "logits_to_keep" in inspect.signature(model.forward).parameters:
+def _last_logits(model: Any, cache: Any, **arguments: Any) -> dict[str, Any]:
+    parameters = inspect.signature(model.forward).parameters
+    arguments[next((x for x in _CACHE_NAMES if x in parameters), _CACHE_NAMES[0])] = cache
+    if "logits_to_keep" in parameters:
         arguments["logits_to_keep"] = 1
     return {"logits": model(**arguments, use_cache=True, return_dict=True).logits[:, -1]}
 
@@ -111,10 +125,12 @@ def _decoder(model: Any) -> Task:
     cache = keeping_everything(transformers.DynamicCache(config=model.config))
 
     def decode(input_ids: torch.Tensor) -> dict[str, Any]:
-        return _last_logits(model, input_ids=input_ids, past_key_values=cache)
+        return _last_logits(model, cache, input_ids=input_ids)
 
     ids = _tokens(1, LENGTH)
-    if not (slots := slots_of(cache, "cache", lambda: decode(ids[0]), 1)):
+    with _ZeroProducts():
+        slots = slots_of(cache, "cache", lambda: decode(ids[0]), 1)
+    if not slots:
         raise OccError(f"a {type(model).__name__} keeps its past where occ cannot find it")
     entries = {MAIN_ENTRY: _traceable(model, decode, {"input_ids": ids})}
     return Task(entries, slots, {MAIN_ENTRY: _positions(model)})
@@ -129,9 +145,7 @@ def _encoder_decoder(model: Any) -> Task:
 
     def step(ids: torch.Tensor, encoded: torch.Tensor, cache: Any) -> dict[str, Any]:
         outputs = transformers.modeling_outputs.BaseModelOutput(encoded)
-        return _last_logits(
-            model, decoder_input_ids=ids, encoder_outputs=outputs, past_key_values=cache
-        )
+        return _last_logits(model, cache, decoder_input_ids=ids, encoder_outputs=outputs)
 
     def encode(**given: torch.Tensor) -> dict[str, Any]:
         encoded = model.get_encoder()(**given, return_dict=True).last_hidden_state
@@ -151,9 +165,10 @@ def _encoder_decoder(model: Any) -> Task:
     inputs, ids, cache = _main_input(model, 1, SOURCE_LENGTH), _tokens(1, LENGTH), new_cache()
     own, source = cache.self_attention_cache, cache.cross_attention_cache
     ((example, shape),) = inputs.values()
-    encoded = model.get_encoder()(example, return_dict=True).last_hidden_state
+    with _ZeroProducts():
+        encoded = model.get_encoder()(example, return_dict=True).last_hidden_state
+        slots = slots_of(own, "cache", lambda: step(ids[0], encoded, cache), 1)
     width, length = encoded.shape[-1], "encoded_length" if SOURCE_LENGTH in shape else None
-    slots = slots_of(own, "cache", lambda: step(ids[0], encoded, cache), 1)
     for number, layer in enumerate(source.layers):
         for key in "keys", "values":
             *outer, count, depth = getattr(layer, key).shape

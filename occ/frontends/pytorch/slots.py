@@ -35,7 +35,8 @@ def holding(slots: Sequence[Slot], tensors: Sequence[Any]) -> Iterator[Callable[
     before = [slot.holder[slot.key] for slot in slots]
     try:
         for slot, tensor in zip(slots, tensors, strict=True):
-            slot.holder[slot.key] = tensor.clone()  # so that a write in place changes no input
+            # A write in place must change no input. What starts empty has nothing to write to.
+            slot.holder[slot.key] = tensor.clone() if slot.first.numel() else tensor
         yield lambda: [slot.holder[slot.key] for slot in slots]
     finally:
         for slot, tensor in zip(slots, before):

@@ -285,7 +285,8 @@ def run(program: Program) -> None:
             key = (length, state.axis, *(use.new.shape[layout.axis] for use in uses))
             if key not in lengths:
                 lengths[key] = _length(uses, layout.axis, spec.name, state.axis != NO_AXIS)
-            shape = (index.symbol(f"{length}.blocks"), *shape[1:])
+            blocks = f"{length}.blocks{list(lengths).index(key)}x{layout.block}"
+            shape = (index.symbol(blocks), *shape[1:])
         stored, new = Tensor(layout.stored.stored, shape), []
         views[old] = layout.view(stored, old)
         for number, use in enumerate(uses):

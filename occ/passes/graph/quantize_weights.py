@@ -1,11 +1,11 @@
 """Rounds the large weights of products and gathers, as `--quantize` asks.
 
 The integer kinds have a scale for each block along the sum. A weight that would lose too much is
-kept wider: one that the narrow float cannot hold, and in 4 bits an output layer, an embedding, or
-one with many outliers.
+kept wider: one that the narrow float cannot hold, and in 4 bits an output layer, an embedding, a
+small one, or one with many outliers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -28,7 +28,10 @@ from occ.passes.graph._rewrites import constants, drop_unread
 
 _FLOATS = {"f16": FLOAT16, "bf16": BFLOAT16}
 _MAX_4_BIT_LOSS = 0.011  # normally distributed weights lose 0.0065
-_MAX_WIDER_SHARE = 0.3  # of all the weights, that 4-bit quantisation may keep in 8 bits
+_MAX_WIDER_SHARE = 0.3  # of all the weights, that 4-bit quantisation may keep wider
+_WIDER_BITS = 6
+_SMALL_SHARE = 1 / 4  # of a typical matrix
+_SAMPLED_ROWS = 128
 
 
 @dataclass
@@ -46,12 +49,22 @@ class _Candidate:
     def block_axis(self) -> int:
         return self.node.result.rank - 1 if self.axis is None else self.axis
 
-    def values(self) -> np.ndarray:
-        array = self.node.weight.load()
+    def _widened(self, array: np.ndarray) -> np.ndarray:
         return array.view(self.type.numpy).astype(F32) if self.type else array
 
-    def blocks(self) -> np.ndarray:
-        rows = np.moveaxis(self.values(), self.block_axis, -1)
+    def values(self) -> np.ndarray:
+        return self._widened(self.node.weight.load())
+
+    def is_finite(self, array: np.ndarray) -> bool:
+        if self.type in _FLOATS.values():  # whose codes are in the order of their magnitudes
+            array = (array & 0x7FFF).max(keepdims=True)
+        return bool(np.isfinite(self._widened(array)).all())
+
+    def blocks(self, array: np.ndarray | None = None, most_rows: int | None = None) -> np.ndarray:
+        array = self.node.weight.load() if array is None else array
+        rows = np.moveaxis(array, self.block_axis, -1)
+        step = len(rows) // most_rows + 1 if most_rows and rows.ndim > 1 else 1
+        rows = self._widened(rows[::step])
         if rest := -rows.shape[-1] % BLOCK:
             rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, rest)])
         return rows.reshape(-1, BLOCK)
@@ -151,22 +164,33 @@ def _as_blocks(candidate: _Candidate, bits: int) -> Stored:
     return [codes, scales], value
 
 
+def _typical_size(candidates: Iterable[_Candidate]) -> int:
+    """That of the tensor which holds the median weight, embeddings and output layers apart."""
+    sizes = np.sort([x.size for x in candidates if not x.is_sensitive] or [0])
+    return int(sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)])
+
+
 def _in_integers(candidates: dict[Tensor, _Candidate], bits: int) -> dict[Tensor, Stored | None]:
+    """A small matrix adds as much error to the result as a large one, and costs less to spare."""
     room = _MAX_WIDER_SHARE * sum(candidate.size for candidate in candidates.values())
-    result: dict[Tensor, Stored | None] = {}
+    small, result = _SMALL_SHARE * _typical_size(candidates.values()), dict[Tensor, Stored | None]()
     for tensor, candidate in sorted(candidates.items(), key=lambda item: not item[1].is_sensitive):
         is_short = candidate.node.weight.shape[candidate.block_axis] < BLOCK // 2
         if candidate.type and candidate.type.bits <= bits:
             continue
-        if is_short or not np.isfinite(blocks := candidate.blocks()).all():
+        if is_short or not candidate.is_finite(array := candidate.node.weight.load()):
             result[tensor] = _as_floats(candidate, FLOAT16)
         elif (
             bits == 4
             and candidate.size <= room
-            and (candidate.is_sensitive or relative_loss(blocks, 4) > _MAX_4_BIT_LOSS)
+            and (
+                candidate.is_sensitive
+                or candidate.size < small
+                or relative_loss(candidate.blocks(array, _SAMPLED_ROWS), 4) > _MAX_4_BIT_LOSS
+            )
         ):
             room -= candidate.size
-            result[tensor] = _as_blocks(candidate, 8)
+            result[tensor] = _as_blocks(candidate, _WIDER_BITS)
         else:
             result[tensor] = _as_blocks(candidate, bits)
     return result

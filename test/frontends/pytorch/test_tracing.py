@@ -1,7 +1,5 @@
 """Tracing leaves a program and its arguments as they were, and refuses one that keeps state."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -83,27 +81,6 @@ def test_a_scripted_module_keeps_its_buffers():
     assert net.num_batches_tracked == 0 and not net.running_mean.any()
 
 
-@pytest.mark.filterwarnings("ignore:the compiled model returns None")
-def test_a_transformers_cache_is_a_constant():
-    import transformers
-
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
-    net = transformers.LlamaModel(
-        transformers.LlamaConfig(vocab_size=16, num_hidden_layers=1, **sizes)
-    ).eval()
-    with torch.no_grad():
-        cache = net(torch.tensor([[1, 2, 3]])).past_key_values
-        examples = {"input_ids": torch.tensor([[4]]), "past_key_values": cache}
-        keys, expected = cache.layers[0].keys, net(**copy.deepcopy(examples)).last_hidden_state
-        model = occ.compile(net, examples)
-        assert cache.layers[0].keys is keys and cache.get_seq_length() == 3
-
-        assert_matches(model(**examples).last_hidden_state, expected)
-        with pytest.raises(occ.OccError, match="the last call should have updated"):
-            model(**examples)
-        assert_matches(model(examples["input_ids"]).last_hidden_state, expected)
-
-
 def test_an_object_may_not_change_after_it_is_compiled_in():
     notes = Notes()
     model = occ.compile(lambda x, notes: x + notes.total, (X, notes))
@@ -134,18 +111,10 @@ def recurrent(net, x):
     return net.hidden
 
 
-def rebinding(net, x):
-    net.kept = net.kept + x
-    return net.kept
-
-
-@pytest.mark.parametrize(
-    "step",
-    [counting, recurrent, rebinding, lambda n, x: n.kept.add_(x), lambda n, x: n.plain.add_(x)],
-)
-def test_state_is_refused(step):
+@pytest.mark.parametrize("step", [counting, recurrent, lambda n, x: n.plain.add_(x)])
+def test_state_outside_buffers_is_refused(step):
     net = Stateful(step)
-    with pytest.raises(occ.OccError, match=r"keeps no state|plain is mutated"):
+    with pytest.raises(occ.OccError, match=r"keeps state only in buffers|plain is mutated"):
         load(net, X)
     assert (net.count, net.hidden) == (0, None) and not net.kept.any() and not net.plain.any()
 

@@ -495,4 +495,10 @@ def _common_factors(x: Dim, divisor: Dim) -> list[Dim]:
         for monomial, factor in terms(x)
     }
     ordered = sorted(shared, key=lambda term: (-len(term[0]), -term[1]))
-    return [_normal({monomial: factor}) for monomial, factor in ordered if monomial or factor > 1]
+    found = [_normal({monomial: factor}) for monomial, factor in ordered if monomial or factor > 1]
+    if len(monomials) == 1:
+        return found
+    # A sum, such as a past length and a new one, is a factor of its own multiples.
+    unit = _normal({monomial: factor // scale for monomial, factor in terms(divisor)})
+    counts = sorted({factor for _, factor in shared} - {scale}, reverse=True)
+    return [*(unit * count for count in counts), *found]

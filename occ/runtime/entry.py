@@ -57,13 +57,17 @@ class Entry:
         arrays = list(map(_dense, values, self._dtypes, self._input_names))
         if not self.signature.written:
             return run(self.number, arrays)
-        homes = {k: as_array(values[k]) for k in self.signature.written}
-        for position, home in homes.items():
+        homes = {
+            k: home for k in self.signature.written if (home := as_array(values[k])).flags.writeable
+        }
+        for position in self.signature.written:
             others = (as_array(x) for k, x in enumerate(values) if k != position)
-            if not home.flags.writeable or any(np.shares_memory(home, x) for x in others):
+            if position not in homes:
+                arrays[position] = arrays[position].copy()
+            elif any(np.shares_memory(homes[position], x) for x in others):
                 raise OccError(
                     f"the model writes input '{self._input_names[position]}', "
-                    "which is read-only or shares its memory with another",
+                    "which shares its memory with another",
                     "pass a copy",
                 )
         results = run(self.number, arrays)

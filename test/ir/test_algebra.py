@@ -192,3 +192,11 @@ def test_payloads_keep_their_values(seed):
         found = Rewriter(point.items(), lambda load, e=elements: const(e[load], load.dtype))(x)
         assert isinstance(found, Const)
         assert np.array_equal(found.value, wanted, equal_nan=wanted.dtype.kind == "f"), x
+
+
+def test_heads_that_are_repeated_over_a_sum_of_lengths():
+    length = index.symbol("past") + index.symbol("new")
+    batch, head, key, depth = index.loop_vars((index.symbol("batch"), 6, length, 16))
+    offset = index.flatten((batch, head, key, depth), (batch.extent, 6, length, 16))
+    place = index.unflatten(offset, (batch.extent, 2, 3, length, 16))
+    assert place == (batch, head // 3, head % 3, key, depth)

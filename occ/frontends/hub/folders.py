@@ -3,8 +3,9 @@
 import json
 import mmap
 from collections import Counter
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import transformers
 
@@ -50,19 +51,26 @@ def load_folder(folder: Path) -> Checkpoint:
             attn_implementation="eager",  # whichever the folder names, which may be a download
             **_LOCAL,
         )
-    # Checkpoints often lack a pooler, which nothing else reads.
-    if missing := sorted(key for key in found["missing_keys"] if "pooler." not in key):
-        raise OccError(f"it has no weight '{missing[0]}', which a {type(model).__name__} needs")
-    if found["missing_keys"]:
+    missing = set(found["missing_keys"])
+    if any("pooler." in key for key in missing):  # as in many checkpoints; it is only an output
         model.base_model.pooler = None
     choose_attention(model)
     checkpoint = Checkpoint(model, _tokenizer(folder) if model.can_generate() else None)
     stored = _stored_places(model, places)
     for name, parameter in model.named_parameters():
-        if parameter.is_floating_point() and parameter.numel() >= MIN_NARROW_ELEMENTS:
+        if name in missing:
+            checkpoint.stand_in(parameter, partial(_absent, name))
+        elif parameter.is_floating_point() and parameter.numel() >= MIN_NARROW_ELEMENTS:
             checkpoint.stand_in(parameter, _source(name, parameter, stored.get(name)))
+    if absent := missing.intersection(name for name, _ in model.named_buffers()):
+        _absent(min(absent))
     model.float().eval()
     return checkpoint
+
+
+def _absent(name: str, *_: Any) -> NoReturn:
+    """For a parameter, only if the model turns out to read it."""
+    raise OccError(f"the files have no weight '{name}'")
 
 
 def _class_of(config: Any) -> Any:

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from support.language_models import assert_follows, in_full_suite, saved_decoder
 from support.onnx_models import refused
 from torch import nn
 
@@ -127,10 +128,11 @@ def test_entries_share_weights_and_state(tmp_path):
         context.run({}, entry="erase")
 
 
-def test_entries_without_state_need_no_context():
-    entries = {"sum": (lambda x: x.sum(0), (randn(3, 2),)), "less": (lambda x: x - 1, (randn(4),))}
-    model = occ.compile(entries, shapes={"less": {"x": ("n",)}})
-    assert_near(model.run({"x": randn(7)}, entry="less")["output"], randn(7) - 1)
+@pytest.mark.parametrize("shapes", [{"y": ("n",)}, {"less": {"y": ("n",)}}])
+def test_entries_without_state_need_no_context(shapes):
+    entries = {"sum": (lambda x: x.sum(0), (randn(3, 2),)), "less": (lambda y: y - 1, (randn(4),))}
+    model = occ.compile(entries, shapes=shapes)
+    assert_near(model.run({"y": randn(7)}, entry="less")["output"], randn(7) - 1)
     assert_near(model(randn(3, 2)), randn(3, 2).sum(0))
 
 
@@ -152,6 +154,24 @@ def test_a_transformers_cache_is_state():
     assert_near(context(token).last_hidden_state, net(token).last_hidden_state)
 
 
+@in_full_suite
+@pytest.mark.parametrize("is_static", [False, True])
+@torch.no_grad()
+def test_an_empty_cache_with_any_length(tmp_path, is_static):
+    import transformers
+
+    net = saved_decoder(tmp_path)
+    net.set_attn_implementation("sdpa")
+    kind = transformers.StaticCache if is_static else transformers.DynamicCache
+    cache = kind(config=net.config, **{"max_cache_len": 150} if is_static else {})
+
+    def step(input_ids, cache):
+        return {"logits": net(input_ids, cache=cache).logits[:, -1]}
+
+    model = occ.compile(step, (torch.tensor([[1, 2]]), cache), shapes={"input_ids": (1, "n")})
+    assert_follows(model.context(), net)
+
+
 def swap(a, b):
     kept = a.clone()
     a.copy_(b)
@@ -164,5 +184,8 @@ def test_writes_to_arguments_reach_the_caller():
     model, expected = occ.compile(swap, (a, b.contiguous())), (a.clone(), b.clone())
     assert_near(model(a, b), swap(*expected))
     assert torch.equal(a, expected[0]) and torch.equal(b, expected[1])
-    with refused("the model writes input 'a', which is read-only or shares its memory"):
+    with refused("the model writes input 'a', which shares its memory"):
         model(a, a)
+    fixed = np.broadcast_to(np.float32(1), (2, 3))
+    assert_near(model(fixed, a), torch.ones(2, 3))
+    assert (a == 2).all() and (fixed == 1).all()

@@ -1,5 +1,7 @@
 """Picks the next token from a model's logits."""
 
+from functools import cached_property
+
 import numpy as np
 
 from occ.errors import OccError
@@ -12,7 +14,12 @@ class Sampler:
 
     def __init__(self, temperature: float = 0, top_p: float = 1, seed: int | None = None) -> None:
         self._temperature, self._top_p = temperature, top_p
-        self._random = np.random.default_rng(seed)
+        self._seed = seed
+
+    @cached_property
+    def _random(self) -> "np.random.Generator":
+        """Its module is slow to import."""
+        return np.random.default_rng(self._seed)
 
     def __call__(self, logits: np.ndarray) -> int:
         best = int(logits.argmax())

@@ -20,6 +20,8 @@ from occ.frontends.onnx.model_file import read_model
 from occ.frontends.onnx.structure import all_nodes, opsets_of
 from occ.frontends.onnx.support import operator_name, unsupported_operators
 
+_KINDS = {"torch": "PyTorch program", "hub": "model of transformers"}
+
 
 def describe_model(path: Path) -> dict[str, Any]:
     return _onnx(open_source(path)) if format_of(path) == "onnx" else _imported(path)
@@ -46,7 +48,7 @@ def _imported(path: Path) -> dict[str, Any]:
     loaded = load_source(path, None, None, Choices())
     program = loaded.program
     fields = Metadata.describing("", "", program.signature).fields()
-    kind = "PyTorch program" if format_of(path) == "torch" else "MLIR model"
+    kind = _KINDS.get(format_of(path) or "", "MLIR model")
     return {
         "kind": "dump" if loaded.resumed_from else kind,
         **({"target": program.target.spelling} if loaded.resumed_from else {}),

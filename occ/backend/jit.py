@@ -110,8 +110,8 @@ class JITModel(Model, JITExecutor):
         super().__init__(Api(code.engine.get_function_address, metadata, code), metadata, threads)
 
     def nest_as(self, trees: Mapping[str, Trees]) -> None:
-        for name, entry in self._entries.items():
-            entry.trees = trees.get(name)
+        for name, each in trees.items():
+            self._entries[name].trees = each
 
     def close(self) -> None:
         super().close()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import ml_dtypes
 import numpy as np
@@ -101,14 +102,22 @@ def test_sensitive_weights_are_kept_wider(command):
     dump = command(
         "opt", "net.onnx", "--quantize", "int4", "--stage", "linalg", "--target", "haswell"
     ).out
-    shapes = dict(re.findall(r"global private @(w\d|table)\w*\(.*tensor<([\dx]+)xi8>", dump))
-    stored = {name: np.prod(list(map(int, shape.split("x")))) for name, shape in shapes.items()}
-    assert {name: stored[name] / x.size for name, x in LAYERS.constants().items()} == {
-        "table": 1,
-        "w1": 0.5,
-        "w2": 0.5,
-        "w3": 1,
-    }
+    stored = Counter()
+    for name, shape in re.findall(r"global private @(w\d|table)\w*\(.*tensor<([\dx]+)xi8>", dump):
+        stored[name] += np.prod(list(map(int, shape.split("x"))))
+    bits = {name: 8 * stored[name] / x.size for name, x in LAYERS.constants().items()}
+    assert bits == {"table": 6, "w1": 4, "w2": 4, "w3": 6}
+
+
+def test_a_small_matrix_is_kept_wider(command):
+    layers = "a = MatMul(x, small) b = MatMul(a, large) y = MatMul(b, last)"
+    weights = {"small": weight(64, 64), "large": weight(64, 1024), "last": weight(1024, 4)}
+    onnx.save(Case(layers, x=given(2, 64), **weights).model(), "net.onnx")
+    flags = "--quantize", "int4", "--stage", "linalg", "--target", "haswell"
+    planes = re.findall(
+        r"global private @(small|large)\w*\(.*xi8>", command("opt", "net.onnx", *flags).out
+    )
+    assert sorted(planes) == ["large", "small", "small"]
 
 
 def test_an_option_that_changes_nothing_says_so(command):

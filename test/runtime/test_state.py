@@ -149,6 +149,51 @@ def test_replaced_state_starts_as_zeros_of_the_inputs_batch():
         context.rewind(0)
 
 
+def assert_as_without_state(model, rule, pairs, first, steps):
+    plain, context = occ.compile(model), occ.compile(model, state=rule).context()
+    state = first
+    for inputs in steps:
+        want, got = plain.run(inputs | state), context.run(inputs)
+        state = {name: want.pop(output) for output, name in pairs.items()}
+        assert_close(list(got.values()), list(want.values()))
+
+
+def test_a_history_in_float16_that_no_product_reads():
+    model = text_model("""
+    step (float16[2,T] x, float16[2,P] past) => (float16[] y, float16[] before, float16[] present) {
+        present = Concat<axis=1>(past, x)
+        y = Neg(present)
+        before = Identity(past)
+    }""")
+    steps = [{"x": np.float16(tokens(count)[0, :, 0, :, 0])} for count in (3, 0, 1, 40)]
+    first = {"past": np.zeros((2, 0), np.float16)}
+    assert_as_without_state(model, "present=past", {"present": "past"}, first, steps)
+
+
+def test_grouped_attention_over_a_padded_batch():
+    """The second sequence is shorter, so its new keys overwrite its padding."""
+    model = text_model("""
+    step (float[2,T,128] x, int32[2] last, int32 total,
+          float[2,1,P,D] past_k, float[2,1,P,D] past_v)
+      => (float[] y, float[] present_k, float[] present_v) {
+        y, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads=6, kv_num_heads=1>(
+            x, "", "", past_k, past_v, last, total)
+    }""")
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    rng = np.random.default_rng(0)
+    steps = [
+        {
+            "x": rng.standard_normal((2, count, 128), np.float32),
+            "last": [total - 1, total - 9],
+            "total": total,
+        }
+        for count, total in ((70, 70), (1, 71), (1, 72))
+    ]
+    pairs = {"present_k": "past_k", "present_v": "past_v"}
+    first = dict.fromkeys(pairs.values(), np.zeros((2, 1, 0, 16), np.float32))
+    assert_as_without_state(model, RULE, pairs, first, steps)
+
+
 @pytest.mark.parametrize(
     ("rule", "message"),
     [

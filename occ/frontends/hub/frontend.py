@@ -68,7 +68,7 @@ def _translate(path: Path, target: TargetArch, choices: Choices) -> Program:
     sizes = {next(iter(task.entries)): Sizes(choices.shapes, choices.dims)}
     programs = translate_all(trace_all(task.entries, task.slots), target, sizes, checkpoint.sources)
     for name, limit in task.limits.items():
-        _check_length(programs[name], limit)
+        _check_text(programs[name], limit)
     program = programs[MAIN_ENTRY] if list(programs) == [MAIN_ENTRY] else joined(programs)
     for graph in program.graph.scopes() if checkpoint.has_blocks else ():
         graph.nodes = [
@@ -82,8 +82,9 @@ def _translate(path: Path, target: TargetArch, choices: Choices) -> Program:
     return program
 
 
-def _check_length(program: Program, limit: int | None) -> None:
+def _check_text(program: Program, limit: int | None) -> None:
     """Before all else, so that the message is this one and the state is untouched."""
+    from occ.frontends.hub.tasks import HAS_SOURCE
     from occ.frontends.pytorch.caches import PAST
 
     graph, symbols = program.graph, program.signature.symbols
@@ -93,4 +94,9 @@ def _check_length(program: Program, limit: int | None) -> None:
     if limit:
         message = f"the text would have {{}} tokens, and the model's limit is {limit}"
         checks.append(Check(apply("le", total, limit), message, (total,), sources=("input_ids",)))
+    for spec, tensor in zip(program.signature.inputs, graph.inputs):
+        if spec.name == HAS_SOURCE:
+            checks.append(
+                Check(tensor[()], "the entry 'encode' must run first", sources=("decode",))
+            )
     graph.nodes[:0] = checks

@@ -15,6 +15,7 @@ from occ.frontends.pytorch.slots import Slot
 from occ.frontends.pytorch.tracing import Traceable
 
 LENGTH, BATCH, SOURCE_LENGTH = "length", "batch", "source_length"
+HAS_SOURCE = "has_source"  # in the state of an encoder-decoder
 _EXAMPLE_TOKENS, _EXAMPLE_SAMPLES = 4, 4000
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 
@@ -156,6 +157,7 @@ def _encoder_decoder(model: Any) -> Task:
             kept.keys, kept.values = (
                 x.new_zeros((*x.shape[:-2], 0, x.shape[-1])) for x in (kept.keys, kept.values)
             )
+        flags[HAS_SOURCE] = torch.ones((), dtype=torch.bool)
         return {"last_hidden_state": encoded}
 
     def decode(input_ids: torch.Tensor) -> dict[str, Any]:
@@ -174,6 +176,8 @@ def _encoder_decoder(model: Any) -> Task:
             *outer, count, depth = getattr(layer, key).shape
             first, shape = torch.zeros(*outer, 0, depth), (*outer, length or count, depth)
             slots.append(Slot(f"source.{number}.{key}", vars(layer), key, first, shape))
+    flags = {HAS_SOURCE: torch.zeros((), dtype=torch.bool)}
+    slots.append(Slot(HAS_SOURCE, flags, HAS_SOURCE, flags[HAS_SOURCE], ()))
     entries = {
         "encode": _traceable(model, encode, inputs),
         "decode": _traceable(model, decode, {"input_ids": ids}),

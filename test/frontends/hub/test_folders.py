@@ -141,6 +141,8 @@ def test_an_encoder_decoder(tmp_path):
     reference = transformers.T5ForConditionalGeneration(config).eval()
     reference.save_pretrained(tmp_path)
     context, text = occ.compile(tmp_path).context(), token_ids(70)
+    with refused("the entry 'encode' must run first"):
+        context.run({"input_ids": text}, entry="decode")
     for source in token_ids(67), token_ids(1):
         want = reference(torch.tensor(source), decoder_input_ids=torch.tensor(text)).logits[0]
         context.run({"input_ids": source}, entry="encode")

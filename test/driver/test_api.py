@@ -59,5 +59,7 @@ def test_the_jit_refuses_another_machines_target():
 
 
 def test_a_source_of_another_type_is_refused():
-    with pytest.raises(occ.UsageError, match="cannot compile a dict"):
+    with pytest.raises(occ.UsageError, match="cannot compile a list"):
+        occ.compile([])
+    with pytest.raises(occ.UsageError, match="each entry needs a name"):
         occ.compile({})

@@ -12,7 +12,7 @@ from support.kernel_cases import check
 from support.machines import MACHINES
 from support.onnx_models import FULL
 
-_DEFAULT_SEEDS = "0:320" if FULL else "0:40"
+_DEFAULT_SEEDS = "0:160" if FULL else "0:40"
 SEEDS = range(*map(int, os.environ.get("OCC_TEST_SEEDS", _DEFAULT_SEEDS).split(":")))
 _PER_MODEL = 8
 

@@ -139,10 +139,12 @@ def test_control_flow():
         assert_matches(model(x), y)
 
 
-def test_an_input_is_never_changed():
+def test_an_input_changes_in_a_run_and_not_in_the_trace():
     x = X.clone()
-    assert_matches(occ.compile(nn.ReLU(inplace=True), x)(x), X.relu())
+    model = occ.compile(nn.ReLU(inplace=True), x)
     assert torch.equal(x, X)
+    assert_matches(model(x), X.relu())
+    assert torch.equal(x, X.relu())
 
 
 def test_a_module_in_bfloat16():

@@ -15,7 +15,7 @@ CASE = Case("t = Tanh (w) y = MatMul (x, t)", x=given(3, 512), w=weight(512, 512
 
 def place_of(context):
     signature = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
-    return signature(llvm.address_of_symbol("occ_derived"))(context._handle)
+    return signature(llvm.address_of_symbol("occ_derived"))(context._handle.address)
 
 
 def test_contexts_share_it_and_it_outlives_the_first():

@@ -22,6 +22,11 @@ class UsageError(OccError):
     """A bad option: the command exits with status 2."""
 
 
+def cause_of(error: Exception) -> str:
+    """A library's message as one line, without the advice that follows its first paragraph."""
+    return " ".join(str(error).strip().split("\n\n")[0].split())
+
+
 @contextmanager
 def blame(place: str) -> Iterator[None]:
     """Puts `place` before the message of an error."""

@@ -299,5 +299,9 @@ class Kernel(Node):
         return self._map(("stages",), lambda stage: stage.rewritten(rewrite))
 
 
+def copy_of(tensor: Tensor) -> Compute:
+    return Compute(Tensor(tensor.dtype, tensor.shape), tensor[loop_vars(tensor.shape)])
+
+
 def merged_sources(*nodes: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(source for node in nodes for source in node.sources))

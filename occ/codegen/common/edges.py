@@ -6,8 +6,8 @@ from typing import Literal
 
 from occ.abi.signature import Signature
 from occ.ir.entries import dispatch, entry_graphs
-from occ.ir.graph import Compute, Graph, If, Kernel, Node, Update
-from occ.ir.index import leaves, loop_vars
+from occ.ir.graph import Compute, Graph, If, Kernel, Node, Update, copy_of
+from occ.ir.index import leaves
 from occ.ir.patterns import is_reshape
 from occ.ir.scalar import Tensor
 from occ.ir.state import is_extension
@@ -52,7 +52,7 @@ def place_edges(graph: Graph, signature: Signature) -> Places:
             places[result] = Storage("output", number, returned=result)
         _return_in_place(side, graph.inputs, places)
         for argument, result in zip(written, results):  # last, when nothing can fail any more
-            side.nodes.append(copy := _copy(result))
+            side.nodes.append(copy := copy_of(result))
             places[copy.result] = places[argument]
     if signature.entries:
         places[graph.inputs[-1]] = Storage("entry", 0)
@@ -119,10 +119,6 @@ def own_outputs(graph: Graph, unchanged: tuple[Tensor, ...] = ()) -> None:
     computed = computed_tensors(graph)
     for number, tensor in enumerate(graph.outputs):
         if tensor not in computed and unchanged[number : number + 1] != (tensor,):
-            graph.nodes.append(copy := _copy(tensor))
+            graph.nodes.append(copy := copy_of(tensor))
             graph.outputs[number] = copy.result
         computed.discard(tensor)
-
-
-def _copy(tensor: Tensor) -> Compute:
-    return Compute(Tensor(tensor.dtype, tensor.shape), tensor[loop_vars(tensor.shape)])

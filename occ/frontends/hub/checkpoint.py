@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from occ.errors import OccError
+from occ.errors import OccError, cause_of
 from occ.frontends.pytorch.literals import Source
 from occ.ir.weights import Weight
 
@@ -45,5 +45,5 @@ def explaining(what: str) -> Iterator[None]:
     except (OccError, MemoryError):
         raise
     except Exception as error:
-        cause = " ".join(str(error).strip().split("\n\n")[0].split()) or repr(error)
+        cause = cause_of(error) or repr(error)
         raise OccError(f"{what}: {cause}") from error

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from occ.errors import OccError
+from occ.errors import OccError, cause_of
 
 CONFIG = "config.json"
 _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -22,7 +22,7 @@ def located(source: Path) -> Path:
             snapshot_download(source.as_posix(), allow_patterns=wanted, ignore_patterns="*/*")
         )
     except Exception as error:  # of the network, the server, the name or the disk
-        cause = " ".join(str(error).strip().split("\n\n")[0].split())
+        cause = cause_of(error)
         raise OccError(
             f"No such file or directory, and it cannot be downloaded from the hub: {cause}",
             "check the name and the network, and for a gated model `hf auth login`",

@@ -8,7 +8,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
-from occ.errors import OccError
+from occ.errors import OccError, cause_of
 from occ.frontends.pytorch.private import (
     DispatchKey,
     HigherOrderOperator,
@@ -57,7 +57,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 program = program.run_decompositions(table)
         except Exception as error:
-            cause = " ".join(str(error).split("\n\n")[0].split())
+            cause = cause_of(error)
             raise OccError(f"PyTorch cannot decompose it: {cause}") from error
     return program
 

@@ -18,7 +18,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.symbolic_shapes import guard_bool
 
-from occ.errors import OccError, UsageError
+from occ.errors import OccError, UsageError, cause_of
 from occ.frontends.pytorch.caches import is_cache
 from occ.frontends.pytorch.fingerprint import same_results
 from occ.frontends.pytorch.guards import sizes_of
@@ -86,7 +86,7 @@ class Traceable:
         except Exception as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
             place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
-            cause = " ".join(str(error).strip().split("\n\n")[0].split())
+            cause = cause_of(error)
             names = self.names
             cause = re.sub(r"L\['tensors'\]\[(\d+)\]", lambda k: names[int(k[1])], cause)
             is_branch = "data-dependent" in cause

@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 from occ.ir import index
-from occ.ir.graph import Compute, Node
+from occ.ir.graph import Compute, Node, copy_of
 from occ.ir.index import Var, loop_vars
 from occ.ir.patterns import (
     PAIRED_PRODUCT,
@@ -26,7 +26,6 @@ from occ.ir.program import Program
 from occ.ir.rewrite import substitute
 from occ.ir.scalar import Load, Scalar, Tensor, when
 from occ.passes.graph._rewrites import (
-    copy_of,
     drop_unread,
     reading,
     transposed,

@@ -13,7 +13,7 @@ import numpy as np
 from occ.abi.element_types import BFLOAT16
 from occ.ir import index
 from occ.ir.conversions import Conversion, decode, encode, to_type
-from occ.ir.graph import Compute, Graph, Node
+from occ.ir.graph import Compute, Graph, Node, copy_of
 from occ.ir.index import Var, loop_vars
 from occ.ir.patterns import (
     BLOCK_PRODUCT,
@@ -33,7 +33,7 @@ from occ.ir.semantics import F32, I8, I32, U8
 from occ.ir.weights import MIN_NARROW_ELEMENTS, Weight
 from occ.ops.products import centred_product
 from occ.passes.cpu._pairing import Pairing
-from occ.passes.graph._rewrites import constants, copy_of, drop_unread
+from occ.passes.graph._rewrites import constants, drop_unread
 from occ.schedule import tuning
 from occ.schedule.contraction import block_tile
 from occ.schedule.dots import narrow_source

@@ -92,10 +92,6 @@ def with_split_reduction(node: Compute) -> Compute:
     return with_split_reduction(with_reduction(node, [*others, *varying([outer, inner])]))
 
 
-def copy_of(tensor: Tensor) -> Compute:
-    return Compute(Tensor(tensor.dtype, tensor.shape), tensor[loop_vars(tensor.shape)])
-
-
 def constants(graph: Graph) -> dict[Tensor, Weight]:
     return {node.result: node.weight for node in graph.walk() if isinstance(node, Constant)}
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from occ.abi.element_types import FLOAT16
 from occ.ir.conversions import to_type
-from occ.ir.graph import Compute, Node
+from occ.ir.graph import Compute, Node, copy_of
 from occ.ir.patterns import factors_of
 from occ.ir.program import Program
 from occ.ir.scalar import Load
 from occ.ir.semantics import F32
-from occ.passes.graph._rewrites import copy_of, reading
+from occ.passes.graph._rewrites import reading
 
 
 def _rounded(node: Node) -> list[Node]:

@@ -88,6 +88,16 @@ def test_a_cache_beside_narrow_operands_is_float16():
     check_steps(model.context(), tokens(70), [3, 69, 70], atol=3e-3)
 
 
+def test_a_value_too_large_for_a_float16_cache_is_an_error():
+    context, x = attention(precision="f16").context(), tokens(9)
+    check_steps(context, x, [3], atol=3e-3)
+    large = x.copy()
+    large[2, 1, 1, 5, 7] = -7e4
+    with refused("too large for a cache in float16"):
+        context.run(feeds(large, 3, 9))
+    check_steps(context, x, [9], start=3, atol=3e-3)
+
+
 def test_a_run_that_fails_after_appending_leaves_no_trace():
     context, x = attention().context(), tokens(200)
     check_steps(context, x, [10])

@@ -51,6 +51,7 @@ def load_gguf(path: Path) -> Checkpoint:
         kind = conversions.TENSOR_PROCESSORS.get(architecture, conversions.TensorProcessor)
         processor = kind(config.to_dict())
         names = conversions.get_gguf_hf_weights_map(model, processor, architecture)
+    _check_rope(reader, architecture, config)
     choose_attention(model)
     checkpoint = Checkpoint(model.eval(), tokenizer)
     checkpoint.has_blocks = any(_format(tensor) in GGUF for tensor in tensors.values())
@@ -88,6 +89,18 @@ def _read(path: Path) -> Any:
     if (parts := reader.fields.get("split.count")) and parts.contents() > 1:
         raise OccError("it is one shard of several", "llama-gguf-split --merge")
     return reader
+
+
+def _check_rope(reader: Any, architecture: str, config: Any) -> None:
+    """`transformers` mostly passes over these keys, and would then get the positions wrong."""
+    for key in "rope.scaling.factor", "rope.scale_linear":
+        field = reader.fields.get(f"{architecture}.{key}")
+        is_kept = "factor" in str(getattr(config, "rope_parameters", ""))
+        if field and field.contents() not in (0, 1) and not is_kept:
+            raise OccError(
+                f"its {key} is {field.contents():g}, which occ does not read from a GGUF file",
+                "the model's folder with --quantize",
+            )
 
 
 def _format(tensor: Any) -> str:

@@ -15,7 +15,7 @@ from occ.abi.signature import NO_AXIS, StateSpec, TensorSpec
 from occ.ir import index
 from occ.ir.conversions import Conversion, decode, encode, to_type
 from occ.ir.entries import dispatch, entry_graphs
-from occ.ir.graph import Compute, Graph, Node, Size, Update
+from occ.ir.graph import Check, Compute, Graph, Node, Size, Update
 from occ.ir.index import Dim, Shape, Symbol, Var, loop_vars
 from occ.ir.patterns import contraction_of, estimate, extents
 from occ.ir.program import Program
@@ -26,7 +26,6 @@ from occ.ir.scalar import (
     Tensor,
     apply,
     const,
-    equal,
     from_index,
     less,
     select,
@@ -68,10 +67,16 @@ class _Layout:
         """From an element as the model holds or stores it."""
         if x.dtype != self.declared.held:
             return x
-        if self.stored is not self.declared:
-            clamped = apply("max", apply("min", x, _LARGEST_HALF), -_LARGEST_HALF)
-            x = select(equal(abs(x), np.inf), x, clamped)
         return encode(to_type(x, self.stored), self.stored)
+
+    def range_check(self, x: Scalar, shape: Shape, sources: tuple[str, ...]) -> list[Node]:
+        """Fails the run, before it stores them, if rounding would make finite elements infinite."""
+        if self.stored is self.declared:
+            return []
+        size = select(abs(x) < np.inf, abs(x), 0)
+        largest = Compute(Tensor(F32, ()), size, shape, "max", sources=sources)
+        message = "a value is too large for a cache in float16: compile with --precision f32"
+        return [largest, Check(largest.result[()] <= _LARGEST_HALF, message, sources=sources)]
 
     def view(self, stored: Tensor, like: Tensor) -> Compute:
         code = stored[self.place(loop_vars(like.shape))]
@@ -213,7 +218,8 @@ def _appended(use: _Use, append: Append, layout: _Layout, stored: Tensor, number
     count, counting = _added_count(side, append, use.old.shape[axis], number)
     added = loop_vars(replaced(shape, axis, count))
     at = replaced(added, axis, added[axis] + shape[axis] - count)
-    codes = layout.packed(substitute(value, node.axes, at))
+    value = substitute(value, node.axes, at)
+    codes, checking = layout.packed(value), layout.range_check(value, extents(added), node.sources)
     fresh = Compute(Tensor(codes.dtype, extents(added)), codes, sources=node.sources)
     longer = extension(stored, layout.shape(shape)[0], node.sources)
     result = replace(longer.result)
@@ -227,7 +233,7 @@ def _appended(use: _Use, append: Append, layout: _Layout, stored: Tensor, number
         fresh.result[added],
         sources=node.sources,
     )
-    side.instead[node] = [*counting, fresh, longer, update]
+    side.instead[node] = [*counting, *checking, fresh, longer, update]
     for tensor in use.after:
         side.views[tensor] = view = layout.view(result, tensor)
         side.instead.setdefault(side.producers[tensor], []).append(view)
@@ -239,6 +245,7 @@ def _stored_anew(use: _Use, layout: _Layout) -> Tensor:
     at = layout.logical(loop_vars(shape))
     is_inside = less(at[layout.axis], use.new.shape[layout.axis])
     codes = when(is_inside, layout.packed(use.new[at]), 0)
+    use.side.last += layout.range_check(use.new[loop_vars(use.new.shape)], use.new.shape, sources)
     use.side.last.append(node := Compute(Tensor(codes.dtype, shape), codes, sources=sources))
     return node.result
 

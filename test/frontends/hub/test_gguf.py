@@ -22,7 +22,7 @@ MATRICES = {
 }
 
 
-def write(path, extra=None, matrices=MATRICES):
+def write(path, extra=None, matrices=MATRICES, stretch=1.0):
     writer, rng = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
     writer.add_block_count(1)
     writer.add_context_length(160)
@@ -31,6 +31,7 @@ def write(path, extra=None, matrices=MATRICES):
     writer.add_head_count(4)
     writer.add_head_count_kv(2)
     writer.add_rope_dimension_count(32)
+    writer.add_rope_scaling_factor(stretch)
     writer.add_vocab_size(256)
     for name, (rows, columns, kind) in matrices.items():
         values = gguf.quantize(rng.standard_normal((rows, columns), np.float32) / 8, kind)
@@ -78,6 +79,7 @@ def test_a_truncated_file(tmp_path, size):
             {"extra": KINDS.IQ2_XS},
             "'extra.weight' is in the format IQ2_XS, which occ does not read",
         ),
+        ({"stretch": 4.0}, "its rope.scaling.factor is 4, which occ does not read"),
         ({"extra": KINDS.Q4_0}, "has no place for the weight 'extra.weight'"),
         ({"matrices": dict(list(MATRICES.items())[:-1])}, "no weight for 'model.layers.0.mlp.down"),
     ],

@@ -23,6 +23,8 @@ class Metadata:
     state: tuple[TensorSpec, ...] = ()  # as it is stored
     is_seeded: bool = False  # each context counts its runs, to draw a sequence of random numbers
     generates: bool = False  # it has the function `generation`
+    driver: str | None = None  # of the GPU that a model runs on
+    on_cpu: Sequence[Sequence[str]] = ()  # the nodes that it leaves to the CPU, and why
 
     @staticmethod
     def describing(name: str, target: str, whole: Signature) -> "Metadata":
@@ -45,6 +47,9 @@ class Metadata:
         if self.has_entries:
             fields["entries"] = [{"name": name, **_tensors(x)} for name, x in self.entries.items()]
             fields["state"] = list(map(_tensor, self.state))
+        if self.driver:
+            fields["driver"] = self.driver
+            fields["on_cpu"] = [{"node": node, "why": why} for node, why in self.on_cpu]
         flags = {"seeded": self.is_seeded, "generates": self.generates}
         return fields | {name: True for name, is_set in flags.items() if is_set}
 
@@ -61,9 +66,19 @@ class Metadata:
             )
             for entry in fields.get("entries") or [fields | {"name": MAIN_ENTRY}]
         }
-        flags = (fields.get(name, False) for name in ("seeded", "generates"))
+        is_seeded, generates = (fields.get(name, False) for name in ("seeded", "generates"))
+        on_cpu = [(each["node"], each["why"]) for each in fields.get("on_cpu", ())]
         state = specs(fields.get("state", ()))
-        return Metadata(fields["name"], fields["target"], entries, state, *flags)
+        return Metadata(
+            fields["name"],
+            fields["target"],
+            entries,
+            state,
+            is_seeded,
+            generates,
+            fields.get("driver"),
+            on_cpu,
+        )
 
 
 def _tensor(spec: TensorSpec) -> dict[str, Any]:

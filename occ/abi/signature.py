@@ -101,3 +101,5 @@ class MemoryPlan:
     weights: tuple[str, ...]  # the names of the weights, in the order of the weight section
     messages: tuple[str, ...]  # of failed checks; see `occ.ir.messages.template`
     derived_bytes: int = 0  # computed from the weights in a first run, and shared by all contexts
+    launches: tuple[tuple[str, tuple[str, ...], str], ...] = ()  # on a GPU: kernel, sources, loops
+    on_cpu: tuple[tuple[str, str], ...] = ()  # the nodes that a GPU leaves to the CPU, and why

@@ -20,6 +20,7 @@ class Artifact:
     alternatives: Sequence["Artifact"] = ()  # the same model, compiled for other CPUs
     external_weights: bool = False  # in `<output's name>.weights` rather than inside the output
     calls_outside: bool = False  # may call functions that only the loading program defines
+    has_device: bool = False  # its tensors lie on the target's GPU, which `modules` can drive
     generation: bytes = b""  # a language model's tokenizer and settings, as JSON
 
     @property

@@ -12,11 +12,16 @@ from occ.backend.artifact import Artifact, variant_symbol
 from occ.backend.llvm_text import quoted
 from occ.backend.modules import MAIN
 from occ.ir.messages import shown
+from occ.ir.weights import segment_starts
 from occ.targets import TargetArch, tables
 
-API = ("create", "run", "error", "destroy", "signature", "call", "reset", "rewind", "generation")
+API = (
+    *("create", "run", "error", "destroy", "signature", "call", "reset", "rewind", "generation"),
+    *("time_launches", "launch_sites"),
+)
 WEIGHTS_SYMBOL = "occ_weight_data"
 
+_DEVICE = "@occ_gpu"
 _SEEDED_DRAW = "call i64 @occ_finished_runs("
 
 _API_DEFINITIONS = """
@@ -60,6 +65,19 @@ define void @{name}_reset(ptr %context) nounwind {{
 define i32 @{name}_rewind(ptr %context, i64 %length) nounwind {{
   %status = tail call i32 @occ_go_back(ptr %context, i64 %length)
   ret i32 %status
+}}
+"""
+# For `occ profile`, and in no header.
+_DEVICE_DEFINITIONS = """
+{device} = external hidden constant [0 x i8]
+declare i64 @occ_time_launches(ptr, ptr)
+
+define i64 @{name}_time_launches(ptr %context, ptr %rows) nounwind {{
+  %count = tail call i64 @occ_time_launches(ptr %context, ptr %rows)
+  ret i64 %count
+}}
+define ptr @{name}_launch_sites() nounwind {{
+  ret {sites}
 }}
 """
 
@@ -134,6 +152,9 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
             *constants.table(_requirements(artifact.variants[index])),
             *(plan.arena_bytes, plan.slots, max(plan.sizes, len(symbols)), weights.offsets[index]),
             constants.record(*plan.messages),
+            _Symbol(_DEVICE) if artifact.has_device else None,
+            len(starts := segment_starts(artifact.weights) if artifact.has_device else [0]) - 1,
+            constants.record(*starts),
         )
 
     ranges, state = signature.entry_ranges(), zip(signature.state_inputs, signature.state)
@@ -150,10 +171,14 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
         None if weights.file_name else _Symbol(f"@{WEIGHTS_SYMBOL}"),
         *(weights.file_name, weights.header, weights.size),
     )
-    targets = ",".join(v.target.name for v in variants)
+    targets = ",".join(v.target.label for v in variants)
     is_seeded = any(_SEEDED_DRAW in module.text for module in artifact.modules)
     metadata = Metadata.describing(artifact.name, targets, signature)
     metadata = replace(metadata, is_seeded=is_seeded, generates=bool(artifact.generation))
+    if artifact.has_device and artifact.target.gpu:
+        metadata = replace(
+            metadata, driver=artifact.target.gpu.runtime, on_cpu=artifact.plan.on_cpu
+        )
     system = artifact.target.os
     text = constants.string(json.dumps(metadata.fields()), binary.SIGNATURE_SECTIONS[system])
     api = _API_DEFINITIONS.format(
@@ -165,6 +190,9 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
         text = constants.string(artifact.generation)
         api += f"define ptr @{artifact.name}_generation() nounwind {{ ret ptr {text.name} }}\n"
     declared = [f"declare void {main}(ptr)" for main in mains]
+    if artifact.has_device:
+        sites = constants.operand(json.dumps(artifact.plan.launches))
+        api += _DEVICE_DEFINITIONS.format(name=artifact.name, sites=sites, device=_DEVICE)
     storage = [] if weights.file_name else [f"@{WEIGHTS_SYMBOL} = external constant [0 x i8]"]
     return "\n".join([*constants.lines, *storage, *declared, api])
 

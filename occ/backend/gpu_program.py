@@ -1,6 +1,6 @@
-"""Joins a lowered GPU program, its entry and its runtime into what the back end takes."""
+"""Joins code that launches kernels with its part of the C runtime."""
 
-from occ.backend.modules import KernelModule, tied_to, whole_module
+from occ.backend.modules import MAIN, KernelModule, tied_to, whole_module
 from occ.backend.toolchain import Toolchain
 from occ.codegen.gpu.entry import Entry
 from occ.codegen.gpu.kernels import translate
@@ -15,10 +15,24 @@ def link_program(program: Program, tools: Toolchain) -> KernelModule:
     if (entry := Entry.find(program.module)) is None:
         raise UsageError("no function is evidently the entry of the library", "--entry FUNCTION")
     gpu = program.target.gpu
-    defines = [f"-DOCC_{gpu.runtime}"] if gpu else []
-    runtime = tools.runtime_ir("gpu_device.c" if gpu else "gpu_emulator.c", *defines)
-    parts = [KernelModule(runtime, {})]
+    source = "gpu_vulkan.c" if gpu and gpu.runtime == "Vulkan" else "gpu_device.c"
+    parts = [_runtime(tools, source) if gpu else _runtime(tools, "gpu_emulator.c")]
     for module in (program.module, entry.caller(program.signature)):
         text = translate(tied_to(program.target, module).operation, _HOST_OPERATIONS)
         parts.append(KernelModule(text, _REDIRECTED))
     return whole_module(parts)
+
+
+def link_emulated_model(program: Program, tools: Toolchain) -> KernelModule:
+    text = translate(tied_to(program.target, program.module).operation, ())
+    model = KernelModule(text, _REDIRECTED | {MAIN: "occ_gpu_entry"})
+    return whole_module([_runtime(tools, "gpu_emulated_model.c"), model])
+
+
+def device_runtime(tools: Toolchain) -> KernelModule:
+    return _runtime(tools, "gpu_model.c")
+
+
+def _runtime(tools: Toolchain, source: str) -> KernelModule:
+    defines = [f"-DOCC_{gpu.runtime.upper()}"] if (gpu := tools.target.gpu) else []
+    return KernelModule(tools.runtime_ir(source, *defines), {})

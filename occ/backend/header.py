@@ -117,7 +117,7 @@ def c_header(artifact: Artifact) -> str:
     )
     return _HEADER.format(
         name=artifact.name,
-        targets=", ".join(variant.target.name for variant in artifact.variants),
+        targets=", ".join(variant.target.label for variant in artifact.variants),
         tensors="\n".join(tensors),
         types=",\n".join(types),
         inputs=len(metadata.signature.inputs),

@@ -144,9 +144,12 @@ def compile_command(
             figures.append(f"{console.size(report.derived_bytes)} derived from them at run time")
         if report.arena_bytes is not None:
             kernels = f"{report.kernels} kernel{'' if report.kernels == 1 else 's'}"
+            kernels += f" in {report.launches} launches" * bool(report.launches)
             figures = [kernels, *figures, f"{console.size(report.arena_bytes)} of arena"]
         if report.run_time_buffers:
             figures.append(f"{report.run_time_buffers} run-time buffers")
         console.note(f"{source} for {report.target} in {seconds:.1f} s: {', '.join(figures)}")
+        for line in console.placements(report.on_cpu):
+            console.note(f"  {line}")
         for path in report.files:
             console.note(f"  {console.size(path.stat().st_size):>9}  {path}")

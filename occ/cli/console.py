@@ -61,3 +61,11 @@ def size(count: float) -> str:
 def shape(dims: Sequence[int | str]) -> str:
     symbolic = any(isinstance(dim, str) for dim in dims)
     return (" x " if symbolic else "x").join(map(str, dims)) or "scalar"
+
+
+def placements(on_cpu: Iterable[Sequence[str]]) -> list[str]:
+    """A line for each reason for which nodes run on the CPU."""
+    nodes: dict[str, list[str]] = {}
+    for node, why in on_cpu:
+        nodes.setdefault(why, []).append(node)
+    return [f"on the CPU, since {why}: {', '.join(names)}" for why, names in nodes.items()]

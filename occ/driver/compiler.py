@@ -26,6 +26,7 @@ from occ.driver.stages import run_stages
 from occ.errors import UsageError
 from occ.frontends.common.protocol import Choices, ImportedProgram, Text
 from occ.frontends.detection import format_of, framework_of
+from occ.ir.program import MODEL
 from occ.targets import TargetArch
 
 PathLike = str | os.PathLike[str]
@@ -103,9 +104,9 @@ class CPUCompiler:
             raise UsageError(f"code for {target.spelling} cannot run here, on {host.spelling}")
         choices = self._choices(source, example_inputs, shapes, dims, state)
         loaded = load_source(source, target, self.pipeline, choices)
-        if loaded.program.target.gpu:
+        if loaded.program.target.gpu and loaded.program.kind != MODEL:
             raise UsageError(
-                "code for a GPU is not compiled just in time", "compile it, then occ.load"
+                "a program for a GPU is not compiled just in time", "compile it, then occ.load"
             )
         cache = Cache(self.cache)
         model = JITModel(lower(loaded, cache), threads, cache)

@@ -83,10 +83,12 @@ def idle_options(loaded: Loaded) -> list[str]:
         )
     if program.precision not in (None, "f32") and "precision" not in program.honoured:
         cause = "no product could use it"
-        if program.precision == "bf16" and not program.target.dot(F32):
+        gpu = program.target.gpu
+        has_bf16 = gpu.matrix and "bfloat16" in gpu.matrix.types if gpu else program.target.dot(F32)
+        if program.precision == "bf16" and not has_bf16:
             cause = "it has no bfloat16 dot products"
         notes.append(
-            f"--precision {program.precision} changes nothing on {program.target.name}: {cause}"
+            f"--precision {program.precision} changes nothing on {program.target.label}: {cause}"
         )
     return notes
 

@@ -1,7 +1,7 @@
 """Takes a program to LLVM modules, or finds those in the cache.
 
-From `lower-to-buffers` on, no pass reads a weight's values. So when only those have changed, the
-rest of the pipeline need not run again.
+From the lowering to buffers or launches on, no pass reads a weight's values. So when only those
+have changed, the rest of the pipeline need not run again.
 """
 
 from dataclasses import astuple, replace
@@ -21,7 +21,9 @@ from occ.driver.stages import run_stages
 from occ.errors import OccError
 from occ.ir.graph import Graph
 from occ.ir.mlir import ir
-from occ.ir.program import GPU_PROGRAM, Program
+from occ.ir.program import GPU_PROGRAM, MODEL
+
+_LOWERINGS = ("lower-to-buffers", "lower-to-launches")
 
 
 def lower(
@@ -34,7 +36,7 @@ def lower(
     """Runs the rest of the pipeline. Passes that are wanted `separately` always run."""
     program, stages = loaded.program, loaded.pipeline.stages
     firsts = [stage.steps[0].name if stage.steps else "" for stage in stages]
-    start = Position(firsts.index("lower-to-buffers") if "lower-to-buffers" in firsts else 0)
+    start = Position(next((k for k, name in enumerate(firsts) if name in _LOWERINGS), 0))
     if (
         not (start.stage and cache.limit)
         or start < loaded.position
@@ -42,7 +44,7 @@ def lower(
         or program.sites == []
     ):
         run_stages(loaded, None, listener, dumps, separately)
-        return _artifact(program, _modules(program, cache, listener))
+        return _artifact(loaded, _modules(loaded, cache, listener))
 
     run_stages(loaded, stages[start.stage - 1].name, listener, dumps)
     if not isinstance(program.code, Graph):
@@ -60,10 +62,10 @@ def lower(
         program.plan = MemoryPlan(*plan)
         pairs = zip(program.plan.weights, origins)
         program.weights = {name: replace(weights[origin], name=name) for name, origin in pairs}
-        return _artifact(program, [KernelModule(*each) for each in modules])
+        return _artifact(loaded, [KernelModule(*each) for each in modules])
 
     run_stages(replace(loaded, position=start), None, listener, dumps)
-    artifact = _artifact(program, _modules(program, cache, listener))
+    artifact = _artifact(loaded, _modules(loaded, cache, listener))
     names = {weight.load: name for name, weight in weights.items()}
     origins = [names[weight.load] for weight in artifact.weights]
     modules = list(map(tuple, artifact.modules))
@@ -71,29 +73,43 @@ def lower(
     return artifact
 
 
-def _modules(program: Program, cache: Cache, listener: Listener) -> list[KernelModule]:
+def _is_emulated(loaded: Loaded) -> bool:
+    return any(x.name == "emulate-kernels" for stage in loaded.pipeline.stages for x in stage.steps)
+
+
+def _modules(loaded: Loaded, cache: Cache, listener: Listener) -> list[KernelModule]:
+    program = loaded.program
     if program.plan is None:
         raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
     with reported(listener, "codegen", "(to LLVM IR)"):
-        if program.kind != GPU_PROGRAM:
+        if program.kind == MODEL and not program.target.gpu:
             return kernel_modules(program.module, program.target)
-        from occ.backend.gpu_program import link_program
+        from occ.backend import gpu_program
 
-        return [link_program(program, Toolchain(program.target, cache))]
+        tools = Toolchain(program.target, cache)
+        if program.kind == GPU_PROGRAM:
+            return [gpu_program.link_program(program, tools)]
+        if _is_emulated(loaded):
+            return [gpu_program.link_emulated_model(program, tools)]
+        return [*kernel_modules(program.module, program.target), gpu_program.device_runtime(tools)]
 
 
-def _artifact(program: Program, modules: list[KernelModule]) -> Artifact:
+def _artifact(loaded: Loaded, modules: list[KernelModule]) -> Artifact:
+    program = loaded.program
     assert program.plan
     weights = [program.weights[name] for name in program.plan.weights]
     parts = modules, program.target, program.signature, program.plan, weights
     generation = program.generation.load().tobytes() if program.generation else b""
     is_open = program.kind == GPU_PROGRAM
-    return Artifact(*parts, "occ_model", calls_outside=is_open, generation=generation)
+    has_device = not is_open and bool(program.target.gpu) and not _is_emulated(loaded)
+    return Artifact(
+        *parts, "occ_model", calls_outside=is_open, has_device=has_device, generation=generation
+    )
 
 
 @cache
 def _compiler_identity() -> str:
     """Changes with any file of occ or of MLIR's bindings, as ccache's does with the compiler's."""
     files = [Path(ir.__file__), *sorted(Path(__file__).parents[1].rglob("*"))]
-    stats = ((path, path.stat()) for path in files if path.suffix in (".py", ".toml"))
+    stats = ((path, path.stat()) for path in files if path.suffix in (".py", ".toml", ".c", ".h"))
     return repr([(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats])

@@ -4,11 +4,12 @@ Those of the 8- and 16-bit floats are operations of their own, so that passes ca
 for what it is, and a dump can show it. `occ.ir.encodings` has the arithmetic behind them.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from occ.abi.element_types import BFLOAT16, ElementType, SmallFloat
 from occ.ir.encodings import Rounding, arithmetic_of, largest_of
-from occ.ir.scalar import Const, Op, Scalar, apply, cast
+from occ.ir.scalar import Const, Load, Op, Scalar, Tensor, apply, cast, is_op, walk
 from occ.ir.semantics import F32, F64, I64
 
 
@@ -65,3 +66,22 @@ def to_type(x: Scalar, type: ElementType, rounding: Rounding = Rounding()) -> Sc
     if x.dtype.kind == "f" and type.held.kind in "iu" and type.held.itemsize < 8:
         x = cast(x, I64)  # out of range is undefined, and other runtimes wrap
     return cast(x, type.held)
+
+
+def narrow_type(x: Scalar, known: Mapping[Tensor, ElementType] | None = None) -> ElementType | None:
+    """The narrow float of which `x` is always a value. `known` has that of some tensors."""
+
+    def own_type(x: Scalar) -> ElementType | None:
+        if isinstance(x, Load):
+            return known.get(x.tensor) if known else None
+        return x.type if isinstance(x, Conversion) else None
+
+    def holds(x: Scalar, type: ElementType) -> bool:
+        if isinstance(x, Const):
+            return to_type(x, type) is x
+        if is_op(x, "select", "when", "max", "min"):
+            return all(holds(side, type) for side in x.args[-2:])
+        return own_type(x) is type
+
+    types = filter(None, map(own_type, walk(x)))
+    return next((type for type in types if x.dtype == type.held and holds(x, type)), None)

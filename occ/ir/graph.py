@@ -299,6 +299,10 @@ class Kernel(Node):
         return self._map(("stages",), lambda stage: stage.rewritten(rewrite))
 
 
+def stages_of(node: Node | None) -> tuple[Compute, ...]:
+    return node.stages if isinstance(node, Kernel) else (node,) if isinstance(node, Compute) else ()
+
+
 def copy_of(tensor: Tensor) -> Compute:
     return Compute(Tensor(tensor.dtype, tensor.shape), tensor[loop_vars(tensor.shape)])
 

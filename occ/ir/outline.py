@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from occ.ir import index
-from occ.ir.graph import Compute, Kernel, Node, Update
+from occ.ir.graph import Check, Compute, Kernel, Node, Update
 from occ.ir.index import Shape, Symbol
 from occ.ir.rewrite import renaming
 from occ.ir.scalar import Scalar, Tensor
@@ -19,12 +19,15 @@ class Outline:
     symbols: tuple[Symbol, ...]
 
 
-def outline(node: Kernel | Compute | Update) -> Outline:
+def outline(node: Kernel | Compute | Update | Check) -> Outline:
     operands = tuple(node.reads())
     parts = node.stages if isinstance(node, Kernel) else (node,)
-    tensors = [*operands, *(part.result for part in parts)]
+    tensors = [*operands, *(result for part in parts for result in part.results)]
     stand_ins = {t: _stand_in(i, t.dtype, t.shape) for i, t in enumerate(tensors)}
-    loops = [(p.reduction, p.combiner) if isinstance(p, Compute) else p.extents for p in parts]
+    loops = [
+        (p.reduction, p.combiner) if isinstance(p, Compute) else getattr(p, "extents", None)
+        for p in parts
+    ]
     schedules = repr([part.schedule for part in (node, *parts)])
     key = (*stand_ins.values(), *loops, schedules, *_renamed(node.scalars, *stand_ins.items()))
     return Outline(key, operands, used_symbols(node))

@@ -131,6 +131,11 @@ def extents(axes: Sequence[Dim]) -> Shape:
     return tuple(axis.extent if isinstance(axis, index.Var) else 1 for axis in axes)
 
 
+def block_periods(axes: Sequence[index.Var], block: Sequence[int]) -> dict[index.Var, int]:
+    """How far each axis is unrolled, innermost first."""
+    return {axis: block[axis.position] for axis in axes[::-1] if block[axis.position] > 1}
+
+
 def estimate(x: Dim) -> int:
     """A size to plan by: a symbolic dimension is taken to be moderately large."""
     if not isinstance(x, Expr):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -54,6 +55,15 @@ def section_offsets(weights: Iterable[Weight]) -> list[int]:
     for weight in weights:
         offsets.append(offsets[-1] + aligned(weight.nbytes))
     return offsets
+
+
+def segment_starts(weights: Iterable[Weight], limit: int = 1 << 28) -> list[int]:
+    """Cuts the section between weights, since a GPU may refuse one large allocation."""
+    starts, offsets = [0], section_offsets(weights)
+    for start, end in pairwise(offsets):
+        if end - starts[-1] > limit and start > starts[-1]:
+            starts.append(start)
+    return [*starts, offsets[-1]]
 
 
 def weight_bytes(weight: Weight) -> memoryview:

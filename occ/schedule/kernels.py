@@ -69,12 +69,16 @@ def _schedules(node: Kernel | Compute | Update, target: TargetArch) -> list[Sche
         chosen = {step.stage: _of_step(site, step.stage, nest) for step, nest in nests.items()}
         return [choices.schedule(), *(chosen.get(stage, {}) for stage in node.stages)]
     except ImpossibleSchedule as error:
-        kernel = f"kernel '{node.name}'" if isinstance(node, Kernel) else "the kernel"
-        source = f" of '{node.sources[0]}'" if node.sources else ""
-        raise ScheduleError(
-            f"{kernel}{source} has an impossible schedule: {error}",
-            "delete that field from occ.schedule, and occ will choose it",
-        ) from None
+        raise refused(node, error) from None
+
+
+def refused(node: Kernel | Compute | Update, error: ImpossibleSchedule) -> ScheduleError:
+    kernel = f"kernel '{node.name}'" if isinstance(node, Kernel) else "the kernel"
+    source = f" of '{node.sources[0]}'" if node.sources else ""
+    return ScheduleError(
+        f"{kernel}{source} has an impossible schedule: {error}",
+        "delete that field from occ.schedule, and occ will choose it",
+    )
 
 
 def _fused_nests(choices: Choices, site: Site, fusion: Fusion) -> dict[Step, Nest]:

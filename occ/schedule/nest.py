@@ -198,7 +198,7 @@ def _whole_panel(stage: Compute) -> int:
     return width if used == [panels, (column % width, width)] else 0
 
 
-def normalised(site: Site, nest: Nest) -> Nest:
+def normalised(site: Site, nest: Nest, may_split: bool = True) -> Nest:
     """The same nest on flat offsets, with as few loops as leave its offsets linear."""
     flat: dict[Tensor, Tensor] = {}
 
@@ -207,7 +207,8 @@ def normalised(site: Site, nest: Nest) -> Nest:
             flat[load.tensor] = site.flat(load.tensor)
         return flat[load.tensor][load.offset]
 
-    nest = _split(site, nest.rewritten(Rewriter(on_load=flatten)))
+    nest = nest.rewritten(Rewriter(on_load=flatten))
+    nest = _split(site, nest) if may_split else nest
     if reduction := nest.reduction:
         order = memory_order(reduction.axes, reduction.term)
         axes = sorted(order, key=lambda axis: axis not in reduction.outer_axes)

@@ -118,6 +118,11 @@ class TargetArch:
         gpu = [self.gpu.name] if self.gpu else []
         return ":".join([self.name, self.os, *gpu, *added, *removed])
 
+    @property
+    def label(self) -> str:
+        """What users know the target by."""
+        return self.gpu.name if self.gpu else self.name
+
     def lanes(self, dtype: np.dtype) -> int:
         """Narrow types take as many lanes as the 32-bit ones that they usually meet."""
         return self.vector_bytes // max(dtype.itemsize, 4)

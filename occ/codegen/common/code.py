@@ -45,6 +45,7 @@ class Code(Site):
     def __init__(self, target: TargetArch, evaluate: Callable[["Code", Scalar], Value]) -> None:
         super().__init__(target)
         self.values: ChainMap[Any, Value] = ChainMap()
+        self.has_fma, self.converts_float16 = target.has_fma, target.converts_float16
         self._evaluate = evaluate
         self._constants: dict[Any, Value] = {}
         self._entry: Block = ir.InsertionPoint.current.block
@@ -84,6 +85,9 @@ class Code(Site):
         if (value := self.values.get(x)) is None:
             value = self.values[x] = self.arithmetic(x, self.index)
         return value
+
+    def int64(self, x: Dim) -> Value:
+        return mlir.value("arith.index_cast", [self.index(x)], arith.type_of(I64))
 
     def arithmetic(self, x: Expr, part: Callable[[Dim], Value]) -> Value:
         """The outermost operation of `x`, on operands that `part` emits."""

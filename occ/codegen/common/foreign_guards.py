@@ -19,7 +19,7 @@ _ACCESSES = {
 _NE, _SLE = 1, 3  # predicates of arith.cmpi
 
 
-def add_guards(module: Module) -> None:
+def add_guards(module: Module | Operation) -> None:
     for op in mlir.find(module.operation, {*_DIVISIONS, *_ACCESSES}):
         is_masked = op.parent.name == "vector.mask"
         with ir.InsertionPoint(op.parent if is_masked else op):

@@ -139,7 +139,7 @@ def multiply_add(code: Code, dtype: np.dtype, a: Value, b: Value, c: Value) -> V
 
 def _index_value(code: Code, x: Dim, lanes: Lanes | None) -> Value:
     if lanes is None:
-        return mlir.value("arith.index_cast", [code.index(x)], arith.type_of(I64))
+        return code.int64(x)
     if not isinstance(x, Expr):
         return code.constant((x + 2**63) % 2**64 - 2**63, I64, lanes.count)
     if isinstance(x, Lookup):
@@ -269,7 +269,7 @@ def _when(code: Code, x: Op, lanes: Lanes | None) -> Value:
 
 
 def _conversion(code: Code, x: Conversion, lanes: Lanes | None) -> Value:
-    if x.type is not FLOAT16 or x.args[0].dtype == F64 or not code.target.converts_float16:
+    if x.type is not FLOAT16 or x.args[0].dtype == F64 or not code.converts_float16:
         return emit(code, x.expanded, lanes)
     count, half = lanes.count if lanes else None, ir.F16Type.get()
     first = "arith.bitcast" if x.op == "decode" else "arith.truncf"
@@ -309,7 +309,7 @@ class _Defined:
             if not is_ordinary:
                 takes_b = arith.operation("or", BOOL, BOOL, [takes_b, self._test("ne", b, b)])
             return self._raw("select", takes_b, b, a)
-        if op == "fma" and not (is_float and self.code.target.has_fma):
+        if op == "fma" and not (is_float and self.code.has_fma):
             return self._raw("add", self._raw("mul", *args[:2]), args[2])
         if op in ("div", "rem") and not is_float and not is_ordinary:
             return self._divide(op, *args)

@@ -32,6 +32,17 @@ _FUNCTIONS = {
     "occ_fail": ("iii", ""),
     "occ_parallel": ("ppii", ""),
 }
+_DEVICE_FUNCTIONS = {
+    "occ_device_copy": ("ppi", ""),
+    "occ_device_site": ("iii", ""),
+    "occ_device_status": ("", "p"),
+    "occ_device_weight": ("i", "p"),
+    "occ_host_view": ("pii", "p"),
+    "occ_launch": ("piiipi", ""),
+    "occ_leave_host": ("", ""),
+    "occ_write_input": ("i", ""),
+}
+_ALL_FUNCTIONS = _FUNCTIONS | _DEVICE_FUNCTIONS
 
 
 def pointer_type() -> Type:
@@ -46,18 +57,18 @@ def _types(letters: str) -> list[Type]:
     return [pointer_type() if letter == "p" else int64_type() for letter in letters]
 
 
-def declare_runtime(module: Module) -> None:
+def declare_runtime(module: Module, has_device: bool = False) -> None:
     """Declares those of the runtime's functions that the module lacks."""
     symbols = ir.SymbolTable(module.operation)
     with ir.InsertionPoint.at_block_begin(module.body):
-        for name, (arguments, result) in _FUNCTIONS.items():
+        for name, (arguments, result) in (_ALL_FUNCTIONS if has_device else _FUNCTIONS).items():
             if name not in symbols:
                 mlir.function(name, _types("p" + arguments), _types(result))
 
 
 def call_runtime(name: str, context: Value, *arguments: Value) -> Sequence[Value]:
     operands = [as_int64(x) if isinstance(x.type, ir.IndexType) else x for x in arguments]
-    return mlir.call(name, [context, *operands], _types(_FUNCTIONS[name][1])).results
+    return mlir.call(name, [context, *operands], _types(_ALL_FUNCTIONS[name][1])).results
 
 
 def draw(context: Value, is_seeded: bool) -> Value:

@@ -14,11 +14,11 @@ import numpy as np
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code, buffer_type, constant_buffer
 from occ.codegen.common.payload import Lanes
+from occ.codegen.common.sums import Bindings, fold, reduce_over, sweep
 from occ.codegen.cpu import tile
 from occ.codegen.cpu.dot import Dots, Factors
 from occ.codegen.cpu.prefetching import Stream, fetch_rows, fetch_scales, fetch_tail
-from occ.codegen.cpu.sums import reduce_over, sweep
-from occ.codegen.cpu.tile import Bindings, Point
+from occ.codegen.cpu.tile import Point
 from occ.codegen.cpu.tiling import Tiling
 from occ.ir import index, mlir
 from occ.ir.index import Dim, Var
@@ -131,7 +131,7 @@ class ContractionTile:
             for (at, lanes), value in zip(places, self._sum(points, dots, starts, block, next_row)):
                 payload.give(code, at(total), lanes, value)
             return [
-                tile.fold(code, "add", s, at(blocks.term), lanes)
+                fold(code, "add", s, at(blocks.term), lanes)
                 for s, (at, lanes) in zip(totals, places)
             ]
 
@@ -233,9 +233,7 @@ class ContractionTile:
         if self.code.target.multiplies_by_lane and len(steps) == self._lanes.count:
             self._load_rows(each)
         for step in each:
-            sums = [
-                tile.fold(self.code, "add", s, a * b, lanes) for s, (a, b, lanes) in zip(sums, step)
-            ]
+            sums = [fold(self.code, "add", s, a * b, lanes) for s, (a, b, lanes) in zip(sums, step)]
         return sums
 
     def _load_rows(self, steps: Sequence[Factors]) -> None:

@@ -5,13 +5,14 @@ in the arena or in slots, and integers in its table of sizes. So a long run of s
 into functions anywhere, which keeps LLVM's time in proportion to the size of the graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from occ.abi.signature import STARTER, MemoryPlan
 from occ.codegen.common import runtime_calls
 from occ.codegen.common.memory import Layout, plan_memory
-from occ.codegen.cpu.counters import add_counters, counted, shape_of
+from occ.codegen.common.work import shape_of
+from occ.codegen.cpu.counters import add_counters, counted
 from occ.codegen.cpu.foreign import emit_foreign
 from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.functions import KernelFunctions
@@ -33,7 +34,7 @@ from occ.ir.graph import (
     Update,
 )
 from occ.ir.messages import template
-from occ.ir.mlir import Module, ir
+from occ.ir.mlir import Module, Operation, Value, ir
 from occ.ir.patterns import is_reshape
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
@@ -43,15 +44,17 @@ from occ.ir.state import is_extension
 _STEPS_PER_FUNCTION = 48
 
 
-def lower_program(program: Program, vectorize: bool) -> None:
+def lower_program(
+    program: Program, new_entry: Callable[[Program, Module, Layout], "Entry"]
+) -> None:
     graph = program.graph
     counters = None if program.sites is None else add_counters(program, graph)
     sides = entry_graphs(graph, program.signature)
     layout = plan_memory(graph, program.signature)
     with mlir.new_context(), ir.Location.unknown():
         module = Module.create()
-        runtime_calls.declare_runtime(module)
-        entry = Entry(program, module, layout, vectorize)
+        runtime_calls.declare_runtime(module, bool(program.target.gpu))
+        entry = new_entry(program, module, layout)
         entry.counters = counters
         if STARTER in program.signature.entry_ranges():
             entry.starter = sides[-1]
@@ -62,11 +65,11 @@ def lower_program(program: Program, vectorize: bool) -> None:
         with entry.function("occ_main", public=True):
             entry.emit_once(graph.nodes[: layout.prologue], layout.derived_bytes)
             entry.emit_nodes(graph.nodes[layout.prologue :])
-    program.code, program.kernels = module, entry.kernels.count
+    program.code, program.kernels = module, entry.kernel_count
     program.weights = {
         name: replace(w, name=name) for name, w in zip(entry.weight_names, layout.weights)
     }
-    program.plan = MemoryPlan(
+    plan = MemoryPlan(
         layout.arena_bytes,
         layout.slots,
         len(entry.sizes),
@@ -74,6 +77,7 @@ def lower_program(program: Program, vectorize: bool) -> None:
         tuple(entry.messages),
         layout.derived_bytes,
     )
+    program.plan = entry.completed(plan)
 
 
 class Entry(Frame):
@@ -87,12 +91,19 @@ class Entry(Frame):
         self._sites, self._state = program.sites, program.signature.state
         self.kernels = KernelFunctions(module, self.names, program.target, vectorize)
 
+    @property
+    def kernel_count(self) -> int:
+        return self.kernels.count
+
+    def completed(self, plan: MemoryPlan) -> MemoryPlan:
+        return plan
+
     def emit_nodes(self, nodes: Sequence[Node]) -> None:
         steps = [node for node in nodes if not self._is_free(node)]
         if len(steps) <= _STEPS_PER_FUNCTION:
             for node in steps:
                 with self.code.scope():
-                    self._emit_node(node)
+                    self.emit_node(node)
             return
         for start in range(0, len(steps), _STEPS_PER_FUNCTION):
             with self.function(name := self.names.take("steps")):
@@ -127,7 +138,7 @@ class Entry(Frame):
     def _shares(self, node: Node, tensor: Tensor) -> bool:
         return self.places[node.results[0]] is self.places[tensor]
 
-    def _emit_node(self, node: Node) -> None:
+    def emit_node(self, node: Node) -> None:
         if isinstance(node, Kernel | Compute | Update):
             self._emit_call(node)
         elif isinstance(node, Size):
@@ -138,10 +149,9 @@ class Entry(Frame):
         elif isinstance(node, Draw):
             self.set_size(node.symbol, runtime_calls.draw(self.context, node.is_seeded))
         elif isinstance(node, Check):
-            message = template(next(iter(node.sources), None), node.message, len(node.values))
             self.code.branch(
                 self.evaluate(~node.condition),
-                lambda: self.fail(message, [self.evaluate(x) for x in node.values]),
+                lambda: self.fail(self.message_of(node), [self.evaluate(x) for x in node.values]),
             )
         elif isinstance(node, If):
             self.code.branch(
@@ -154,6 +164,9 @@ class Entry(Frame):
         else:
             assert isinstance(node, Foreign)
             emit_foreign(self, node)
+
+    def message_of(self, node: Check) -> str:
+        return template(next(iter(node.sources), None), node.message, len(node.values))
 
     def _emit_call(self, node: Kernel | Compute | Update) -> None:
         (result,) = node.results
@@ -168,16 +181,22 @@ class Entry(Frame):
         if result.size == 0:
             return
         if isinstance(node, Update) and not is_in_place:
-            mlir.create("memref.copy", [self.buffer(node.base), destination])
+            self.copy(self.buffer(node.base), destination, result)
+        self.call(node, destination)
+
+    def call(self, node: Kernel | Compute | Update, destination: Value) -> None:
         name, outlined = self.kernels.function_for(node)
         operands = [self.buffer(tensor) for tensor in outlined.operands]
         arguments = [self.context, *operands, destination, *map(self.size, outlined.symbols)]
-        if self._sites is None or self.counters is None or result is self.counters:
+        if self._sites is None or self.counters is None or self.counters in node.results:
             call = mlir.call(name, arguments)
         else:
             with counted(self, self.counters, len(self._sites), node):
                 call = mlir.call(name, arguments)
             self._sites.append((name, node.sources, shape_of(node)))
+        self.traced(call, node)
+
+    def traced(self, call: Operation, node: Node) -> None:
         if node.sources:
             call.attributes["occ.sources"] = ir.ArrayAttr.get(
                 [*map(ir.StringAttr.get, node.sources)]
@@ -206,7 +225,7 @@ class Entry(Frame):
             self.set_size(symbol, value)
         with self.code.scope():
             for (_, old), buffer in zip(pairs, buffers):
-                mlir.create("memref.copy", [buffer, self.reserve(old)])
+                self.copy(buffer, self.reserve(old), old)
 
     def _emit_loop(self, node: Loop) -> None:
         self._assign(node, node.initial)

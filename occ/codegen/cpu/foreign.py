@@ -213,7 +213,7 @@ def _cause(assertion: Operation) -> str:
 
 
 def _fail_unless(frame: Frame, context: Value, condition: Value, message: str) -> None:
-    number = frame.messages.setdefault(message, len(frame.messages))
+    number = frame.message_number(message)
     branch = mlir.create("scf.if", [condition], regions=2)
     with ir.InsertionPoint(mlir.add_block(branch)):
         mlir.create("scf.yield")

@@ -98,8 +98,14 @@ class Frame:
             payload.store(code, dims[axis], runtime_calls.as_int64(self.size(extent)))
         return runtime_calls.address_of(code.values[dims])
 
+    def copy(self, source: Value, destination: Value, tensor: Tensor) -> None:
+        mlir.create("memref.copy", [source, destination])
+
+    def message_number(self, message: str) -> int:
+        return self.messages.setdefault(message, len(self.messages))
+
     def fail(self, message: str, values: Sequence[Value] = ()) -> None:
-        number = self.messages.setdefault(message, len(self.messages))
+        number = self.message_number(message)
         shown = [*values, self.code.index(0), self.code.index(0)][:2]
         call_runtime("occ_fail", self.context, self.code.index(number), *shown)
 

@@ -5,6 +5,7 @@ from functools import partial
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
+from occ.codegen.common.sums import Bindings
 from occ.codegen.cpu import tile
 from occ.ir import index
 from occ.ir.index import Dim, Expr
@@ -19,7 +20,7 @@ def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0) -> None:
     lanes = Lanes(code.lanes(nest.target.dtype))
     wide = Lanes(vectors * lanes.count)
 
-    def emit_span(row: tile.Bindings, start: Dim, size: Dim) -> None:
+    def emit_span(row: Bindings, start: Dim, size: Dim) -> None:
         def store(offset: Dim, width: Dim, unit: Lanes) -> None:
             vector = tile.Point((*row, (inner, start + offset + unit.lane)), unit.first(width))
             tile.store_point(code, nest, vector)
@@ -53,7 +54,7 @@ def emit_interleaving(code: Code, nest: Nest) -> None:
     count, lanes = estimate(inner.extent), Lanes(code.lanes(nest.target.dtype))
     wide, shape = Lanes(count * lanes.count), extents(outer)
 
-    def store(row: tile.Bindings, start: Dim, size: Dim) -> None:
+    def store(row: Bindings, start: Dim, size: Dim) -> None:
         places = (Rewriter((*row, (across, start + lanes.lane), (inner, k))) for k in range(count))
         parts = [payload.emit(code, at(nest.value), lanes.first(size)) for at in places]
         while half := len(parts) // 2:

@@ -3,8 +3,8 @@
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
+from occ.codegen.common.sums import Bindings, fold, sweep
 from occ.codegen.cpu import tile
-from occ.codegen.cpu.sums import sweep
 from occ.ir.graph import Update
 from occ.ir.index import Dim, loop_vars, product
 from occ.ir.mlir import Value
@@ -32,9 +32,9 @@ def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
         tile.store_point(code, nest, point)
         return
 
-    def add_term(step: tile.Bindings, sums: list[Value]) -> list[Value]:
+    def add_term(step: Bindings, sums: list[Value]) -> list[Value]:
         term = Rewriter((*point.bindings, *step))(reduction.term)
-        return [tile.fold(code, reduction.combiner, sums[0], term, None)]
+        return [fold(code, reduction.combiner, sums[0], term, None)]
 
     start = tile.starting_sums(code, reduction, [point])
     tile.finish(code, nest, [point], sweep(code, reduction, reduction.axes, start, add_term))

@@ -5,8 +5,8 @@ from functools import partial, reduce
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
+from occ.codegen.common.sums import Bindings, fold, reduce_over, sweep
 from occ.codegen.cpu import tile
-from occ.codegen.cpu.sums import reduce_over, sweep
 from occ.ir import arith, index, mlir
 from occ.ir.index import Dim
 from occ.ir.mlir import Value, ir
@@ -25,7 +25,7 @@ def emit_row_reduction(code: Code, nest: Nest, *, accumulators: int) -> None:
         row = tuple(zip(nest.axes, code.unflatten(task, shape)))
         sums = tile.starting_sums(code, reduction, [tile.Point((), lanes)] * accumulators)
 
-        def add_row(step: tile.Bindings, sums: list[Value]) -> list[Value]:
+        def add_row(step: Bindings, sums: list[Value]) -> list[Value]:
             return _add_row(code, reduction, (*row, *step), sums, lanes)
 
         terms = index.ceildiv(reduction.axes[-1].extent, accumulators * lanes.count)
@@ -43,18 +43,18 @@ def emit_row_reduction(code: Code, nest: Nest, *, accumulators: int) -> None:
 
 
 def _add_row(
-    code: Code, reduction: Reduction, bindings: tile.Bindings, sums: list[Value], lanes: Lanes
+    code: Code, reduction: Reduction, bindings: Bindings, sums: list[Value], lanes: Lanes
 ) -> list[Value]:
     """The innermost loop: with all the accumulators, then with one, and then a partial vector."""
     axis = reduction.axes[-1]
 
-    def fold(total: Value, start: Dim, active: Lanes = lanes) -> Value:
+    def add(total: Value, start: Dim, active: Lanes = lanes) -> Value:
         term = Rewriter((*bindings, (axis, start + lanes.lane)))(reduction.term)
-        return tile.fold(code, reduction.combiner, total, term, active)
+        return fold(code, reduction.combiner, total, term, active)
 
     def add_vectors(first: Dim, position: Dim, sums: list[Value]) -> list[Value]:
         start = first + position * len(sums) * lanes.count
-        return [fold(total, start + i * lanes.count) for i, total in enumerate(sums)]
+        return [add(total, start + i * lanes.count) for i, total in enumerate(sums)]
 
     width = len(sums) * lanes.count
     if (steps := axis.extent // width) != 0:
@@ -66,7 +66,7 @@ def _add_row(
         sums, done = loop.values + sums[1:], done + steps * lanes.count
     if (rest := axis.extent - done) != 0:
         last, dtype = lanes.first(rest), reduction.term.dtype
-        folded = fold(sums[-1], done, last)
+        folded = add(sums[-1], done, last)
         kept = arith.operation("select", dtype, dtype, [payload.mask(code, last), folded, sums[-1]])
         sums = [*sums[:-1], kept]
     return sums

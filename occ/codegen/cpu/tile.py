@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
+from occ.codegen.common.sums import Bindings, fold
 from occ.ir import index
 from occ.ir.index import Dim, Expr
 from occ.ir.mlir import Value
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load, Scalar, is_op
+from occ.ir.scalar import Load, Scalar
 from occ.ir.semantics import identity
 from occ.schedule.nest import Nest, Reduction
-
-Bindings = tuple[tuple[Dim, Dim], ...]
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,6 @@ def starting_sums(code: Code, reduction: Reduction, points: Sequence[Point]) -> 
     dtype = reduction.term.dtype
     start = identity(reduction.combiner, dtype)
     return [code.constant(start, dtype, p.lanes.count if p.lanes else None) for p in points]
-
-
-def fold(code: Code, combiner: str, total: Value, term: Scalar, lanes: Lanes | None) -> Value:
-    if combiner == "add" and is_op(term, "mul"):
-        a, b = (payload.emit(code, factor, lanes) for factor in term.args)
-        return payload.multiply_add(code, term.dtype, a, b, total)
-    return payload.combine(code, combiner, term.dtype, total, payload.emit(code, term, lanes))
 
 
 def accumulate(

@@ -9,18 +9,14 @@ from itertools import product
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
+from occ.codegen.common.sums import Bindings
 from occ.codegen.cpu import tile
 from occ.ir import index
-from occ.ir.index import Dim, Var
-from occ.ir.patterns import cost, extents
+from occ.ir.index import Dim
+from occ.ir.patterns import block_periods, cost, extents
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, Scalar, all_of, is_op, less, walk
 from occ.schedule.nest import Nest
-
-
-def block_periods(axes: Sequence[Var], block: Sequence[int]) -> dict[Var, int]:
-    """How far each axis is unrolled, innermost first."""
-    return {axis: block[axis.position] for axis in axes[::-1] if block[axis.position] > 1}
 
 
 def emit_unrolled(code: Code, nest: Nest, *, block: Sequence[int]) -> None:
@@ -64,7 +60,7 @@ def _emit_block(code: Code, block: Nest, steps: list[Dim], exists: Scalar, lanes
             payload.emit(code, Rewriter(point)(shared[-1]), lanes)
     for point, test in zip(points, tests):
 
-        def store(point: tile.Bindings = point) -> None:
+        def store(point: Bindings = point) -> None:
             tile.store_point(code, block, tile.Point(point, lanes))
 
         if not isinstance(test, Const):

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.payload import Lanes
-from occ.codegen.cpu.sums import sweep
+from occ.codegen.common.sums import Bindings, sweep
 from occ.codegen.cpu.tile import (
-    Bindings,
     Point,
     accumulate,
     at_strip,

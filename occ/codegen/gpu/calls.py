@@ -54,8 +54,12 @@ def _promoted(value: Value) -> Value:
 
 
 def c_string(text: str) -> Value:
-    """A pointer to a new constant."""
-    module, data = _module(), text.encode() + b"\0"
+    return constant_bytes(text.encode(), alignment=1)
+
+
+def constant_bytes(data: bytes, alignment: int = 16) -> Value:
+    """A pointer to a new constant, which has a zero after the data."""
+    module, data = _module(), data + b"\0"
     name = f"occ_text_{len(module.regions[0].blocks[0].operations)}"
     while name in ir.SymbolTable(module):
         name += "_"
@@ -68,6 +72,7 @@ def c_string(text: str) -> Value:
             linkage=ir.Attribute.parse("#llvm.linkage<internal>"),
             constant=ir.UnitAttr.get(),
             value=ir.StringAttr.get(data),
+            alignment=mlir.i64_attr(alignment),
         )
     symbol = ir.FlatSymbolRefAttr.get(name)
     return mlir.value("llvm.mlir.addressof", [], pointer_type(), global_name=symbol)

@@ -8,9 +8,11 @@ from occ.codegen.gpu.building import ancestors, refusal
 from occ.errors import UsageError
 from occ.ir import mlir
 from occ.ir.mlir import Module, Operation, Value
-from occ.ir.program import Program
+from occ.ir.program import MODEL, Program
 from occ.ir.translate import translate_module_to_llvmir
 from occ.targets.gpus import GPU
+
+WORKGROUP_BYTES = "occ.workgroup_bytes"  # on a launch: what its kernel declares
 
 
 def gpu_modules(module: Module) -> list[Operation]:
@@ -54,6 +56,8 @@ def target_gpu(program: Program) -> GPU:
 
 def settle_target(program: Program) -> None:
     """Giving the program its plan is what keeps a later dump from going on to another target."""
+    if program.kind == MODEL:  # which has had its plan since it became launches
+        return
     program.kernels = sum(
         "kernel" in op.attributes for op in mlir.find(program.module.operation, {"gpu.func"})
     )

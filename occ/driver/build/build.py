@@ -87,6 +87,8 @@ class Report:
     derived_bytes: int = 0  # computed from the weights at run time, once for all contexts
     bytes_before_quantizing: int | None = None
     notes: tuple[str, ...] = ()  # of options that have changed nothing
+    launches: int = 0  # places where a GPU's kernel is launched
+    on_cpu: tuple[tuple[str, str], ...] = ()  # the nodes that a GPU leaves to the CPU, and why
 
 
 @dataclass(frozen=True)
@@ -219,7 +221,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
     arena_bytes, slots = (
         (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
     )
-    names = ",".join(target.gpu.name if target.gpu else target.name for target in targets)
+    names = ",".join(target.label for target in targets)
     report = Report(
         names,
         program.kernels,
@@ -229,6 +231,8 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         derived_bytes=program.plan.derived_bytes if program.plan else 0,
         bytes_before_quantizing=program.bytes_before_quantizing,
         notes=tuple(dict.fromkeys([*idle_options(loaded), *notes])),
+        launches=len(program.plan.launches) if program.plan else 0,
+        on_cpu=program.plan.on_cpu if program.plan else (),
     )
     continues = loaded.position if _resumes_in_place(request, loaded) else None
     return _Compiled(report, scratch.outputs / name, read, continues, program.dump_prefix)

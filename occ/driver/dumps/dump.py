@@ -73,7 +73,7 @@ def print_dump(
         "dump_version": VERSION,
         "kernels": program.kernels if program.plan else None,
         "pipeline": {"name": pipeline.name} if pipeline.is_builtin else {"text": pipeline.text},
-        "plan": program.plan and asdict(program.plan),
+        "plan": program.plan and _plan_record(program.plan),
         "precision": program.precision,
         "quantize": program.quantize,
         "signature": _signature_record(program.signature),
@@ -191,6 +191,10 @@ def _pipeline(entry: Mapping[str, str], path: Path) -> Pipeline:
     if "text" in entry:
         return parse_pipeline(entry["text"], f"the pipeline in {path}")
     return load_pipeline(entry["name"])
+
+
+def _plan_record(plan: MemoryPlan) -> dict[str, Any]:
+    return {k: x for k, x in asdict(plan).items() if x or k not in ("launches", "on_cpu")}
 
 
 def _plan(entry: Mapping[str, Any]) -> MemoryPlan:

@@ -14,14 +14,14 @@ import numpy as np
 from occ.errors import OccError
 from occ.ir import index
 from occ.ir.evaluate import values_over
-from occ.ir.graph import Compute, Constant, Graph, Node
+from occ.ir.graph import Compute, Constant, Graph, Node, stages_of
 from occ.ir.index import Var, loop_vars
 from occ.ir.patterns import PAIRED_PRODUCT, contraction_of, is_empty, memory_order, varying
 from occ.ir.rewrite import substitute
 from occ.ir.scalar import Scalar, Tensor, as_index, cast
 from occ.ir.semantics import I8, I16, I32, U16
 from occ.ir.weights import Weight
-from occ.passes.graph._rewrites import constants, stages_of
+from occ.passes.graph._rewrites import constants
 from occ.schedule import tuning
 
 GROUP = 4

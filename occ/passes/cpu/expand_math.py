@@ -2,22 +2,14 @@
 
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
-from occ.codegen.common.vector_math import FUNCTIONS
+from occ.codegen.common.elementary import own_body
 from occ.ir import arith, mlir
+from occ.ir.elementary import VECTORISED
 from occ.ir.mlir import Module, Operation, Value, ir
 from occ.ir.program import Program
-from occ.ir.scalar import Tensor
 from occ.ir.semantics import F32, F64, INEXACT
 
 _OPERATIONS = {f"math.{op}": op for op in INEXACT - {"fma"}}
-
-
-def own_body(program: Program, op: str, argument: Value) -> Value:
-    count = arith.lanes_of(argument)
-    code, lanes = Code(program.target, payload.emit), payload.Lanes(count) if count else None
-    x = Tensor(F32, (2,))[lanes.lane if lanes else 0]
-    payload.give(code, x, lanes, argument)
-    return payload.emit(code, FUNCTIONS[op](x), lanes)
 
 
 def _libm_body(module: Module, op: str, arguments: list[Value]) -> Value:
@@ -54,7 +46,7 @@ def run(program: Program) -> None:
             if (name := f"occ_{kind}_{suffix}") not in ir.SymbolTable(module.operation):
                 with ir.InsertionPoint(module.body):
                     function = mlir.function(name, types, types[:1])
-                is_own = kind in FUNCTIONS and suffix.endswith("f32")
+                is_own = kind in VECTORISED and suffix.endswith("f32")
                 if is_own:
                     function.attributes["passthrough"] = ir.ArrayAttr.get(
                         [ir.StringAttr.get("alwaysinline")]
@@ -62,7 +54,7 @@ def run(program: Program) -> None:
                 with ir.InsertionPoint(block := mlir.add_block(function, types)):
                     arguments = list(block.arguments)
                     result = (
-                        own_body(program, kind, *arguments)
+                        own_body(Code(program.target, payload.emit), kind, arguments)
                         if is_own
                         else _libm_body(module, kind, arguments)
                     )

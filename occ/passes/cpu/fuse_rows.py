@@ -7,7 +7,7 @@ join too, which makes attention one kernel whose scores never leave the cache.
 from collections.abc import Container, Sequence
 
 from occ.ir import index
-from occ.ir.graph import Compute, Graph, Kernel, Node, merged_sources
+from occ.ir.graph import Compute
 from occ.ir.patterns import (
     contraction_of,
     estimate,
@@ -19,7 +19,7 @@ from occ.ir.patterns import (
 )
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
-from occ.passes.graph._rewrites import stages_of
+from occ.passes.graph._rewrites import fuse_into_users
 from occ.schedule import tuning
 from occ.targets import TargetArch
 
@@ -68,24 +68,7 @@ def _is_row_kernel(
     )
 
 
-def _fuse(graph: Graph, weights: Container[Tensor], target: TargetArch) -> None:
-    """Goes backwards: a node joins the kernel that holds all of its users."""
-    nodes: list[Node | None] = list(graph.nodes)
-    readers: dict[Tensor, set[int]] = {tensor: {-1} for tensor in graph.outputs}
-    for number, node in reversed(list(enumerate(graph.nodes))):
-        home = number
-        places = readers.get(node.results[0], set()) if stages_of(node) else set()
-        if len(places) == 1 and (place := min(places)) >= 0 and (user := nodes[place]):
-            stages = (*stages_of(node), *stages_of(user))
-            if stages_of(user) and _is_row_kernel(stages, weights, target):
-                nodes[number], home = None, place
-                nodes[place] = Kernel("kernel", stages, sources=merged_sources(node, user))
-        for tensor in node.reads():
-            readers.setdefault(tensor, set()).add(home)
-    graph.nodes = [node for node in nodes if node]
-
-
 def run(program: Program) -> None:
     weights = invariants(program.graph)
     for graph in program.graph.scopes():
-        _fuse(graph, weights, program.target)
+        fuse_into_users(graph, lambda stages: _is_row_kernel(stages, weights, program.target))

@@ -9,13 +9,12 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 from occ.ir import index
-from occ.ir.graph import Compute, Graph, Node
-from occ.ir.index import Dim, Var, loop_vars
+from occ.ir.graph import Compute, Node
+from occ.ir.index import Var
 from occ.ir.outline import used_symbols
 from occ.ir.patterns import (
     BLOCK_PRODUCT,
     PAIRED_PRODUCT,
-    WINOGRAD_FILTER,
     Contraction,
     contraction_of,
     estimate,
@@ -29,48 +28,14 @@ from occ.ir.patterns import (
     varying,
 )
 from occ.ir.program import Program
-from occ.ir.rewrite import substitute
-from occ.ir.scalar import Load, Scalar, Tensor, less, when
+from occ.ir.scalar import Load, Scalar, Tensor
 from occ.ir.state import resident_state
-from occ.passes.graph._rewrites import drop_unread, reading, with_reduction, with_split_reduction
+from occ.passes.graph._panels import Copies, Panels, has_columns, share_copies
+from occ.passes.graph._rewrites import reading, with_reduction, with_split_reduction
 from occ.schedule import matrices, tuning
 from occ.schedule.contraction import block_tile, tile_width
 from occ.schedule.dots import dots_for
 from occ.targets import TargetArch
-
-
-@dataclass(frozen=True)
-class _Panels:
-    """The layout [before, panel, after, column, group], where a group is of the last loop."""
-
-    column: Var
-    width: int
-    before: Sequence[Var]
-    after: Sequence[Var]
-    group: int = 1
-
-    def copy(self, load: Load, user: Compute) -> tuple[Compute, Load]:
-        """The copy, and the same element of it. A scale is not repeated along its block."""
-        column, width, group = self.column, self.width, self.group
-        before, after = (
-            [x for x in loops if x in load.leaves] for loops in (self.before, self.after)
-        )
-        periods = [period_of(load.offset, loop) for loop in after]
-        periods[-1:] = [period * group for period in periods[-1:]]
-        counts = map(index.ceildiv, extents(after), periods)
-        shape = (*extents(before), index.ceildiv(column.extent, width), *counts, width, group)
-        *axes, lane, member = loop_vars(shape)
-        position = axes[len(before)] * width + lane
-        steps = [axis * period for axis, period in zip(axes[len(before) + 1 :], periods)]
-        steps[-1:] = [step + member for step in steps[-1:]]
-        element = substitute(
-            load, [*before, column, *after], [*axes[: len(before)], position, *steps]
-        )
-        body = when(less(position, column.extent), element, 0)
-        copy = Compute(Tensor(load.dtype, shape), body, sources=user.sources, role="pack")
-        places = [loop // period for loop, period in zip(after, periods)]
-        member = after[-1] % group if after else 0
-        return copy, copy.result[(*before, column // width, *places, column % width, member)]
 
 
 @dataclass
@@ -79,7 +44,7 @@ class _Packer:
     weights: Container[Tensor]
     state: Container[Tensor]
     nodes: list[Node] = field(default_factory=list)
-    of_weights: dict[Load, tuple[Compute, Load]] = field(default_factory=dict)
+    of_weights: Copies = field(default_factory=dict)
     widths: dict[Tensor, int] = field(default_factory=dict)  # of the block products so far
 
     def add(self, node: Node) -> None:
@@ -104,7 +69,7 @@ class _Packer:
         if node.role == BLOCK_PRODUCT:
             width = self.widths[node.result] = block_tile(self.target)[1]
             before, after = [], [*before, *after]
-        whole = _Panels(found.column, width, before, after, self._group(found, loops))
+        whole = Panels(found.column, width, before, after, self._group(found, loops))
         layouts = {
             x: whole
             if period_of(x.offset, loops[-1]) == 1 and loops[-1] in x.leaves
@@ -120,13 +85,13 @@ class _Packer:
     def _with_packed_scales(self, node: Compute, width: int) -> Compute:
         """The sum over a block product's blocks reads its weights a panel at a time too."""
         *outer, column = varying(node.axes)
-        layout = _Panels(column, width, [], [*outer, *varying(node.reduction_axes)])
-        scales = [x for x in node.loads if x.tensor in self.weights and _has_columns(x, column)]
+        layout = Panels(column, width, [], [*outer, *varying(node.reduction_axes)])
+        scales = [x for x in node.loads if x.tensor in self.weights and has_columns(x, column)]
         return reading(node, {x: self._copied(x, node, layout) for x in scales})
 
     def _repays(self, load: Load, user: Compute, found: Contraction) -> bool:
         is_wasteful = estimate(index.product(user.reduction)) > estimate(found.height)
-        if not _has_columns(load, found.column) or (is_sliding(user, load) and is_wasteful):
+        if not has_columns(load, found.column) or (is_sliding(user, load) and is_wasteful):
             return False
         is_contiguous = index.coefficient(load.offset, found.column) == 1
         if load.tensor in self.state:
@@ -137,7 +102,7 @@ class _Packer:
         is_whole = load.leaves.issuperset(varying(user.reduction_axes))
         return load.tensor in self.weights or (is_whole and estimate(found.height) >= least)
 
-    def _copied(self, load: Load, user: Compute, layout: _Panels) -> Scalar:
+    def _copied(self, load: Load, user: Compute, layout: Panels) -> Scalar:
         copy, element = layout.copy(load, user)
         self.nodes.append(copy)
         if load.tensor in self.weights and not used_symbols(copy):
@@ -152,67 +117,19 @@ class _Packer:
         return group if is_contiguous else 1
 
 
-def _has_columns(load: Load, column: Var) -> bool:
-    """Whether each column reads elements of its own. A copy would repeat any that they share."""
-    if load.children or column not in load.leaves:
-        return False
-    return period_of(load.offset, column) == 1
-
-
 def _contraction(node: Compute) -> Contraction:
     found = contraction_of(node)
     assert found
     return found
 
 
-def _loops_at(load: Load, offset: Dim) -> dict[Dim, Dim] | None:
-    """The steps at which `load` reads that offset, if its loops read each element exactly once."""
-    by_stride = {index.coefficient(load.offset, x): x for x in load.leaves if isinstance(x, Var)}
-    order: list[Var] = []
-    while (loop := by_stride.pop(index.product(extents(order)), None)) is not None:
-        order.insert(0, loop)
-    shape = extents(order)
-    if index.product(shape) != load.tensor.size or load.offset != index.flatten(order, shape):
-        return None
-    return dict(zip(order, index.unflatten(offset, shape)))
-
-
-def _share(graph: Graph, copies: dict[Load, tuple[Compute, Load]]) -> None:
-    """Moves the copies of the graph's weights up beside them, for other users to read."""
-    own = {result for node in graph.nodes for result in node.results}
-    packed = {load.tensor: load for load in copies if load.tensor in own and _loops_at(load, 0)}
-
-    def shared(load: Load) -> Scalar:
-        steps = _loops_at(first := packed[load.tensor], load.offset) or {}
-        return substitute(copies[first][1], [*steps], [*steps.values()])
-
-    moved: dict[Tensor, list[Node]] = {}
-    for load, (copy, _) in copies.items():
-        if load.tensor in own:
-            moved.setdefault(load.tensor, []).append(copy)
-    gone = {copy for nodes in moved.values() for copy in nodes}
-    for scope in graph.scopes():
-        scope.nodes = [node for node in scope.nodes if node not in gone]
-        for number, node in enumerate(scope.nodes):
-            if isinstance(node, Compute):
-                is_once = node.role == WINOGRAD_FILTER
-                loads = [x for x in node.loads if x.tensor in packed and (x.children or is_once)]
-                scope.nodes[number] = reading(node, {load: shared(load) for load in loads})
-    graph.nodes = [
-        new
-        for node in graph.nodes
-        for new in (node, *(x for t in node.results for x in moved.get(t, ())))
-    ]
-    drop_unread(graph)
-
-
 def run(program: Program) -> None:
     weights = invariants(program.graph)
     state = resident_state(program.graph, program.signature)
-    copies: dict[Load, tuple[Compute, Load]] = {}
+    copies: Copies = {}
     for graph in program.graph.scopes():
         packer = _Packer(program.target, weights, state, of_weights=copies)
         for node in graph.nodes:
             packer.add(node)
         graph.nodes = packer.nodes
-    _share(program.graph, copies)
+    share_copies(program.graph, copies)

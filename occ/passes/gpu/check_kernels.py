@@ -1,15 +1,15 @@
-"""Refuses a kernel that needs more threads or memory than the target has."""
+"""Refuses a kernel that needs more threads or memory than the target has, and notes its needs."""
 
 from occ.codegen.gpu import memory
-from occ.codegen.gpu.building import refusal
-from occ.codegen.gpu.kernels import attributions, known_threads, workgroup_globals
+from occ.codegen.gpu.building import refusal, resolve
+from occ.codegen.gpu.kernels import WORKGROUP_BYTES, attributions, known_threads, workgroup_globals
 from occ.ir import mlir
 from occ.ir.program import Program
 from occ.targets.gpus import MAX_PRIVATE_BYTES, MAX_THREADS
 
 
 def run(program: Program) -> None:
-    gpu = program.target.gpu
+    gpu, needs = program.target.gpu, {}
     for kernel in mlir.find(program.module.operation, {"gpu.func"}):
         workgroup, private = attributions(kernel)
         workgroup += [ops[0].result for ops in workgroup_globals(kernel).values()]
@@ -25,3 +25,8 @@ def run(program: Program) -> None:
         for needed, limit, what in limits:
             if needed > limit:
                 raise refusal(kernel, f"this kernel needs {needed} {what}, and can have {limit}")
+        needs[kernel] = shared
+    with program.module.context:
+        for op in mlir.find(program.module.operation, {"gpu.launch_func"}):
+            if shared := needs.get(resolve(op, op.attributes["kernel"]), 0):
+                op.attributes[WORKGROUP_BYTES] = mlir.i64_attr(shared)

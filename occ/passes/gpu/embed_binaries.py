@@ -1,8 +1,8 @@
-"""Replaces each gpu.module with a gpu.binary that holds its code object or its PTX."""
+"""Replaces each gpu.module with a gpu.binary that holds its code object, PTX or SPIR-V."""
 
 from occ.backend.device_code import PTX_FEATURES, compile_kernels
 from occ.backend.llvm_text import quoted
-from occ.codegen.gpu.building import before
+from occ.codegen.gpu.building import before, run_passes
 from occ.codegen.gpu.kernels import gpu_modules, target_gpu, translate
 from occ.ir import mlir
 from occ.ir.mlir import ir
@@ -16,6 +16,8 @@ _OBJECTS = {
 
 def run(program: Program) -> None:
     gpu = target_gpu(program)
+    if gpu.runtime == "Vulkan":
+        return run_passes(program.module, "gpu-module-to-binary")
     with program.module.context:
         for module in gpu_modules(program.module):
             llvm_ir = translate(module, ("rocdl.", "nvvm."))

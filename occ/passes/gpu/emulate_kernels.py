@@ -25,7 +25,7 @@ from occ.codegen.gpu.packing import pack, reinterpret, unpack
 from occ.errors import UsageError
 from occ.ir import mlir
 from occ.ir.mlir import Module, Operation, Value, ir
-from occ.ir.program import Program
+from occ.ir.program import MODEL, Program
 
 # As occ/runtime/c/gpu_emulator.c numbers them.
 _IDS = {"gpu.thread_id": 0, "gpu.block_id": 3, "gpu.grid_dim": 6, "gpu.block_dim": 9}
@@ -121,7 +121,7 @@ class _Kernel:
 
 def run(program: Program) -> None:
     module = program.module
-    if program.target.gpu:
+    if program.target.gpu and program.kind != MODEL:
         raise UsageError("this pass is for a CPU", "--pipeline air, or a CPU as the --target")
     settle_target(program)
     with module.context, ir.Location.unknown():

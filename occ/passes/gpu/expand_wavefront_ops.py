@@ -76,9 +76,9 @@ def _native_shuffle(mode: str, word: Value, offset: Value, width: Value) -> Oper
 class _Wavefront:
     """Emits what stands for one operation."""
 
-    def __init__(self, op: Operation, gpu: GPU | None, buffers: dict) -> None:
-        self.op, self.gpu, self.buffers = op, gpu, buffers
-        self.lanes = gpu.lanes if gpu and LANES not in op.attributes else air.WAVEFRONT_LANES
+    def __init__(self, op: Operation, gpu: GPU | None, buffers: dict, is_emulated: bool) -> None:
+        self.op, self.gpu, self.buffers = op, None if is_emulated else gpu, buffers
+        self.lanes = (gpu and LANES not in op.attributes and gpu.lanes) or air.WAVEFRONT_LANES
         self.thread = thread_number()
         self.lane = self.thread % self.lanes
 
@@ -126,8 +126,8 @@ class _Wavefront:
         gpu, i32 = self.gpu, integer(32)
         if gpu and gpu.runtime == "HIP":
             lane = index_cast(source.value, i32)
-            return _native_shuffle("idx", word, lane, number(gpu.lanes, 32)).results[0]
-        if gpu and (width.constant or self.lanes) <= gpu.lanes:
+            return _native_shuffle("idx", word, lane, number(self.lanes, 32)).results[0]
+        if gpu and gpu.lanes and (width.constant or self.lanes) <= gpu.lanes:
             spare, first = Index(gpu.lanes) - width, self.lane % gpu.lanes // width * width
             members = number(-1, 32)
             for shift, bits in ("arith.shrui", spare), ("arith.shli", first):
@@ -199,7 +199,8 @@ def _expand(op: Operation, wavefront: _Wavefront) -> list[Value]:
     return [ids[op.name].value]
 
 
-def run(program: Program) -> None:
+def run(program: Program, *, emulated: bool = False) -> None:
+    """If the kernels are to be `emulated`, a subgroup has the GPU's size but not its shuffles."""
     module, buffers = program.module, dict[tuple[Operation, Type], Value]()
     with module.context, ir.Location.unknown():
         for op in mlir.find(
@@ -207,5 +208,5 @@ def run(program: Program) -> None:
         ):
             if not is_barrier(op):
                 with before(op):
-                    values = _expand(op, _Wavefront(op, program.target.gpu, buffers))
+                    values = _expand(op, _Wavefront(op, program.target.gpu, buffers, emulated))
                 replace(op, *values)

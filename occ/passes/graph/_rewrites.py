@@ -7,7 +7,7 @@ import numpy as np
 
 from occ.ir import index
 from occ.ir.evaluate import values_over
-from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, merged_sources
+from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, merged_sources, stages_of
 from occ.ir.index import Dim, Var, loop_vars
 from occ.ir.patterns import divided_loop, extents, varying
 from occ.ir.rewrite import Rewriter, substitute
@@ -102,8 +102,21 @@ def is_finite_weight(x: Scalar, weights: Mapping[Tensor, Weight]) -> bool:
     return values is not None and bool(np.isfinite(values).all())
 
 
-def stages_of(node: Node | None) -> tuple[Compute, ...]:
-    return node.stages if isinstance(node, Kernel) else (node,) if isinstance(node, Compute) else ()
+def fuse_into_users(graph: Graph, can_fuse: Callable[[Sequence[Compute]], bool]) -> None:
+    """Goes backwards: a node joins the kernel that holds all of its users."""
+    nodes: list[Node | None] = list(graph.nodes)
+    readers: dict[Tensor, set[int]] = {tensor: {-1} for tensor in graph.outputs}
+    for number, node in reversed(list(enumerate(graph.nodes))):
+        home = number
+        places = readers.get(node.results[0], set()) if stages_of(node) else set()
+        if len(places) == 1 and (place := min(places)) >= 0 and (user := nodes[place]):
+            stages = (*stages_of(node), *stages_of(user))
+            if stages_of(user) and can_fuse(stages):
+                nodes[number], home = None, place
+                nodes[place] = Kernel("kernel", stages, sources=merged_sources(node, user))
+        for tensor in node.reads():
+            readers.setdefault(tensor, set()).add(home)
+    graph.nodes = [node for node in nodes if node]
 
 
 def drop_unread(graph: Graph) -> None:

@@ -9,23 +9,20 @@ state are not worth copying for it.
 
 from dataclasses import replace
 
-import numpy as np
-
 from occ.abi.element_types import FLOAT16
-from occ.codegen.common.vector_math import exp_of_nonpositive
 from occ.ir.conversions import Conversion
+from occ.ir.elementary.exponentials import exp_of_nonpositive
+from occ.ir.elementary.powers import headroom
 from occ.ir.graph import Compute, Graph, Node, merged_sources
-from occ.ir.index import Dim, loop_vars, maximum, product
+from occ.ir.index import loop_vars, product
 from occ.ir.patterns import estimate, extents, factors_of, memory_order, varying
 from occ.ir.program import Program
 from occ.ir.rewrite import Rewriter, substitute
-from occ.ir.scalar import Load, Scalar, Tensor, bitcast, cast, from_index, is_op, less, select
-from occ.ir.semantics import F32, U32
+from occ.ir.scalar import Load, Scalar, Tensor, cast, is_op, less, select
+from occ.ir.semantics import F32
 from occ.ir.state import resident_state
 from occ.passes.graph._rewrites import drop_unread
 from occ.schedule import tuning
-
-_EXPONENT_BITS = 0x7F800000
 
 Users = dict[Tensor, list[Node | None]]
 
@@ -63,12 +60,6 @@ def _flushed(softmax: Compute, producers: dict[Tensor, Compute], users: Users) -
     return terms
 
 
-def _headroom(count: Dim, dtype: np.dtype) -> Scalar:
-    """The largest power of two that is at most 1 / `count`."""
-    doubled = bitcast(cast(from_index(maximum(2 * count - 1, 1)), F32), U32)
-    return cast(1 / bitcast(doubled & _EXPONENT_BITS, F32), dtype)
-
-
 def _scaled(values: Scalar, scale: Scalar, user: Compute) -> tuple[Compute, Load]:
     """A copy of what the contraction reads, which later joins the tail or the copy next to it."""
     loops = memory_order(
@@ -98,7 +89,7 @@ def _deferred(node: Node, softmaxes: dict[Tensor, Compute], state: set[Tensor]) 
         if not (isinstance(values, Conversion) and values.type is FLOAT16):
             if any(load.tensor in state for load in values.loads):
                 continue
-            scale = _headroom(count, values.dtype)
+            scale = headroom(count, values.dtype)
             copy, scaled = _scaled(values, scale, node)
             copies.append(copy)
         sums = replace(node, result=replace(node.result), body=term * scaled)

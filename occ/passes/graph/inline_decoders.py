@@ -6,13 +6,12 @@ one narrow type is stored as that type.
 
 from dataclasses import dataclass, field, replace
 
-from occ.abi.element_types import ElementType
-from occ.ir.conversions import Conversion, decode, encode, to_type
+from occ.ir.conversions import decode, encode, narrow_type
 from occ.ir.evaluate import can_evaluate
 from occ.ir.graph import Compute, Constant, Graph, Node
 from occ.ir.patterns import estimate, has_branch
 from occ.ir.program import Program
-from occ.ir.scalar import Const, Scalar, Tensor, is_op, walk
+from occ.ir.scalar import Scalar, Tensor, is_op
 from occ.ir.semantics import BOOL
 from occ.ir.weights import MIN_NARROW_ELEMENTS
 from occ.passes.graph._rewrites import MAX_PAYLOAD, drop_unread, inlined, payload_size
@@ -32,20 +31,6 @@ def _widens(node: Compute) -> bool:
     largest = max(node.reads(), key=lambda tensor: estimate(tensor.size))
     is_wider = largest.dtype != BOOL and largest.dtype.itemsize < node.result.dtype.itemsize
     return is_wider and 8 * _nbytes([largest]) >= size
-
-
-def _narrow_type(x: Scalar) -> ElementType | None:
-    """The narrow float of which `x` is always a value."""
-
-    def holds(x: Scalar, type: ElementType) -> bool:
-        if isinstance(x, Conversion):
-            return x.type is type
-        if isinstance(x, Const):
-            return to_type(x, type) is x
-        return is_op(x, "select", "when") and all(holds(side, type) for side in x.args[1:])
-
-    types = (part.type for part in walk(x) if isinstance(part, Conversion))
-    return next((type for type in types if x.dtype == type.held and holds(x, type)), None)
 
 
 @dataclass
@@ -72,7 +57,7 @@ class _Inliner:
         self.known.add(node.result)
         if node.reduction or estimate(node.result.size) < MIN_NARROW_ELEMENTS:
             return [node]
-        if not ((type := _narrow_type(node.body)) or _widens(node)):
+        if not ((type := narrow_type(node.body)) or _widens(node)):
             return [node]
         nodes: list[Node] = []
         if type and not _is_plain_decode(node.body):

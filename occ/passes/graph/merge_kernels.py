@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from occ.ir.graph import Compute, Kernel
+from occ.ir.graph import Compute, Kernel, stages_of
 from occ.ir.outline import outline
 from occ.ir.patterns import (
     PAIRED_PRODUCT,
@@ -15,7 +15,6 @@ from occ.ir.patterns import (
 )
 from occ.ir.program import Program
 from occ.ir.scalar import Op, is_op, walk
-from occ.passes.graph._rewrites import stages_of
 
 _UNNAMED = ("", PAIRED_PRODUCT)  # roles that say less than a kernel's shape does
 

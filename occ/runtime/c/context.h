@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "buffer.h"
-#include "derived.h"
 #include "model.h"
 #include "pool.h"
 
@@ -15,7 +14,8 @@ typedef struct {
     struct frame *frames;  // several, if results have come back as inputs
     struct frame *retired; // those that results have outgrown
     struct frame *chosen;  // by this run, unless the caller has given a buffer
-    span place;            // where this run writes
+    span place;            // where this run leaves it
+    void *computed_at;     // which on a GPU may be elsewhere
 } output_state;
 
 typedef struct {
@@ -32,12 +32,30 @@ typedef struct heap_block {
     bool in_use;
 } heap_block;
 
+// Where a model's tensors lie. What it is asked to do happens in order, but perhaps later.
+typedef struct device {
+    bool (*create)(occ_context *); // false if there is no memory
+    void (*destroy)(occ_context *);
+    buffer (*allocate)(occ_context *, size_t bytes);
+    void (*settle)(occ_context *);          // waits until everything is done
+    void (*release)(occ_context *, buffer); // only once that is so
+    void (*move)(occ_context *, char *to, const char *from, size_t bytes); // from NULL: zeros
+    void (*begin)(occ_context *);
+    void *(*input)(occ_context *, int64_t index);
+    void *(*output)(occ_context *, int64_t index, span place);
+    void (*finish)(occ_context *); // after which the outputs are in their places
+    void (*abandon)(occ_context *);
+} device;
+
 struct occ_context {
     const model *model;
     const variant *variant;
+    const device *device;
+    void *device_state;
+    const void *place; // is the same for contexts that can share tensors
     const char *weights;
     char *weights_mapping;
-    derived *derived;
+    struct derived *derived;
 
     int threads;
     pool *pool; // started by the first parallel loop
@@ -115,4 +133,18 @@ static void *reserve(occ_context *self, buffer *buffer, int64_t bytes) {
     if (!buffer_reserve(buffer, bytes))
         FAIL(self, OCC_OUT_OF_MEMORY, "out of memory: cannot allocate %lld bytes", (long long)bytes);
     return buffer->data;
+}
+
+static void release_tensor(occ_context *self, buffer *old) {
+    if (old->data) self->device->release(self, *old);
+    *old = (buffer){0};
+}
+
+// As `reserve`, on the model's device.
+static void *reserve_tensor(occ_context *self, buffer *buffer, size_t bytes) {
+    if (buffer->data && bytes <= buffer->capacity) return buffer->data;
+    size_t capacity = grown(buffer->capacity, bytes);
+    if (buffer->data) self->device->settle(self);
+    release_tensor(self, buffer);
+    return (*buffer = self->device->allocate(self, capacity)).data;
 }

@@ -3,12 +3,12 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "buffer.h"
-#include "model.h"
+#include "context.h"
 
 typedef struct derived {
     struct derived *next;
     const variant *variant;
+    const void *place;
     buffer buffer;
     int64_t users;
     bool is_whole; // then it is listed, and never written again
@@ -22,7 +22,7 @@ static void lock_derived(void) {
     while (atomic_flag_test_and_set(&changing_derived)) sched_yield();
 }
 
-static void release_derived(derived *self) {
+static void release_derived(occ_context *context, derived *self) {
     if (!self) return;
     lock_derived();
     bool is_last = !--self->users;
@@ -33,15 +33,16 @@ static void release_derived(derived *self) {
         }
     atomic_flag_clear(&changing_derived);
     if (!is_last) return;
-    free(self->buffer.data);
+    release_tensor(context, &self->buffer);
     free(self);
 }
 
 // Takes a share in the variant's whole values. If there are none, lists `finished`, unless NULL.
-static derived *share_derived(const variant *variant, derived *finished) {
+static derived *share_derived(const occ_context *context, derived *finished) {
     lock_derived();
     derived *found = whole_derived;
-    while (found && found->variant != variant) found = found->next;
+    while (found && (found->variant != context->variant || found->place != context->place))
+        found = found->next;
     if (!found && finished) {
         finished->is_whole = true;
         finished->next = whole_derived;

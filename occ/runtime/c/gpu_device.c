@@ -1,6 +1,9 @@
 // The calls that MLIR's host code makes, on a real device. Compiled with or without OCC_CUDA.
 #define _GNU_SOURCE
 #include "gpu_driver.h"
+#include "gpu_run.h"
+
+#define ASK(...) CALL(current_run()->context, __VA_ARGS__)
 
 enum { ON_HOST, ON_DEVICE, ON_BOTH }; // who touches an argument, as occ/codegen/gpu/entry.py numbers it
 
@@ -36,18 +39,18 @@ void mgpuModuleUnload(module *self) {
 
 void *mgpuModuleGetFunction(module *self, const char *name) {
     if (!self) STOP(OCC_OUT_OF_MEMORY, "out of memory");
-    unsigned long long place = current_place();
+    unsigned long long place = current_place(current_run()->context);
     loaded_module *found = self->loaded;
     while (found && found->place != place) found = found->next;
     if (!found) {
         found = occ_gpu_malloc(sizeof *found);
         *found = (loaded_module){self->loaded, place};
-        CALL(load_module, &found->handle, self->image);
+        ASK(load_module, &found->handle, self->image);
         let_go(found);
         while (!atomic_compare_exchange_weak(&self->loaded, &found->next, found)) continue;
     }
     void *function;
-    CALL(get_function, &function, found->handle, name);
+    ASK(get_function, &function, found->handle, name);
     return function;
 }
 
@@ -57,7 +60,7 @@ void mgpuLaunchKernel(void *function, int64_t grid_x, int64_t grid_y, int64_t gr
     if ((grid_x | grid_y | grid_z | block_x | block_y | block_z) >> 31)
         STOP(OCC_CHECK_FAILED, "a launch's size is negative or too large");
     if (grid_x && grid_y && grid_z)
-        CALL(launch, function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+        ASK(launch, function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
              stream, parameters, extra);
 }
 
@@ -68,66 +71,60 @@ static void release_memory(void *data) { driver.free.call(data); }
 // Such a stream waits for the default one, and so for the caller's own work on the arguments.
 void *mgpuStreamCreate(void) {
     void *stream;
-    CALL(create_stream, &stream, 0);
+    ASK(create_stream, &stream, 0);
     return hold(stream, release_stream);
 }
 
-void mgpuStreamDestroy(void *stream) { CALL(destroy_stream, let_go(stream)); }
-void mgpuStreamSynchronize(void *stream) { CALL(finish_stream, stream); }
-void mgpuStreamWaitEvent(void *stream, void *event) { CALL(wait_event, stream, event, 0); }
+void mgpuStreamDestroy(void *stream) { ASK(destroy_stream, let_go(stream)); }
+void mgpuStreamSynchronize(void *stream) { ASK(finish_stream, stream); }
+void mgpuStreamWaitEvent(void *stream, void *event) { ASK(wait_event, stream, event, 0); }
 
 void *mgpuEventCreate(void) {
     void *event;
-    CALL(create_event, &event, 0);
+    ASK(create_event, &event, 0);
     return hold(event, release_event);
 }
 
-void mgpuEventDestroy(void *event) { CALL(destroy_event, let_go(event)); }
-void mgpuEventRecord(void *event, void *stream) { CALL(record_event, event, stream); }
-void mgpuEventSynchronize(void *event) { CALL(finish_event, event); }
+void mgpuEventDestroy(void *event) { ASK(destroy_event, let_go(event)); }
+void mgpuEventRecord(void *event, void *stream) { ASK(record_event, event, stream); }
+void mgpuEventSynchronize(void *event) { ASK(finish_event, event); }
 
 int32_t mgpuEventElapsedTime(float *milliseconds, void *start, void *end) {
-    CALL(time_events, milliseconds, start, end);
+    ASK(time_events, milliseconds, start, end);
     return 0;
 }
 
 void *mgpuMemAlloc(size_t bytes, void *stream, int8_t is_shared_with_host) {
     void *data;
     if (!bytes) return NULL;
-    if (is_shared_with_host & 1) CALL(allocate_managed, &data, bytes, ATTACH_GLOBAL);
-    else CALL(allocate, &data, bytes);
+    if (is_shared_with_host & 1) ASK(allocate_managed, &data, bytes, ATTACH_GLOBAL);
+    else ASK(allocate, &data, bytes);
     return hold(data, release_memory);
 }
 
 void mgpuMemFree(void *data, void *stream) {
     if (!data) return;
-    CALL(finish_stream, stream);
-    CALL(free, let_go(data));
+    ASK(finish_stream, stream);
+    ASK(free, let_go(data));
 }
 
 void mgpuMemcpy(void *to, const void *from, size_t bytes, void *stream) {
-    if (bytes) start_copy(to, from, bytes, stream);
+    if (bytes) check(current_run()->context, start_copy(to, from, bytes, stream), driver.copy.name);
 }
 
 void mgpuMemset16(void *data, uint16_t value, size_t count, void *stream) {
-    if (count) CALL(fill16, data, value, count, stream);
+    if (count) ASK(fill16, data, value, count, stream);
 }
 
 void mgpuMemset32(void *data, uint32_t value, size_t count, void *stream) {
-    if (count) CALL(fill32, data, value, count, stream);
+    if (count) ASK(fill32, data, value, count, stream);
 }
 
-void mgpuSetDefaultDevice(int32_t device) { select_device(device); }
+void mgpuSetDefaultDevice(int32_t device) { select_device(current_run()->context, device); }
 
 void occ_gpu_copy(void *to, const void *from, size_t bytes) {
     mgpuMemcpy(to, from, bytes, NULL);
     mgpuStreamSynchronize(NULL);
-}
-
-static bool is_on_device(void *data) {
-    void *base;
-    size_t bytes;
-    return !driver.find_allocation.call(&base, &bytes, data);
 }
 
 // The memory that the entry works in. A tensor that only kernels touch may be on the device already.
@@ -148,6 +145,6 @@ void occ_gpu_return_argument(occ_context *self, int64_t index, int64_t output_in
 }
 
 static void run_program(occ_context *self, void *unused) {
-    use_driver();
+    use_driver(self);
     occ_gpu_entry(self);
 }

@@ -1,8 +1,9 @@
 // The CUDA and HIP drivers, opened when first needed. Their calls differ in little but name.
 #pragma once
 #include <dlfcn.h>
+#include <pthread.h>
 
-#include "gpu_run.h"
+#include "context.h"
 
 // The field; CUDA's name; HIP's name; the parameters. Each returns 0 on success.
 #define DRIVER_CALLS(X)                                                                            \
@@ -35,6 +36,26 @@
     X(finish_event, "cuEventSynchronize", "hipEventSynchronize", void *event)                      \
     X(time_events, "cuEventElapsedTime", "hipEventElapsedTime", float *milliseconds, void *start,  \
       void *end)                                                                                   \
+    X(unload_module, "cuModuleUnload", "hipModuleUnload", void *module)                            \
+    X(allocate_pinned, "cuMemHostAlloc", "hipHostMalloc", void **data, size_t bytes, unsigned)     \
+    X(free_pinned, "cuMemFreeHost", "hipHostFree", void *data)                                     \
+    X(describe_pointer, "cuPointerGetAttribute", "hipPointerGetAttribute", void *answer,           \
+      unsigned attribute, void *data)                                                              \
+    X(describe_function, "cuFuncGetAttribute", "hipFuncGetAttribute", int *answer,                 \
+      unsigned attribute, void *function)                                                          \
+    X(describe_device, "cuDeviceGetAttribute", "hipDeviceGetAttribute", int *answer,               \
+      unsigned attribute, int device)                                                              \
+    X(count_resident, "cuOccupancyMaxActiveBlocksPerMultiprocessor",                               \
+      "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", int *workgroups, void *function,       \
+      int threads, size_t shared_bytes)                                                            \
+    X(begin_capture, "cuStreamBeginCapture_v2", "hipStreamBeginCapture", void *stream,             \
+      unsigned mode)                                                                               \
+    X(end_capture, "cuStreamEndCapture", "hipStreamEndCapture", void *stream, void **graph)        \
+    X(instantiate, "cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags",                  \
+      void **executable, void *graph, unsigned long long flags)                                    \
+    X(launch_graph, "cuGraphLaunch", "hipGraphLaunch", void *executable, void *stream)             \
+    X(destroy_graph, "cuGraphDestroy", "hipGraphDestroy", void *graph)                             \
+    X(destroy_executable, "cuGraphExecDestroy", "hipGraphExecDestroy", void *executable)           \
     OWN_CALLS(X)
 
 #ifdef OCC_CUDA
@@ -45,6 +66,7 @@
     X(get_device, "cuDeviceGet", , int *device, int ordinal)                                       \
     X(retain_context, "cuDevicePrimaryCtxRetain", , void **context, int device)                    \
     X(get_context, "cuCtxGetCurrent", , void **context)                                            \
+    X(get_ordinal, "cuCtxGetDevice", , int *device)                                                \
     X(set_context, "cuCtxSetCurrent", , void *context)                                             \
     X(identify_context, "cuCtxGetId", , void *context, unsigned long long *id)                     \
     X(describe, "cuGetErrorString", , int status, const char **text)
@@ -83,13 +105,13 @@ static const char *describe_status(int status) {
     return text ? text : "unknown error";
 }
 
-static void check(int status, const char *call) {
+static void check(occ_context *context, int status, const char *call) {
     if (status)
-        STOP(status == DRIVER_OUT_OF_MEMORY ? OCC_OUT_OF_MEMORY : OCC_CHECK_FAILED,
+        FAIL(context, status == DRIVER_OUT_OF_MEMORY ? OCC_OUT_OF_MEMORY : OCC_CHECK_FAILED,
              "%s failed with error %d: %s", call, status, describe_status(status));
 }
 
-#define CALL(field, ...) check(driver.field.call(__VA_ARGS__), driver.field.name)
+#define CALL(context, field, ...) check(context, driver.field.call(__VA_ARGS__), driver.field.name)
 
 static void open_driver(void) {
     for (size_t i = 0; !driver.library && i < sizeof LIBRARIES / sizeof *LIBRARIES; i++)
@@ -107,47 +129,53 @@ static void open_driver(void) {
     else if (!devices) append(driver.fault, "no " DRIVER " device: the driver reports none");
 }
 
-static void select_device(int ordinal) {
+static void select_device(occ_context *context, int ordinal) {
 #ifdef OCC_CUDA
     // Never released: like the CUDA runtime, we keep a primary context until the process ends.
     int device;
-    void *context;
-    CALL(get_device, &device, ordinal);
-    CALL(retain_context, &context, device);
-    CALL(set_context, context);
+    void *primary;
+    CALL(context, get_device, &device, ordinal);
+    CALL(context, retain_context, &primary, device);
+    CALL(context, set_context, primary);
 #else
-    CALL(set_device, ordinal);
+    CALL(context, set_device, ordinal);
 #endif
 }
 
 // Works where the caller does, so that the two can share memory; by default on device 0.
-static void use_driver(void) {
+static void use_driver(occ_context *context) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_driver);
-    if (driver.fault[0]) STOP(OCC_CHECK_FAILED, "%s", driver.fault);
+    if (driver.fault[0]) FAIL(context, OCC_CHECK_FAILED, "%s", driver.fault);
 #ifdef OCC_CUDA
-    void *context;
-    CALL(get_context, &context);
-    if (!context) select_device(0);
+    void *current;
+    CALL(context, get_context, &current);
+    if (!current) select_device(context, 0);
 #endif
 }
 
 // Tells apart the places that each need their own copy of a module.
-static unsigned long long current_place(void) {
+static unsigned long long current_place(occ_context *context) {
 #ifdef OCC_CUDA
     unsigned long long id;
-    CALL(identify_context, NULL, &id);
+    CALL(context, identify_context, NULL, &id);
 #else
     int id;
-    CALL(get_device, &id);
+    CALL(context, get_device, &id);
 #endif
     return id;
 }
 
-static void start_copy(void *to, const void *from, size_t bytes, void *stream) {
+static int start_copy(void *to, const void *from, size_t bytes, void *stream) {
 #ifdef OCC_CUDA
-    CALL(copy, to, from, bytes, stream);
+    return driver.copy.call(to, from, bytes, stream);
 #else
-    CALL(copy, to, from, bytes, HIP_COPY_ANY_WAY, stream);
+    return driver.copy.call(to, from, bytes, HIP_COPY_ANY_WAY, stream);
 #endif
+}
+
+static bool is_on_device(void *data) {
+    void *base;
+    size_t bytes;
+    return !driver.find_allocation.call(&base, &bytes, data);
 }

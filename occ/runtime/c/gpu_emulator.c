@@ -198,4 +198,14 @@ void *occ_gpu_argument(occ_context *self, int64_t index, int64_t output_index, i
 
 void occ_gpu_return_argument(occ_context *self, int64_t index, int64_t output_index, void *data) {}
 
-static void run_program(occ_context *self, void *unused) { occ_gpu_entry(self); }
+_Noreturn void occ_fail(occ_context *, int64_t message, int64_t a, int64_t b);
+
+static void report_failed_check(occ_context *self) {
+    const int64_t *status = current_run()->status;
+    if (status[0]) occ_fail(self, status[0] - 1, status[1], status[2]);
+}
+
+static void run_program(occ_context *self, void *unused) {
+    occ_gpu_entry(self);
+    report_failed_check(self);
+}

@@ -19,6 +19,7 @@ typedef struct run {
     pthread_t thread;
     occ_context *context;
     resource *held;
+    int64_t status[4]; // of an emulated model: as `queue` has it
 } run;
 
 // A list rather than a thread-local variable, which the JIT could not link.

@@ -40,6 +40,9 @@ typedef struct {
     const requirement *requirements;
     int64_t arena_bytes, slot_count, size_count, weights_offset;
     const char *const *messages;
+    const struct device *device; // or NULL for the CPU
+    int64_t segment_count;       // a GPU holds the weights in pieces, each of whole weights
+    const int64_t *segment_starts; // and last, where the weights end
 } variant;
 
 // Which of the model's inputs and outputs are an entry's.

@@ -88,7 +88,7 @@ static void *place_output(occ_context *self, int64_t index, const int64_t *shape
         for (int64_t d = 0; d < spec->rank; d++) frame_shape(state->chosen)[d] = shape[d];
         state->place = (span){frame_span(state->chosen).data, bytes};
     }
-    return state->place.data;
+    return state->computed_at = self->device->output(self, index, state->place);
 }
 
 static void begin_outputs(occ_context *self) {

@@ -8,6 +8,8 @@
 #include "context.h"
 #include "cores.h"
 #include "cpu_check.h"
+#include "derived.h"
+#include "host_device.h"
 #include "outputs.h"
 #include "state.h"
 #include "weights_file.h"
@@ -41,7 +43,10 @@ static bool allocate(occ_context *self) {
     self->output_states = calloc(self->model->output_count + 1, sizeof(output_state));
     self->input_bytes = calloc(self->model->input_count + 1, sizeof(int64_t));
     if (!self->slots || !self->sizes || !self->output_states || !self->input_bytes) return false;
-    return allocate_state(self) && buffer_reserve(&self->arena, self->variant->arena_bytes);
+    const device *device = self->variant->device ? self->variant->device : &host_device;
+    if (!device->create(self)) return false;
+    self->device = device;
+    return allocate_state(self);
 }
 
 // Threads beyond the cores could only take turns, and results do not depend on their number.
@@ -73,10 +78,12 @@ static const char *set_up(occ_context *self, const model *model, int threads) {
 ENTRY void occ_free_context(occ_context *self) {
     if (!self) return;
     pool_destroy(self->pool);
-    release_derived(self->derived);
+    release_derived(self, self->derived);
     free_state(self);
     for (int64_t s = 0; self->slots && s < self->variant->slot_count; s++)
-        free(self->slots[s].data);
+        release_tensor(self, &self->slots[s]);
+    release_tensor(self, &self->arena);
+    if (self->device) self->device->destroy(self);
     for (int64_t o = 0; self->output_states && o < self->model->output_count; o++) {
         free_frames(self->output_states[o].frames);
         free_frames(self->output_states[o].retired);
@@ -92,7 +99,6 @@ ENTRY void occ_free_context(occ_context *self) {
     free(self->sizes);
     free(self->slots);
     free(self->scratch.data);
-    free(self->arena.data);
     free(self);
 }
 
@@ -116,14 +122,17 @@ static void run_entry(occ_context *self, int64_t number) {
     self->entry = &self->model->entries[self->entry_number = number];
     self->input_specs = self->model->inputs + self->entry->first_input;
     check_inputs(self);
+    self->device->begin(self);
     begin_state(self);
     begin_outputs(self);
     self->variant->main(self);
+    self->device->finish(self);
     fill_in_outputs(self);
     commit_state(self);
 }
 
 static int failure(occ_context *self) {
+    self->device->abandon(self);
     if (self->state_is_spoilt) append(self->message, "; the context must be reset");
     return self->status;
 }
@@ -163,12 +172,14 @@ ENTRY int occ_go_back(occ_context *self, int64_t length) {
     if (self->model->has_starter && !self->has_started)
         run_entry(self, self->model->entry_count - 1);
     self->has_started = true;
+    self->device->begin(self);
     rewind_state(self, length);
+    self->device->finish(self);
     return OCC_OK;
 }
 
-ENTRY void *occ_input(occ_context *self, int64_t index) { return self->inputs[index].data; }
-ENTRY void *occ_output(occ_context *self, int64_t at) { return output_state_of(self, at)->place.data; }
+ENTRY void *occ_input(occ_context *self, int64_t index) { return self->device->input(self, index); }
+ENTRY void *occ_output(occ_context *self, int64_t at) { return output_state_of(self, at)->computed_at; }
 ENTRY void *occ_entry(occ_context *self) { return &self->entry_number; }
 ENTRY void *occ_state(occ_context *self, int64_t index) { return self->state[index].now.data; }
 ENTRY void *occ_next_state(occ_context *self, int64_t at) { return self->state[at].next.data; }
@@ -183,25 +194,27 @@ ENTRY void *occ_derived(occ_context *self) { return self->derived->buffer.data; 
 // Whether this context must compute the derived values, and then call occ_end_derived.
 ENTRY int64_t occ_begin_derived(occ_context *self, int64_t bytes) {
     if (self->derived && self->derived->is_whole) return false;
-    release_derived(self->derived); // what a failed run has left
-    if ((self->derived = share_derived(self->variant, NULL))) return false;
+    release_derived(self, self->derived); // what a failed run has left
+    if ((self->derived = share_derived(self, NULL))) return false;
     if (!(self->derived = calloc(1, sizeof(derived))))
         FAIL(self, OCC_OUT_OF_MEMORY, "out of memory");
-    *self->derived = (derived){.variant = self->variant, .users = 1};
-    reserve(self, &self->derived->buffer, bytes);
+    *self->derived = (derived){.variant = self->variant, .place = self->place, .users = 1};
+    reserve_tensor(self, &self->derived->buffer, bytes);
     return true;
 }
 
 // Of contexts that have computed them at once, the first to finish gives them to the others.
 ENTRY void occ_end_derived(occ_context *self) {
+    self->device->settle(self);
     derived *own = self->derived;
-    self->derived = share_derived(self->variant, own);
-    release_derived(own);
+    self->derived = share_derived(self, own);
+    release_derived(self, own);
 }
 
 ENTRY void *occ_reserve(occ_context *self, int64_t slot, int64_t element_bytes, int64_t rank,
                         const int64_t *shape) {
-    return reserve(self, &self->slots[slot], checked_bytes(self, element_bytes, rank, shape));
+    int64_t bytes = checked_bytes(self, element_bytes, rank, shape);
+    return reserve_tensor(self, &self->slots[slot], bytes);
 }
 
 ENTRY void *occ_allocate(occ_context *self, int64_t element_bytes, int64_t rank,

@@ -33,8 +33,8 @@ static bool allocate_state(occ_context *self) {
 
 static void free_state(occ_context *self) {
     for (int64_t s = 0; self->state && s < self->model->state_count; s++) {
-        free(self->state[s].now.data);
-        free(self->state[s].next.data);
+        release_tensor(self, &self->state[s].now);
+        release_tensor(self, &self->state[s].next);
         free(self->state[s].shape);
     }
     free(self->state);
@@ -60,7 +60,7 @@ static void fill_with_zeros(occ_context *self, int64_t index) {
     for (int64_t d = 0; d < spec->rank; d++)
         kept->shape[d] = spec->dims[d] < 0 ? self->sizes[-1 - spec->dims[d]] : spec->dims[d];
     int64_t bytes = state_bytes(self, index, kept->shape);
-    memset(reserve(self, &kept->now, bytes), 0, bytes);
+    self->device->move(self, reserve_tensor(self, &kept->now, bytes), NULL, bytes);
 }
 
 // Comes after the inputs have bound their dimensions.
@@ -80,7 +80,7 @@ static void *place_next_state(occ_context *self, int64_t index, const int64_t *s
     kept_tensor *kept = &self->state[index];
     memcpy(kept->next_shape, shape, state_spec(self, index)->rank * sizeof *shape);
     kept->change = REPLACED;
-    return reserve(self, &kept->next, state_bytes(self, index, shape));
+    return reserve_tensor(self, &kept->next, state_bytes(self, index, shape));
 }
 
 // Changes the first dimension. What that adds is zero.
@@ -89,12 +89,14 @@ static void extend_state(occ_context *self, int64_t index, const int64_t *shape)
     size_t old = state_bytes(self, index, kept->shape), bytes = state_bytes(self, index, shape);
     if (bytes > kept->now.capacity) {
         size_t doubled = 2 * kept->now.capacity;
-        buffer larger = {0};
-        memcpy(reserve(self, &larger, bytes > doubled ? bytes : doubled), kept->now.data, old);
-        free(kept->now.data);
-        kept->now = larger;
+        char *larger = reserve_tensor(self, &kept->next, bytes > doubled ? bytes : doubled);
+        self->device->move(self, larger, kept->now.data, old);
+        self->device->settle(self);
+        release_tensor(self, &kept->now);
+        kept->now = kept->next;
+        kept->next = (buffer){0};
     }
-    if (bytes > old) memset(kept->now.data + old, 0, bytes - old);
+    if (bytes > old) self->device->move(self, kept->now.data + old, NULL, bytes - old);
     memcpy(kept->next_shape, shape, state_spec(self, index)->rank * sizeof *shape);
     kept->change = EXTENDED;
 }
@@ -131,8 +133,8 @@ static void shorten(occ_context *self, int64_t index, int64_t axis, int64_t leng
     int64_t step = tensor_bytes(spec->element_bytes, spec->rank - axis - 1, kept->shape + axis + 1);
     int64_t runs = step ? tensor_bytes(1, axis, kept->shape) : 0;
     for (int64_t run = 1; run < runs; run++)
-        memmove(kept->now.data + run * length * step,
-                kept->now.data + run * kept->shape[axis] * step, length * step);
+        self->device->move(self, kept->now.data + run * length * step,
+                           kept->now.data + run * kept->shape[axis] * step, length * step);
     kept->shape[axis] = length;
 }
 

@@ -8,16 +8,27 @@ Kahan's summation. The error is then that of one block, however many there are.
 import math
 from collections.abc import Callable, Sequence
 
+from occ.codegen.common import payload
 from occ.codegen.common.code import Code
-from occ.codegen.cpu.tile import Bindings
+from occ.codegen.common.payload import Lanes
 from occ.ir import arith, index
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value
 from occ.ir.patterns import extents
+from occ.ir.scalar import Scalar, is_op
 from occ.ir.semantics import BOOL
 from occ.schedule.nest import Reduction
 
+Bindings = tuple[tuple[Dim, Dim], ...]
+
 BLOCK = 64  # terms for each accumulator
+
+
+def fold(code: Code, combiner: str, total: Value, term: Scalar, lanes: Lanes | None) -> Value:
+    if combiner == "add" and is_op(term, "mul"):
+        a, b = (payload.emit(code, factor, lanes) for factor in term.args)
+        return payload.multiply_add(code, term.dtype, a, b, total)
+    return payload.combine(code, combiner, term.dtype, total, payload.emit(code, term, lanes))
 
 
 def sweep(

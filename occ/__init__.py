@@ -53,6 +53,7 @@ def compile(
     *,
     shapes: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    target: str | None = None,
     pipeline: str | os.PathLike[str] | None = None,
     precision: str | None = None,
     quantize: str | None = None,
@@ -62,16 +63,16 @@ def compile(
     """Compiles a path, an `onnx.ModelProto`, or a PyTorch or JAX program, for this machine.
 
     `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. A function is
-    traced with its examples, and a name in `shapes` makes that dimension symbolic. `pipeline` is a
-    name or a file: "default" unless the source is a dump, which records its own. `precision`,
-    `quantize` and `state` are as for `occ compile`. With `cache=False`, the cache of compiled
-    kernels is neither read nor written. A dict of (source, examples) gives a model several entries.
+    traced with its examples, and a name in `shapes` makes that dimension symbolic. `target` may
+    name this machine's GPU. `pipeline` is a name or a file: the target's default unless the source
+    is a dump, which records its own. `precision`, `quantize` and `state` are as for `occ compile`.
+    With `cache=False`, the cache of compiled kernels is neither read nor written. A dict of
+    (source, examples) gives a model several entries.
     """
     from occ.driver.compiler import CPUCompiler
 
-    return CPUCompiler(pipeline=pipeline, precision=precision, quantize=quantize, cache=cache).jit(
-        source, example_inputs, shapes=shapes, threads=threads, state=state
-    )
+    compiler = CPUCompiler(target, pipeline, precision=precision, quantize=quantize, cache=cache)
+    return compiler.jit(source, example_inputs, shapes=shapes, threads=threads, state=state)
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> CPURuntimeExecutor:

@@ -51,10 +51,10 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU", **_: Any) -> bool
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> base.BackendRep:
-    """Compiles the model. Of the options, `threads` and `pipeline` are as for `occ.compile`."""
+    """Compiles the model. Of the options, `occ.compile` takes `threads`, `pipeline` and `target`."""
     if not supports_device(device):
         raise UsageError(f"the device must be CPU, not {device}")
-    return _Prepared(model, threads=options.get("threads"), pipeline=options.get("pipeline"))
+    return _Prepared(model, **{key: options.get(key) for key in ("threads", "pipeline", "target")})
 
 
 def run_model(

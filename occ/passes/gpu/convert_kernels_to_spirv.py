@@ -37,7 +37,7 @@ def _converted(original: Operation, is_model: bool) -> Operation:
     for kernel in mlir.find(copy, {"gpu.func"}):
         rewrite_kernel(kernel, is_model)
     width = f"use-64bit-index={str(not is_model).lower()}"
-    run_passes(scratch, "gpu.module(inline),canonicalize,cse,convert-math-to-spirv")
+    run_passes(scratch, "gpu.module(symbol-dce),canonicalize,cse,convert-math-to-spirv")
     run_passes(scratch, f"convert-gpu-to-spirv{{{width}}},spirv.module(spirv-lower-abi-attrs)")
     (module,) = mlir.find(scratch.operation, {"spirv.module"})
     _keep_numbers(module)

@@ -3,12 +3,12 @@
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
 from occ.codegen.common.elementary import own_body
-from occ.codegen.gpu import air, memory
+from occ.codegen.gpu import memory
 from occ.codegen.gpu.building import before, convert, integer, number, refusal, replace, when
 from occ.codegen.gpu.kernels import gpu_modules, target_gpu
 from occ.ir import mlir
 from occ.ir.elementary import FUNCTIONS
-from occ.ir.mlir import Operation, Type, ir
+from occ.ir.mlir import Operation, ir
 from occ.ir.program import MODEL, Program
 from occ.ir.semantics import INEXACT
 from occ.targets.gpus import GPU
@@ -17,22 +17,7 @@ _TRANSCENDENTAL = {f"math.{op}" for op in (*INEXACT, "cbrt", "erfc", "sincos")} 
 _CONTRACTED = ("arith.addf", "arith.subf", "arith.mulf")
 
 
-def _function(program: Program, module: Operation, op: str, types: list[Type]) -> str:
-    """Defines it in the module, if this is its first use there."""
-    lanes = f"{types[0].shape[0]}x" if isinstance(types[0], ir.VectorType) else ""
-    if (name := f"occ_{op}_{lanes}f32") not in ir.SymbolTable(module):
-        with ir.InsertionPoint(air.body(module)):
-            function = mlir.function(name, types, types[:1])
-        function.attributes["passthrough"] = mlir.to_attribute(["alwaysinline"])
-        function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
-        with ir.InsertionPoint(block := mlir.add_block(function, types)):
-            code = Code(program.target, payload.emit)
-            code.has_fma = True
-            mlir.create("func.return", [own_body(code, op, list(block.arguments))])
-    return name
-
-
-def _expand_math(program: Program, module: Operation, op: Operation) -> None:
+def _expand_math(program: Program, op: Operation) -> None:
     name, type_ = op.name.removeprefix("math."), op.results[0].type
     wide, element = ir.F32Type.get(), type_
     if isinstance(type_, ir.VectorType) and type_.rank == 1 and type_.shape[0] > 1:
@@ -40,10 +25,9 @@ def _expand_math(program: Program, module: Operation, op: Operation) -> None:
     if name not in FUNCTIONS or not isinstance(element, ir.FloatType) or element.width > 32:
         cause = f"a kernel cannot use {op.name} on {type_}"
         raise refusal(op, f"{cause}: it has {', '.join(FUNCTIONS)} on floats of up to 32 bits")
-    arguments = [convert("arith.extf", x, wide) for x in op.operands]
-    result = mlir.call(
-        _function(program, module, name, [wide] * len(arguments)), arguments, [wide]
-    ).result
+    code = Code(program.target, payload.emit)
+    code.has_fma = True  # whatever the host has
+    result = own_body(code, name, [convert("arith.extf", x, wide) for x in op.operands])
     replace(op, convert("arith.truncf", result, type_))
 
 
@@ -72,7 +56,7 @@ def _legalize(program: Program, module: Operation, gpu: GPU) -> None:
             if op.name in contracted and "none" in str(op.attributes["fastmath"]):
                 op.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<contract>")
             elif op.name in _TRANSCENDENTAL:
-                _expand_math(program, module, op)
+                _expand_math(program, op)
             elif op.name == "cf.assert" and gpu.runtime != "Vulkan":
                 _trap_unless(op)
             elif op.name == "cf.assert" or (op.name == "gpu.printf" and gpu.runtime != "CUDA"):

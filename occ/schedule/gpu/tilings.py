@@ -18,6 +18,7 @@ _SUBGROUP_SHARES = ((64, 64), (64, 32), (32, 32), (16, 32), (16, 16))
 _LANES_PER_CORE = 128
 _MATRIX_GAIN = 8
 _SHARED_WORD, _GLOBAL_WORD = 1, 12
+_STEP = 32  # what each thread spends on a step's addresses, branch and barrier
 _LATENCY = 600 * _LANES_PER_CORE  # of a step, which waits for global memory and a barrier
 _REGISTERS_PER_CORE, _OTHER_REGISTERS = 65536, 48
 
@@ -88,6 +89,7 @@ class Tiling:
             if self.matrix
             else volume + reads + fetched
         )
+        work += self.threads(gpu) * _STEP
         workgroups = batch * -(-rows // self.rows) * -(-columns // self.columns)
         turns = -(-workgroups // gpu.cores)
         registers = self.threads(gpu) * (self.accumulators(gpu) + _OTHER_REGISTERS)

@@ -53,7 +53,7 @@ def arrays(values):
     return None if values is None else np.asarray(values)
 
 
-def run_case(case, variant):
+def run_case(case, variant, **options):
     ((inputs, outputs),) = case.data_sets
     model, feeds = case.model, dict(zip((x.name for x in case.model.graph.input), arrays(inputs)))
     if variant == "symbolic":
@@ -61,8 +61,8 @@ def run_case(case, variant):
     if variant == "constant":
         operands = [x.name for x in model.graph.input[1:] if x.type.HasField("tensor_type")]
         model, feeds = with_constants(model, feeds, operands)
-    pipeline = "plain" if variant == "plain" else "default"
-    results = onnx_backend.run_model(model, feeds, pipeline=pipeline, threads=1)
+    pipeline = "plain" if variant == "plain" else None
+    results = onnx_backend.run_model(model, feeds, pipeline=pipeline, threads=1, **options)
     Runner.assert_similar_outputs(arrays(outputs), results, case.rtol, case.atol)
 
 

@@ -116,6 +116,8 @@ class _Attending:
             self._staged("keys", found.keys, Window([found.key], first), tiling.columns, features),
         )
         depth, tile = size_of(found.features), self._scores
+        if not index.is_nonnegative(depth - 1):
+            self._code.barrier()  # for the second product's tiles, in case this one takes no step
         return sum_steps(self._code, tiling, tile.multiply, operands, depth, tile.zeros())
 
     def _row_scores(self, row: Bindings, products: Sequence[Value], first: Dim) -> list[Scalar]:

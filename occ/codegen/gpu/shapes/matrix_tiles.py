@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from occ.abi.element_types import FLOAT16, ElementType
+from occ.codegen.common.payload import shuffle
 from occ.codegen.gpu.building import convert
 from occ.codegen.gpu.shapes.register_tiles import Totals, collected, totals_buffer
 from occ.codegen.gpu.shapes.staging import Tile
@@ -114,18 +115,28 @@ def _instruction(matrix: Matrix, a: Value, b: Value, total: Value) -> Value:
         i32 = ir.IntegerType.get_signless(32)
         sizes = {name: ir.IntegerAttr.get(i32, size) for name, size in zip("mnk", matrix.shape)}
         return mlir.value("amdgpu.mfma", [a, b, total], total.type, **sizes)
-    pairs = [
-        convert(
-            "vector.shape_cast",
-            x,
-            ir.VectorType.get([x.type.shape[0] // 2, 2], x.type.element_type),
-        )
-        for x in (a, b, total)
-    ]
-    result = mlir.value(
-        "nvgpu.mma.sync", pairs, pairs[2].type, mmaShape=mlir.to_attribute(matrix.shape)
+    pairs = list(map(_in_pairs, (a, b, total)))
+    shape = mlir.to_attribute(matrix.shape)
+    result = mlir.value("nvgpu.mma.sync", pairs, pairs[2].type, mmaShape=shape)
+    low, high = (
+        mlir.value("vector.extract", [result], arith.type_of(F32, 2), static_position=_position(k))
+        for k in range(2)
     )
-    return convert("vector.shape_cast", result, total.type)
+    return shuffle(low, range(4), high)
+
+
+def _position(number: int) -> ir.Attribute:
+    return ir.DenseI64ArrayAttr.get([number])
+
+
+def _in_pairs(vector: Value) -> Value:
+    """As the nvgpu dialect has a lane's elements: a row for each register."""
+    count = vector.type.shape[0] // 2
+    rows = mlir.value("ub.poison", [], ir.VectorType.get([count, 2], vector.type.element_type))
+    for k in range(count):
+        pair = shuffle(vector, [2 * k, 2 * k + 1])
+        rows = mlir.value("vector.insert", [pair, rows], rows.type, static_position=_position(k))
+    return rows
 
 
 class OpaqueMatrices(_Parts):

@@ -92,6 +92,9 @@ class Staged:
 
     def _place(self, along: str, number: Dim) -> tuple[Dim, Dim]:
         """Where in the tile a run starts."""
+        if along == "outer" and self._tiling.matrix:  # or the stores would all meet one bank
+            outer, k = index.unflatten(number, (self._size // self._run, self._tiling.depth))
+            return outer * self._run, k
         if along == "outer":
             k, outer = index.unflatten(number, (self._tiling.depth, self._size // self._run))
             return outer * self._run, k
@@ -145,7 +148,10 @@ def sum_steps(
     sums: Sequence[Value],
     compensating: Reduction | None = None,
 ) -> list[Value]:
-    """While a step is multiplied, the next is on its way from global memory."""
+    """While a step is multiplied, the next is on its way from global memory.
+
+    Before its tiles are filled again, the threads must have met at another barrier.
+    """
     steps = index.ceildiv(depth, tiling.depth)
 
     def begin() -> None:
@@ -154,18 +160,16 @@ def sum_steps(
 
     def take(step: Dim, sums: list[Value]) -> list[Value]:
         fetched = [] if steps == 1 else [x.fetch(code.clamped(step + 1, steps)) for x in operands]
+        code.barrier()  # after the loads, or a compiler would put them off until they are needed
         sums = multiply(sums, operands[0].tile(step), operands[1].tile(step))
         for operand, values in zip(operands, fetched):
             operand.put(values, step + 1)
-        code.barrier()
         return sums
 
     code.if_less(0, depth, begin)
-    code.barrier()
     if compensating:
-        return reduce_over(
-            code, compensating, steps, sums, take, tiling.depth, LONGEST_PLAIN_SUM // 2
-        )
+        block = LONGEST_PLAIN_SUM // 2
+        return reduce_over(code, compensating, steps, sums, take, tiling.depth, block)
     with code.loop(steps, sums, "step") as loop:
         loop.values = take(loop.index, loop.values)
     return loop.values

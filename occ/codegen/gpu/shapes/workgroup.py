@@ -39,6 +39,7 @@ class Workgroup(Code):
         self.gpu, self.threads, self._launch, self._narrow = target.gpu, threads, launch, narrow
         # Vulkan leaves the rounding of a conversion, and what becomes of subnormals, to the device.
         self.has_fma, self.converts_float16 = True, target.gpu.runtime != "Vulkan"
+        self._partials: dict[np.dtype, list[Tensor]] = {}
         for symbol, value in symbols.items():
             self.values[symbol, I64] = value
             self.values[symbol] = index_cast(value, ir.IndexType.get())
@@ -179,7 +180,9 @@ class Workgroup(Code):
         self, op: str, dtype: np.dtype, totals: Sequence[Value], width: int, lanes: Dim
     ) -> list[Value]:
         most = self.threads // (self.gpu.lanes or 1)
-        buffers = [self.shared(dtype, most, "partials") for _ in totals]
+        spare = self._partials.setdefault(dtype, [])
+        spare += [self.shared(dtype, most, "partials") for _ in totals[len(spare) :]]
+        buffers = spare[: len(totals)]
         own, first = self.thread // lanes, self.thread // width * width // lanes
 
         def store() -> None:

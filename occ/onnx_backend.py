@@ -51,7 +51,7 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU", **_: Any) -> bool
 
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **options: Any) -> base.BackendRep:
-    """Compiles the model. Of the options, `occ.compile` takes `threads`, `pipeline` and `target`."""
+    """Compiles the model. It takes the `threads`, `pipeline` and `target` of `occ.compile`."""
     if not supports_device(device):
         raise UsageError(f"the device must be CPU, not {device}")
     return _Prepared(model, **{key: options.get(key) for key in ("threads", "pipeline", "target")})

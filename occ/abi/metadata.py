@@ -25,6 +25,8 @@ class Metadata:
     generates: bool = False  # it has the function `generation`
     driver: str | None = None  # of the GPU that a model runs on
     on_cpu: Sequence[Sequence[str]] = ()  # the nodes that it leaves to the CPU, and why
+    precision: str | None = None  # as it was asked for
+    quantize: str | None = None
 
     @staticmethod
     def describing(name: str, target: str, whole: Signature) -> "Metadata":
@@ -50,8 +52,9 @@ class Metadata:
         if self.driver:
             fields["driver"] = self.driver
             fields["on_cpu"] = [{"node": node, "why": why} for node, why in self.on_cpu]
-        flags = {"seeded": self.is_seeded, "generates": self.generates}
-        return fields | {name: True for name, is_set in flags.items() if is_set}
+        optional: dict[str, Any] = {"seeded": self.is_seeded, "generates": self.generates}
+        optional |= {"precision": self.precision, "quantize": self.quantize}
+        return fields | {name: value for name, value in optional.items() if value}
 
     @staticmethod
     def of(fields: dict[str, Any]) -> "Metadata":
@@ -78,6 +81,8 @@ class Metadata:
             generates,
             fields.get("driver"),
             on_cpu,
+            fields.get("precision"),
+            fields.get("quantize"),
         )
 
 

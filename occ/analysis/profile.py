@@ -26,7 +26,7 @@ from occ.runtime.model import Model
 from occ.targets import TargetArch
 
 VERSION = 1
-_FEWEST_RUNS = 5
+FEWEST_RUNS = 5
 _LATENCY_SHARE = 0.25  # of the roofline: under it, neither arithmetic nor traffic explains the time
 
 
@@ -56,6 +56,11 @@ class KernelProfile:
     arithmetic: str
     bound: str
     roofline_share: float
+    # On a GPU, and the last two only if its driver tells.
+    threads: int | None = None
+    workgroup_bytes: int | None = None
+    registers: int | None = None
+    occupancy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class Profile:
     flops: int
     roofline: Roofline
     kernels: Sequence[KernelProfile]
+    driver: str | None = None  # of the GPU
 
 
 @dataclass(frozen=True)
@@ -85,13 +91,13 @@ class CountingModel:
 
 def build_counting(
     source: Path,
+    host: TargetArch,
     pipeline: Pipeline | None,
     choices: Choices,
     threads: int | None,
     listener: Listener,
 ) -> CountingModel:
     """Makes a library, as `occ compile` does, so that its code and weights lie as a user's do."""
-    host = TargetArch.detect_host()
 
     def work(listener: Listener) -> list[Site]:
         with reported(listener, "import"):
@@ -173,7 +179,7 @@ def _count(
     times: list[float] = []
     counters, context = [], counting.model.context()
     deadline = time.perf_counter() + seconds
-    while len(times) < (runs or _FEWEST_RUNS) or (not runs and time.perf_counter() < deadline):
+    while len(times) < (runs or FEWEST_RUNS) or (not runs and time.perf_counter() < deadline):
         context.reset()
         start = time.perf_counter()
         outputs = context(*arrays)

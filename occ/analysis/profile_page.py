@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
 
 from occ.analysis.profile import KernelProfile, Profile
-from occ.analysis.profile_text import COLUMNS, cells, overview
+from occ.analysis.profile_text import cells, columns, overview
 
 _WIDTH, _HEIGHT = 960, 480
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 48, 16, 48
@@ -168,7 +168,7 @@ def _points(kernels: Sequence[KernelProfile], x: _Axis, y: _Axis) -> list[Elemen
 
 
 def _hint(kernel: KernelProfile) -> str:
-    figures = [f"{name}: {cell}" for name, cell in zip(COLUMNS, cells(kernel))]
+    figures = [f"{name}: {cell}" for name, cell in zip(columns([kernel]), cells(kernel))]
     return "\n".join([*figures, *kernel.sources[:3]])
 
 
@@ -187,8 +187,10 @@ def _bar_chart(slowest: Sequence[KernelProfile]) -> Element:
 
 
 def _table(kernels: Sequence[KernelProfile]) -> Element:
+    headings = columns(kernels)
+
     def row(tag: str, texts: Iterable[str], last: Element | str) -> Element:
-        kinds = ["number" if is_number else "word" for is_number in COLUMNS.values()]
+        kinds = ["number" if is_number else "word" for is_number in headings.values()]
         return _tag("tr", *(_tag(tag, t, class_=k) for t, k in zip(texts, kinds)), _tag(tag, last))
 
     def sources(names: Sequence[str]) -> Element:
@@ -196,4 +198,4 @@ def _table(kernels: Sequence[KernelProfile]) -> Element:
         return _tag("details", summary, *(_tag("div", name) for name in names))
 
     rows = [row("td", cells(kernel), sources(kernel.sources)) for kernel in kernels]
-    return _tag("table", row("th", COLUMNS, "source nodes"), *rows)
+    return _tag("table", row("th", headings, "source nodes"), *rows)

@@ -1,18 +1,31 @@
 """A profile's figures in words, as both the terminal and the page show them."""
 
+from collections.abc import Sequence
+
 from occ.analysis.profile import KernelProfile, Profile
 
 # Each heading, and whether its cells are numbers.
-COLUMNS = (
+_COLUMNS = (
     {"kernel": False, "shape": False}
     | dict.fromkeys(
         ("calls", "ms", "share", "FLOPs", "bytes", "FLOP/B", "GFLOP/s", "roofline"), True
     )
     | {"bound": False}
 )
+_GPU_COLUMNS = dict.fromkeys(("threads", "workgroup memory", "registers", "occupancy"), True)
+
+
+def columns(kernels: Sequence[KernelProfile]) -> dict[str, bool]:
+    return _COLUMNS | _GPU_COLUMNS if any(kernel.threads for kernel in kernels) else _COLUMNS
 
 
 def cells(kernel: KernelProfile) -> list[str]:
+    on_gpu = [
+        str(kernel.threads),
+        f"{scaled(kernel.workgroup_bytes or 0)}B",
+        str(kernel.registers or "-"),
+        "-" if kernel.occupancy is None else f"{kernel.occupancy:.0%}",
+    ]
     return [
         kernel.kernel if kernel.arithmetic == "f32" else f"{kernel.kernel} ({kernel.arithmetic})",
         kernel.shape,
@@ -25,6 +38,7 @@ def cells(kernel: KernelProfile) -> list[str]:
         f"{kernel.gflops:.1f}",
         f"{kernel.roofline_share:.0%}",
         kernel.bound,
+        *(on_gpu if kernel.threads else ()),
     ]
 
 
@@ -34,7 +48,7 @@ def overview(profile: Profile) -> dict[str, str]:
     peaks = (f"{kind} {peak:.0f}" for kind, peak in roofline.peak_gflops.items())
     rates = (f"{b.gb_per_second:.0f} over {scaled(b.bytes)}B" for b in roofline.bandwidths)
     return {
-        "target": f"{profile.target}, threads: {roofline.threads}",
+        "target": profile.target + ("" if profile.driver else f", threads: {roofline.threads}"),
         "inputs": ", ".join(shapes) or "none",
         "peak": f"GFLOP/s: {', '.join(peaks)}",
         "bandwidth": f"GB/s: {', '.join(rates)}",

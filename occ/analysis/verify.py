@@ -64,6 +64,10 @@ class Trial:
         self, outputs: Mapping[str, np.ndarray], model: onnx.ModelProto
     ) -> list[Difference]:
         expected = run_reference(self.reference, model, self.path, self.inputs)
+        if strangers := [name for name in outputs if name not in expected]:
+            raise OccError(
+                f"{self.path}: has no output '{strangers[0]}', as the compiled model has"
+            )
         found = self._by_terms(outputs, expected, model)
         if (
             self.tolerance is None

@@ -22,6 +22,8 @@ class Artifact:
     calls_outside: bool = False  # may call functions that only the loading program defines
     has_device: bool = False  # its tensors lie on the target's GPU, which `modules` can drive
     generation: bytes = b""  # a language model's tokenizer and settings, as JSON
+    precision: str | None = None
+    quantize: str | None = None
 
     @property
     def variants(self) -> list["Artifact"]:

@@ -175,6 +175,7 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     is_seeded = any(_SEEDED_DRAW in module.text for module in artifact.modules)
     metadata = Metadata.describing(artifact.name, targets, signature)
     metadata = replace(metadata, is_seeded=is_seeded, generates=bool(artifact.generation))
+    metadata = replace(metadata, precision=artifact.precision, quantize=artifact.quantize)
     if artifact.has_device and artifact.target.gpu:
         metadata = replace(
             metadata, driver=artifact.target.gpu.runtime, on_cpu=artifact.plan.on_cpu

@@ -44,7 +44,8 @@ def bench_command(
         return
     latencies = (f"{key[:-3]} {ms:.4g}" for key, ms in vars(timing).items() if key.endswith("_ms"))
     described = (f"{name} {console.shape(shape)}" for name, shape in shapes.items())
-    console.show(f"target      {model.target}, threads: {subject.threads or 'all'}")
+    threads = "" if model.metadata.driver else f", threads: {subject.threads or 'all'}"
+    console.show(f"target      {model.target}{threads}")
     console.show(f"inputs      {', '.join(described) or 'none'}")
     console.show(f"latency ms  {'  '.join(latencies)}")
     console.show(f"throughput  {timing.runs_per_second:,.1f} runs/s, over {timing.runs:,} runs")

@@ -22,7 +22,7 @@ from occ.errors import UsageError
 @click.option(
     "--target",
     metavar="NAME[,NAME]",
-    help="A CPU or gpu: see `occ targets`. Given several, the library picks one as it loads."
+    help="A CPU or a GPU: see `occ targets`. Given several CPUs, the library picks one as it loads."
     "  [default: host]",
 )
 @click.option("--features", metavar="+A,-B", help="Add features to the target, or remove them.")

@@ -45,8 +45,11 @@ def inspect_command(path: Path, as_json: bool) -> None:
         ]
     tensors += [("state", tensor) for tensor in facts.pop("state", [])]
     operators = facts.pop("operators", {})
+    on_cpu = [(each["node"], each["why"]) for each in facts.pop("on_cpu", ())]
     for key, value in facts.items():
         console.show(f"  {key.replace('_', ' '):12} {_spelt(value) or 'none'}")
+    for line in console.placements(on_cpu):
+        console.show(f"  {line}")
     console.show("")
     rows = [(role, t["name"], t["type"], _shape(t["shape"])) for role, t in tensors]
     console.show_table(("", "name", "type", "shape"), rows)

@@ -91,14 +91,14 @@ dim = click.option(
     help="Fix a symbolic dimension. Repeatable.",
 )
 target = click.option(
-    "--target", metavar="NAME", help="A CPU, a level or gpu: see `occ targets`.  [default: host]"
+    "--target", metavar="NAME", help="A CPU or a GPU: see `occ targets`.  [default: host]"
 )
 gpu_arch = click.option(
     "--gpu-arch", metavar="NAME", help="The GPU: see `occ targets`.  [default: gfx942]"
 )
 gpu_runtime = click.option(
     "--gpu-runtime",
-    type=click.Choice(["HIP", "CUDA"], case_sensitive=False),
+    type=click.Choice(["HIP", "CUDA", "Vulkan"], case_sensitive=False),
     help="The driver that launches the kernels.  [default: the GPU's own]",
 )
 pipeline = click.option(

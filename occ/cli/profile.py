@@ -44,31 +44,16 @@ def profile_command(
 ) -> None:
     """Show each kernel's time, and how near it comes to this machine's limits.
 
-    MODEL is compiled afresh, with counters that an ordinary build does not have.
+    For a CPU, MODEL is compiled afresh, with counters that an ordinary build does not have. For a
+    GPU it may also be a library.
     """
-    from occ.analysis.profile import build_counting, profile_model
     from occ.analysis.profile_page import render_page
-    from occ.cli.progress import showing_progress
-    from occ.driver.pipelines.pipeline import load_pipeline
     from occ.driver.staging import check_destination, replacing
 
-    if is_compiled(subject.source):
-        raise UsageError(
-            f"{subject.source}: is compiled already, and a library has no counters",
-            "profile the model that it was compiled from",
-        )
     if page:
         check_destination(page)
-    name = options.choose_pipeline(subject.pipeline, subject.level)
-    pipeline = load_pipeline(name) if name else None
-    choices = subject.choices()
-    with showing_progress(quiet=False, verbose=subject.verbose) as listener:
-        counting = build_counting(subject.source, pipeline, choices, subject.threads, listener)
-    inputs = subject.inputs(counting.model.signature, {})
-    if page:
-        subject.check_not_read(page, counting.model.signature)
-    subject.run(counting.model, inputs)
-    profile = profile_model(counting, inputs, seconds, runs, each_call)
+    measure = _profile_on_gpu if _is_for_gpu(subject) else _profile_on_cpu
+    profile = measure(subject, page, seconds, runs, each_call)
     if page:
         with replacing(page) as scratch:
             scratch.write_text(render_page(profile), "utf-8", "backslashreplace")
@@ -78,15 +63,60 @@ def profile_command(
         _show(profile)
 
 
+def _is_for_gpu(subject: Subject) -> bool:
+    from occ.abi.metadata import read_signature
+
+    if not is_compiled(subject.source):
+        return bool(subject.compile_target().gpu)
+    if "driver" not in read_signature(subject.source):
+        raise UsageError(
+            f"{subject.source}: is compiled already, and a library for a CPU has no counters",
+            "profile the model that it was compiled from",
+        )
+    return True
+
+
+def _profile_on_gpu(
+    subject: Subject, page: Path | None, seconds: float, runs: int | None, each_call: bool
+) -> Profile:
+    from occ.analysis.gpu_profile import profile_on_gpu
+
+    model, inputs = subject.open()
+    if not model.metadata.driver:
+        raise UsageError(f"{subject.source}: only a model's launches can be timed", "occ bench")
+    if page:
+        subject.check_not_read(page, model.signature)
+    subject.run(model, inputs)
+    return profile_on_gpu(subject.source.name, model, inputs, seconds, runs, each_call)
+
+
+def _profile_on_cpu(
+    subject: Subject, page: Path | None, seconds: float, runs: int | None, each_call: bool
+) -> Profile:
+    from occ.analysis.profile import build_counting, profile_model
+    from occ.cli.progress import showing_progress
+
+    source, target, choices = subject.source, subject.compile_target(), subject.choices()
+    with showing_progress(quiet=False, verbose=subject.verbose) as listener:
+        counting = build_counting(
+            source, target, subject.chosen_pipeline(), choices, subject.threads, listener
+        )
+    inputs = subject.inputs(counting.model.signature, {})
+    if page:
+        subject.check_not_read(page, counting.model.signature)
+    subject.run(counting.model, inputs)
+    return profile_model(counting, inputs, seconds, runs, each_call)
+
+
 def _show(profile: Profile) -> None:
-    from occ.analysis.profile_text import COLUMNS, cells, overview
+    from occ.analysis.profile_text import cells, columns, overview
 
     for label, text in overview(profile).items():
         console.show(f"{label:10} {text}")
     console.show("")
     rows = [[*cells(kernel), _abridged(kernel.sources)] for kernel in profile.kernels]
-    header = [*COLUMNS, "source nodes"]
-    for column, is_number in enumerate(COLUMNS.values()):
+    header = [*columns(profile.kernels), "source nodes"]
+    for column, is_number in enumerate(columns(profile.kernels).values()):
         width = max(len(row[column]) for row in (header, *rows))
         for row in (header, *rows) if is_number else ():
             row[column] = row[column].rjust(width)

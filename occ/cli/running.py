@@ -17,8 +17,10 @@ from occ.errors import OccError, UsageError
 if TYPE_CHECKING:
     from occ.abi.signature import Signature
     from occ.analysis.arrays import Arrays
+    from occ.driver.pipelines.pipeline import Pipeline
     from occ.frontends.common.protocol import Choices
     from occ.runtime.model import Model
+    from occ.targets import TargetArch
 
 _OPTIONS = (
     click.argument("source", metavar="MODEL", type=options.PATH),
@@ -38,6 +40,7 @@ _OPTIONS = (
     click.option(
         "--threads", type=click.IntRange(0, 1024), metavar="N", help="[default: every core allowed]"
     ),
+    options.target,
     options.pipeline,
     options.level,
     options.precision,
@@ -56,6 +59,7 @@ class Subject:
     shapes: dict[str, tuple[int, ...]]
     dims: dict[str, int]
     threads: int | None
+    target: str | None
     pipeline: str | None
     level: str | None
     precision: str | None
@@ -70,6 +74,22 @@ class Subject:
         rounding = self.precision, self.quantize
         return Choices(self.shapes, self.dims, self.entry, *rounding, state=self.state)
 
+    def compile_target(self) -> TargetArch:
+        from occ.targets import TargetArch
+
+        host, target = TargetArch.detect_host(), TargetArch.named(self.target or "host")
+        if self.target and ":" not in self.target and target.gpu:
+            return host.with_gpu(target.gpu.name)
+        if (target.arch, target.os) != (host.arch, host.os):
+            raise UsageError(f"code for {self.target} cannot run here, on {host.spelling}")
+        return target
+
+    def chosen_pipeline(self) -> Pipeline | None:
+        from occ.driver.pipelines.pipeline import load_pipeline
+
+        name = options.choose_pipeline(self.pipeline, self.level)
+        return load_pipeline(name) if name else None
+
     def open(self) -> tuple[Model, Arrays]:
         """Loads a library as it is, and compiles anything else to one first."""
         from occ.abi.sizes import given_sizes
@@ -77,7 +97,7 @@ class Subject:
 
         if is_compiled(self.source):
             chosen = self.precision or self.quantize or self.entry or self.state
-            if self.pipeline or self.level or chosen:
+            if self.target or self.pipeline or self.level or chosen:
                 raise UsageError(
                     f"{self.source}: is compiled already, so it takes no compile options"
                 )
@@ -87,25 +107,24 @@ class Subject:
 
         from occ.cli.progress import showing_progress
         from occ.driver.build.build import Request, build
-        from occ.driver.pipelines.pipeline import load_pipeline
         from occ.driver.staging import temporary_folder
-        from occ.targets import TargetArch
 
-        host, name = TargetArch.detect_host(), options.choose_pipeline(self.pipeline, self.level)
+        target = self.compile_target()
         with (
             temporary_folder() as folder,
             showing_progress(quiet=False, verbose=self.verbose) as listener,
         ):
             request = Request(
                 self.source,
-                library := folder / f"model{host.library_suffix}",
-                targets=[host],
-                pipeline=load_pipeline(name) if name else None,
+                library := folder / f"model{target.library_suffix}",
+                targets=[target],
+                pipeline=self.chosen_pipeline(),
                 choices=self.choices(),
                 dumps=False,
                 time_passes=self.verbose,
             )
-            for note in build(request, listener).notes:
+            report = build(request, listener)
+            for note in *report.notes, *console.placements(report.on_cpu):
                 console.note(note)
             model = CPURuntimeExecutor(library, self.threads)
         return model, self.inputs(model.signature, {})

@@ -48,4 +48,4 @@ def targets_command(names: tuple[str, ...], as_json: bool) -> None:
     features = "features" if names else "features (and those that they imply)"
     console.show_table(("target", "arch", "system", "vectors", features), rows)
     if not names:
-        click.echo(f"GPUs, for --target gpu --gpu-arch NAME: {', '.join(GPUS)}")
+        click.echo(f"GPUs: {', '.join(GPUS)}")

@@ -1,17 +1,24 @@
 """`occ verify`"""
 
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
 from occ.cli import console, options
-from occ.cli.running import Subject, takes_subject
+from occ.cli.running import Subject, is_compiled, takes_subject
 from occ.driver.signals import stopping_at_once
 from occ.errors import UsageError
 
 
 @click.command("verify")
 @takes_subject
+@click.option(
+    "--against",
+    type=options.PATH,
+    metavar="FILE",
+    help="The ONNX model that MODEL, such as a library, was made from.  [default: MODEL]",
+)
 @click.option(
     "--tolerance",
     type=click.FloatRange(0),
@@ -25,7 +32,11 @@ from occ.errors import UsageError
 )
 @options.as_json
 def verify_command(
-    subject: Subject, tolerance: float | None, reference: str | None, as_json: bool
+    subject: Subject,
+    against: Path | None,
+    tolerance: float | None,
+    reference: str | None,
+    as_json: bool,
 ) -> None:
     """Compare a compiled ONNX model with a reference.
 
@@ -35,23 +46,26 @@ def verify_command(
     from occ.analysis.reference import default_reference
     from occ.analysis.verify import Trial
     from occ.driver.compiler import CPUCompiler
+    from occ.driver.isolation import run_isolated
+    from occ.driver.progress import ignore
     from occ.frontends.common.protocol import Choices
     from occ.frontends.detection import format_of
 
-    if format_of(subject.source) != "onnx":
-        raise UsageError(f"{subject.source}: only an ONNX model has a reference to compare with")
-    if subject.state:
-        raise UsageError("the reference has no state to compare with", "leave out --state")
+    original = against or subject.source
+    if is_compiled(original) or format_of(original) != "onnx":
+        raise UsageError(
+            f"{original}: only an ONNX model has a reference to compare with",
+            "--against model.onnx",
+        )
     model, inputs = subject.open()
-    outputs = subject.run(model, inputs)
+    if model.state:
+        raise UsageError("the reference has no state to compare with", "leave out --state")
+    # In a child, since the search below forks, which a GPU's driver does not survive.
+    outputs = run_isolated(lambda _: subject.run(model, inputs), ignore, str(subject.source))
     model.close()
-    trial = Trial(
-        subject.source,
-        inputs,
-        reference or default_reference(),
-        tolerance,
-        (subject.precision, subject.quantize),
-    )
+    precision, quantize = model.metadata.precision, model.metadata.quantize
+    reference = reference or default_reference()
+    trial = Trial(original, inputs, reference, tolerance, (precision, quantize))
     with stopping_at_once():
         differences = trial.judge(outputs)
     if not as_json:
@@ -65,9 +79,8 @@ def verify_command(
     if wrong:
         console.note("looking for the first node that diverges")
         pipeline = options.choose_pipeline(subject.pipeline, subject.level)
-        compiler = CPUCompiler(
-            pipeline=pipeline, precision=subject.precision, quantize=subject.quantize
-        )
+        target = model.target if model.metadata.driver else subject.compile_target()
+        compiler = CPUCompiler(target, pipeline, precision=precision, quantize=quantize)
         found = trial.locate(wrong, compiler, Choices(subject.shapes, subject.dims))
     if as_json:
         console.show_json(

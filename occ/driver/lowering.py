@@ -103,7 +103,13 @@ def _artifact(loaded: Loaded, modules: list[KernelModule]) -> Artifact:
     is_open = program.kind == GPU_PROGRAM
     has_device = not is_open and bool(program.target.gpu) and not _is_emulated(loaded)
     return Artifact(
-        *parts, "occ_model", calls_outside=is_open, has_device=has_device, generation=generation
+        *parts,
+        "occ_model",
+        calls_outside=is_open,
+        has_device=has_device,
+        generation=generation,
+        precision=program.precision,
+        quantize=program.quantize,
     )
 
 

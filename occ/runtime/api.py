@@ -21,6 +21,9 @@ class Api:
         self._error = function("error", c_char_p, c_void_p)
         self._owner = owner
         self.generation = function("generation", c_char_p) if metadata.generates else None
+        if metadata.driver:
+            self.time_launches = function("time_launches", c_int64, c_void_p, c_void_p)
+            self.launch_sites = function("launch_sites", c_char_p)
         if metadata.has_entries:
             self.call = function("call", c_int, c_void_p, c_int, c_void_p, c_void_p)
             self.reset = function("reset", None, c_void_p)

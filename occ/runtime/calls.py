@@ -10,8 +10,10 @@ import numpy as np
 from occ.abi.element_types import numpy_dtype
 from occ.abi.signature import Signature, TensorSpec
 from occ.runtime.api import Handle
+from occ.runtime.device_tensors import DeviceTensor
 
 Shape = tuple[int, ...]
+Input = np.ndarray | DeviceTensor
 
 _BAD_OUTPUT = 2
 _REMEMBERED_SHAPES = 1024
@@ -62,12 +64,12 @@ class Calls:
         # A wrong guess means a second run, which state may not allow.
         self._learning = None in self._static and not has_state
 
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def run(self, arrays: Sequence[Input]) -> list[np.ndarray]:
         """`arrays` are dense and have the model's element types."""
         shapes = [array.shape for array in arrays]
         self._inputs.describe(shapes)
         for tensor, array in zip(self._inputs.items, arrays):
-            tensor.data = _address(array)
+            tensor.data = array.address if isinstance(array, DeviceTensor) else _address(array)
         if not self._learning:
             return self._run_into(self._static)
 

@@ -1,5 +1,6 @@
 """Context: the state, memory and threads with which a model runs."""
 
+import ctypes
 import operator
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,10 +11,14 @@ import numpy as np
 
 from occ.errors import OccError
 from occ.runtime.api import Handle
-from occ.runtime.calls import Calls
+from occ.runtime.calls import Calls, Input
 from occ.runtime.entry import Entry, find_entry
 
 _INT64 = range(-(2**63), 2**63)
+# `timing` in c/gpu_model.c
+_LAUNCH_FIELDS = "site operations bytes nanoseconds threads workgroup_bytes registers"
+_LAUNCH_FIELDS += " resident_threads most_resident_threads"
+_LAUNCH = np.dtype([(name, np.int64) for name in _LAUNCH_FIELDS.split()])
 
 
 class Context:
@@ -47,6 +52,13 @@ class Context:
         with self._turn() as handle:
             handle.check(handle.api.rewind(handle.address, operator.index(length)))
 
+    def timed_launches(self) -> np.ndarray:
+        """Of the last run on a GPU. From the first call on, each launch runs alone and is timed."""
+        rows = ctypes.c_void_p()
+        with self._turn() as handle:
+            count = handle.api.time_launches(handle.address, ctypes.byref(rows))
+            return np.frombuffer(ctypes.string_at(rows, count * _LAUNCH.itemsize), _LAUNCH)
+
     def close(self) -> None:
         """Frees the context's memory and threads."""
         with self._lock:
@@ -58,11 +70,11 @@ class Context:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def run_arrays(self, entry: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def run_arrays(self, entry: int, arrays: Sequence[Input]) -> list[np.ndarray]:
         """For a caller that has the context to itself, and dense arrays of the right types."""
         return self._calls[entry].run(arrays)
 
-    def _run_in_turn(self, entry: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _run_in_turn(self, entry: int, arrays: Sequence[Input]) -> list[np.ndarray]:
         with self._turn():
             return self.run_arrays(entry, arrays)
 

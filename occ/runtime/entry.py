@@ -1,6 +1,7 @@
 """From the arguments that Python passes to an entry, to the arrays that it takes, and back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,17 @@ from occ.abi.element_types import numpy_dtype
 from occ.abi.signature import Signature
 from occ.abi.trees import Trees
 from occ.errors import OccError
+from occ.runtime.calls import Input
+from occ.runtime.device_tensors import DeviceTensor, device_tensor
 from occ.runtime.tensors import as_array, is_tensor
 
-Run = Callable[[int, Sequence[np.ndarray]], list[np.ndarray]]  # the entry of that number
+Run = Callable[[int, Sequence[Input]], list[np.ndarray]]  # the entry of that number
 
 
 class Entry:
-    def __init__(self, number: int, signature: Signature) -> None:
+    def __init__(self, number: int, signature: Signature, driver: str | None) -> None:
         self.number, self.signature = number, signature
+        self._take = partial(_on_device_or_dense, driver) if driver else _dense
         self.trees: Trees | None = None
         self._input_names = [spec.name for spec in signature.inputs]
         self._output_names = [spec.name for spec in signature.outputs]
@@ -54,26 +58,28 @@ class Entry:
         return values
 
     def _run(self, run: Run, values: Sequence[Any]) -> list[np.ndarray]:
-        arrays = list(map(_dense, values, self._dtypes, self._input_names))
+        arrays: list[Input] = list(map(self._take, values, self._dtypes, self._input_names))
         if not self.signature.written:
             return run(self.number, arrays)
-        homes = {
-            k: home for k in self.signature.written if (home := as_array(values[k])).flags.writeable
-        }
+        given = [x if isinstance(x, DeviceTensor) else as_array(v) for x, v in zip(arrays, values)]
         for position in self.signature.written:
-            others = (as_array(x) for k, x in enumerate(values) if k != position)
-            if position not in homes:
-                arrays[position] = arrays[position].copy()
-            elif any(np.shares_memory(homes[position], x) for x in others):
+            home, others = given[position], given[:position] + given[position + 1 :]
+            if isinstance(home, np.ndarray) and not home.flags.writeable:
+                arrays[position] = np.array(arrays[position])
+            elif any(_share_memory(home, other) for other in others):
                 raise OccError(
                     f"the model writes input '{self._input_names[position]}', "
                     "which shares its memory with another",
                     "pass a copy",
                 )
         results = run(self.number, arrays)
-        for position, home in homes.items():
-            if not np.may_share_memory(home, arrays[position]):
-                home[...] = arrays[position]
+        for home, used in ((given[k], arrays[k]) for k in self.signature.written):
+            if (
+                isinstance(home, np.ndarray)
+                and home.flags.writeable
+                and not _share_memory(home, used)
+            ):
+                home[...] = used
         return results
 
     def _wrong_names(self, inputs: object) -> OccError:
@@ -100,6 +106,22 @@ def find_entry(entries: Mapping[str, Entry], name: str | None) -> Entry:
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"'{name}'" for name in names) or "none"
+
+
+def _share_memory(a: Input, b: Input) -> bool:
+    if isinstance(a, DeviceTensor):
+        return isinstance(b, DeviceTensor) and a.overlaps(b)
+    return isinstance(b, np.ndarray) and np.shares_memory(a, b)
+
+
+def _on_device_or_dense(driver: str, value: Any, dtype: np.dtype, name: str) -> Input:
+    try:
+        tensor = device_tensor(value, driver)
+    except (ValueError, BufferError) as error:
+        raise OccError(f"input '{name}' cannot be used: {error}") from None
+    if tensor and tensor.type_name != dtype.name:
+        raise OccError(f"input '{name}' is {tensor.type_name}, but the model needs {dtype}")
+    return tensor or _dense(value, dtype, name)
 
 
 def _dense(value: Any, dtype: np.dtype, name: str) -> np.ndarray:

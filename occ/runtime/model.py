@@ -13,6 +13,7 @@ import numpy as np
 from occ.abi.metadata import GENERATION_VERSION, Metadata
 from occ.errors import OccError, UsageError
 from occ.runtime.api import Api, Handle
+from occ.runtime.calls import Input
 from occ.runtime.context import Context
 from occ.runtime.entry import Entry, find_entry
 
@@ -29,11 +30,15 @@ class Model:
 
     def __init__(self, api: Api, metadata: Metadata, threads: int | None) -> None:
         self.signature, self.target = metadata.signature, metadata.target
+        self.metadata = metadata
         self.entries, self.state = dict(metadata.entries), metadata.state
         self._threads = operator.index(threads or 0)
         if not 0 <= self._threads <= MAX_THREADS:
             raise UsageError(f"the number of threads must be from 0 to {MAX_THREADS}: {threads}")
-        self._entries = {x: Entry(k, self.entries[x]) for k, x in enumerate(self.entries)}
+        self._entries = {
+            name: Entry(number, signature, metadata.driver)
+            for number, (name, signature) in enumerate(self.entries.items())
+        }
         self._api: Api | None = api
         # A lock for each process, since the parent's may be held at a fork.
         self._turns: dict[int, threading.Lock] | None = {} if metadata.is_seeded else None
@@ -44,8 +49,7 @@ class Model:
     @cached_property
     def generation(self) -> dict[str, Any] | None:
         """The tokenizer and the settings of a model that was compiled to generate text."""
-        if (api := self._api) is None:
-            raise OccError("the model is closed")
+        api = self._open_api()
         fields = json.loads(api.generation()) if api.generation else None
         if fields and fields["version"] > GENERATION_VERSION:
             raise OccError("the model's settings for generating need a newer occ", "upgrade occ")
@@ -53,9 +57,7 @@ class Model:
 
     def context(self) -> Context:
         """A new context, with state, memory and threads of its own. It shares the weights."""
-        if (api := self._api) is None:
-            raise OccError("the model is closed")
-        return Context(Handle(api, self._threads), self._entries, bool(self.state))
+        return Context(Handle(self._open_api(), self._threads), self._entries, bool(self.state))
 
     def run(self, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, np.ndarray]:
         """The outputs by name, in the model's order. They are the caller's to keep."""
@@ -78,6 +80,15 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def launch_sites(self) -> list[list[Any]]:
+        """Of a model on a GPU: the kernel, the source nodes and the loops of each launch."""
+        return json.loads(self._open_api().launch_sites())
+
+    def _open_api(self) -> Api:
+        if (api := self._api) is None:
+            raise OccError("the model is closed")
+        return api
+
     def _stateless(self, entry: str | None) -> Entry:
         if self.state:
             raise OccError(
@@ -86,13 +97,13 @@ class Model:
             )
         return find_entry(self._entries, entry)
 
-    def _run(self, entry: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _run(self, entry: int, arrays: Sequence[Input]) -> list[np.ndarray]:
         if self._turns is None:
             return self._run_in_idle_context(entry, arrays)
         with self._turns.setdefault(os.getpid(), threading.Lock()):
             return self._run_in_idle_context(entry, arrays)
 
-    def _run_in_idle_context(self, entry: int, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _run_in_idle_context(self, entry: int, arrays: Sequence[Input]) -> list[np.ndarray]:
         idle = self._idle
         try:
             context = idle.pop()

@@ -18,18 +18,24 @@ def as_array(value: Any) -> np.ndarray:
         return np.asarray(value)
     if int(value.__dlpack_device__()[0]) not in _DLPACK_CPU:
         raise ValueError(f"it is on {value.device}, and must be moved to the CPU")
-    torch = sys.modules.get("torch")
-    is_torch = torch is not None and isinstance(value, torch.Tensor)
-    if is_torch:
-        value = value.detach().resolve_conj().resolve_neg()
     try:
-        return np.from_dlpack(value)
+        return np.from_dlpack(value := plain(value))
     except (BufferError, RuntimeError) as error:
         # NumPy's DLPack knows neither bfloat16 nor float8.
-        if not (torch and is_torch):
+        if not _is_torch(value):
             return np.asarray(value)
         import ml_dtypes
 
         if (dtype := getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None)) is None:
             raise ValueError(str(error)) from None
-        return np.from_dlpack(value.view(getattr(torch, f"uint{8 * value.itemsize}"))).view(dtype)
+        bits = getattr(sys.modules["torch"], f"uint{8 * value.itemsize}")
+        return np.from_dlpack(value.view(bits)).view(dtype)
+
+
+def plain(tensor: Any) -> Any:
+    """Without what PyTorch keeps beside a tensor's memory, and DLPack cannot carry."""
+    return tensor.detach().resolve_conj().resolve_neg() if _is_torch(tensor) else tensor
+
+
+def _is_torch(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)

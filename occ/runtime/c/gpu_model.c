@@ -23,7 +23,7 @@ typedef struct {
     bool is_written;
 } host_view;
 
-// A launch in a timed run, as occ/analysis/gpu_profile.py reads it.
+// A launch in a timed run, as occ/runtime/context.py reads it.
 typedef struct {
     int64_t site, operations, bytes, nanoseconds, threads, workgroup_bytes;
     kernel_facts facts;

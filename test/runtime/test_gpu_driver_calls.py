@@ -9,16 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.stand_in_driver import SONAMES, compile_driver, driver_path
 from support.tools import CUDA_TOOLKIT, missing
 
 import occ
-from occ.backend.toolchain import Toolchain
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the drivers are for Linux")
 
 INPUTS = Path(__file__).with_name("Inputs")
 GPUS = {"CUDA": "sm_90", "HIP": "gfx942"}
-SONAMES = {"CUDA": "libcuda.so.1", "HIP": "libamdhip64.so.7"}
 HEADERS = {
     "CUDA": Path(os.environ.get("CUDA_HOME", CUDA_TOOLKIT), "include"),
     "HIP": Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "include"),
@@ -46,13 +45,6 @@ def for_runtime(runtime, text):
     return [re.sub(r"\bcu\w+", rename, x).replace("ptx", "elf") for x in lines if "Ctx" not in x]
 
 
-def build_recorder(runtime, folder, *options):
-    tools = Toolchain(occ.TargetArch.detect_host())
-    compile_ = ("cc", "-c", "-fPIC", "-O1", f"-D{runtime}", *options, "-o", "recorder.o")
-    tools.zig(*compile_, INPUTS / "recording_driver.c", cwd=folder)
-    return tools
-
-
 @pytest.fixture(scope="module", params=GPUS)
 def runtime(request):
     return request.param
@@ -67,13 +59,7 @@ def library(runtime, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sections(runtime, library):
-    driver = library.with_name(SONAMES[runtime])
-    tools = build_recorder(runtime, library.parent)
-    tools.zig(
-        *("build-lib", "-dynamic", "-target", tools.zig_target, "-OReleaseFast", "-lc"),
-        *("-fno-compiler-rt", f"-fsoname={driver.name}", f"-femit-bin={driver}", "recorder.o"),
-        cwd=library.parent,
-    )
+    driver = driver_path(runtime)
     calls = for_runtime(runtime, "cuMemAlloc_v2\ncuLaunchKernel")
     command = [sys.executable, INPUTS / "drive.py", library, driver, *calls]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -166,4 +152,4 @@ def test_the_recorder_agrees_with_the_vendors_header(runtime, tmp_path):
             pytest.skip("HIP's header comes only with its driver")
         missing(header)
     options = (f"-I{HEADERS[runtime]}", f"-DVENDOR_HEADER=<{header}>", "-D__HIP_PLATFORM_AMD__")
-    build_recorder(runtime, tmp_path, *options)
+    compile_driver(runtime, tmp_path, *options)

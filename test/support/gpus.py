@@ -14,6 +14,7 @@ import pytest
 import occ
 from occ.targets import TargetArch
 from support.machines import Machine
+from support.stand_in_driver import with_driver
 from support.tools import missing
 
 
@@ -62,6 +63,21 @@ class Gpu(Machine):
         return run
 
 
+class InterpretedGpu(Gpu):
+    """The library's own PTX and calls to CUDA. `run.traffic` describes the last run's accesses."""
+
+    def compile(self, model, pipeline="default"):
+        compiled = self.compiler().jit(model)
+
+        def run(feeds):
+            feeds = {spec.name: feeds[spec.name] for spec in compiled.signature.inputs}
+            results, run.traffic = with_driver(lambda x: (compiled.run(feeds), x.traffic))
+            return results
+
+        return run
+
+
+PTX = InterpretedGpu(TargetArch.named("host:sm_90"))
 VULKAN = Gpu.named("vulkan")
 GPUS = {
     "vulkan": VULKAN,

@@ -1,0 +1,1 @@
+"""An interpreter of the PTX that occ emits, written from NVIDIA's manual."""

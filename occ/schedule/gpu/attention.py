@@ -53,7 +53,7 @@ class Attention:
 
     def workgroup_bytes(self, rows: int, keys: int, depth: int) -> int:
         first, second = self.tilings(rows, keys, depth)
-        weights = (keys * (rows + PADDING) + rows * WIDTH) * 4  # and the rows' partial totals
+        weights = (rows * (keys + PADDING) + rows * WIDTH) * 4  # and the rows' partial totals
         return first.workgroup_bytes(4) + weights + second.operand_bytes(second.columns, 4)
 
 

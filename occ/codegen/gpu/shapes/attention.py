@@ -160,8 +160,8 @@ class _Attending:
 
     def _mixed(self, sums: Sequence[Value], weights: Sequence[Value], first: Dim) -> list[Value]:
         code, found, tiling, keys = self._code, self._found, self._second, self._first.columns
-        buffer = code.shared(F32, keys * (tiling.rows + PADDING), "weights")
-        resident = Resident(buffer, tiling.rows, tiling.depth)
+        buffer = code.shared(F32, tiling.rows * (keys + PADDING), "weights")
+        resident = Resident(buffer, keys + PADDING, tiling.depth)
         places = [
             resident.tile(0)(row, key) for row in self._scores.rows for key in self._scores.columns
         ]

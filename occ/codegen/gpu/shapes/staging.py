@@ -20,6 +20,7 @@ Tile = Callable[[Dim, Dim], Load]  # the element of a row or column, at a place 
 Multiply = Callable[[Sequence[Value], Tile, Tile], list[Value]]
 
 _SECTOR = 8  # elements that neighbouring threads fetch from one line of an operand
+_SHORT_LINE = 16  # elements of 16 bits, which half a warp stores
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Resident:
-    """An operand that is whole in workgroup memory, laid out for FMAs."""
+    """An operand that is whole in workgroup memory, with a line of `pitch` for each row."""
 
     buffer: Tensor
-    size: int
+    pitch: int
     depth: int
 
     def fetch(self, step: Dim) -> list[Value]:
@@ -51,7 +52,7 @@ class Resident:
         pass
 
     def tile(self, step: Dim) -> Tile:
-        return lambda outer, k: self.buffer[(step * self.depth + k) * (self.size + PADDING) + outer]
+        return lambda outer, k: self.buffer[outer * self.pitch + step * self.depth + k]
 
 
 class Staged:
@@ -74,7 +75,7 @@ class Staged:
         run: int,
     ) -> None:
         self._code, self._tiling, self._element, self._depth = code, tiling, element, depth
-        self._size, self._run = size, run
+        self._size, self._run, self._is_along_depth = size, run, along == "depth"
         self._outer_run, self._depth_run = (1, run) if along == "depth" else (run, 1)
         elements = tiling.operand_bytes(size, element.dtype.itemsize) // element.dtype.itemsize
         # The gpu dialect loads a whole matrix only from a buffer of floats.
@@ -129,10 +130,16 @@ class Staged:
     def tile(self, step: Dim) -> Tile:
         start, tiling = self._code.let(step % 2, 2) * self._half, self._tiling
         if matrix := tiling.matrix:
-            return lambda outer, k: self._buffer[
-                start + outer * (tiling.depth + matrix.padding) + k
-            ]
-        return lambda outer, k: self._buffer[start + k * (self._size + PADDING) + outer]
+            pitch = tiling.depth + matrix.padding
+            return lambda outer, k: self._buffer[start + self._line(outer, pitch) * pitch + k]
+        pitch = self._size + PADDING * self._is_along_depth
+        return lambda outer, k: self._buffer[start + k * pitch + outer]
+
+    def _line(self, outer: Dim, pitch: int) -> Dim:
+        """Two runs of short lines are stored at once. Odd ones swap pairs, to meet other banks."""
+        if pitch > _SHORT_LINE or self._outer_run < 4 or self._as_float:
+            return outer
+        return outer // 2 * 2 + (outer + outer // self._outer_run) % 2
 
 
 def _grid(x: Scalar, outer: Sequence[Bindings], inner: Sequence[Bindings]) -> list[Scalar]:

@@ -1,5 +1,7 @@
 """Joins code that launches kernels with its part of the C runtime."""
 
+import re
+
 from occ.backend.modules import MAIN, KernelModule, tied_to, whole_module
 from occ.backend.toolchain import Toolchain
 from occ.codegen.gpu.entry import Entry
@@ -30,7 +32,9 @@ def link_emulated_model(program: Program, tools: Toolchain) -> KernelModule:
 
 
 def device_runtime(tools: Toolchain) -> KernelModule:
-    return _runtime(tools, "gpu_model.c")
+    """Its static names leave no symbols, which the JIT would take for kernels of the same name."""
+    text = _runtime(tools, "gpu_model.c").text
+    return KernelModule(re.sub(r"(?m)^(define|@\S+ =) internal ", r"\1 private ", text), {})
 
 
 def _runtime(tools: Toolchain, source: str) -> KernelModule:

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: demo test lint clean
+.PHONY: demo test lavapipe lint clean
 
 # Compiles a small model, runs it, and shows a piece of each dump.
 demo: $(VENV)/installed
@@ -19,6 +19,14 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -n 2
+
+# Vulkan on the CPU, for the tests of GPU code. Debian 12's is too old: it cuts long loops short.
+lavapipe: build/lavapipe/installed
+
+build/lavapipe/installed:
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels -c conda-forge \
+		'mesa-lavapipe>=26.2' libvulkan-loader libvulkan-headers vulkan-validation-layers spirv-tools
+	@touch $@
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

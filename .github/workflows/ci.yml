@@ -30,4 +30,6 @@ jobs:
           for tool in llvm-mca llvm-objdump; do
             ln -s "$(brew --prefix llvm@19)/bin/$tool" "$(brew --prefix)/bin/$tool-19"
           done
+      - uses: mamba-org/setup-micromamba@v2
+        if: runner.os == 'Linux'
       - run: .ci/run

@@ -16,7 +16,7 @@ import onnx
 import pytest
 
 import occ
-from occ.targets import TargetArch
+from occ.targets import TargetArch, tables
 from support.emulators import run_under_qemu
 from support.tools import context_on, tool
 
@@ -111,8 +111,10 @@ _OTHERS = {
 }
 _SHARES = 7
 
-if _names := os.environ.get("OCC_TEST_MACHINES"):
-    MACHINES = {name: _OTHERS.get(name) or _runnable(name) for name in _names.split(",")}
+NAMED_MACHINES = list(filter(None, os.environ.get("OCC_TEST_MACHINES", "").split(",")))
+if NAMED_MACHINES:
+    _cpus = [name for name in NAMED_MACHINES if name in (*_OTHERS, "host", *tables.cpus())]
+    MACHINES = {name: _OTHERS.get(name) or _runnable(name) for name in _cpus}
 else:
     _whole = ("neoverse-n1", "neoverse-v1") if os.environ.get("OCC_FULL_SUITE") else ()
     MACHINES = {"host": HOST} | {

@@ -11,9 +11,9 @@ import numpy as np
 
 import occ
 from occ.backend.toolchain import Toolchain
-from occ.driver.isolation import run_isolated
-from occ.driver.progress import ignore
+from support.children import in_child
 from support.ptx.machine import Traffic, launch
+from support.tools import need_linux
 
 SONAMES = {"CUDA": "libcuda.so.1", "HIP": "libamdhip64.so.7"}
 _ON_DEVICE = 1 << 55
@@ -44,13 +44,14 @@ def _built(runtime):
 
 
 def driver_path(runtime):
+    need_linux(f"the {runtime} driver")
     return Path(_built(runtime).name, SONAMES[runtime])
 
 
 def with_driver(work, runtime="CUDA"):
     """`work(driver)`. This process stays without a driver, as other tests need it to."""
     path = driver_path(runtime)
-    return run_isolated(lambda _: work(Driver(path)), ignore, "the test")
+    return in_child(lambda: work(Driver(path)))
 
 
 class Driver:

@@ -20,6 +20,7 @@ CUDA_TOOLKIT = next(
 OVERSUBSCRIBED = {"OCC_OVERSUBSCRIBE": "1"}
 
 _ONLY_ON_LINUX = {"aarch64-linux-gnu-gcc", "ptxas", "qemu-aarch64", "qemu-x86_64", "valgrind"}
+_ONLY_ON_LINUX |= {"nvdisasm"}
 
 
 def in_full_suite(*values):
@@ -36,10 +37,15 @@ def missing(what):
     pytest.skip(f"{what} is not installed")
 
 
+def need_linux(what):
+    if sys.platform != "linux":
+        pytest.skip(f"{what} exists only for Linux")
+
+
 def tool(name):
     """The path of a program."""
-    if name in _ONLY_ON_LINUX and sys.platform != "linux":
-        pytest.skip(f"{name} exists only for Linux")
+    if name in _ONLY_ON_LINUX:
+        need_linux(name)
     return shutil.which(name) or shutil.which(name, path=CUDA_TOOLKIT / "bin") or missing(name)
 
 

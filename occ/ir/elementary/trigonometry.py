@@ -23,10 +23,10 @@ def _window(exponent: Scalar) -> list[Scalar]:
         found = as_scalar(_WORDS[number], U32)
         for skipped in range(1, 5):
             found = select(exponent >= 32 * skipped, _WORDS[number + skipped], found)
-        return cast(found, U64)
+        return found
 
-    shift = cast(exponent & 31, U64)
-    return [(word(k) << 32 | word(k + 1)) << shift >> 32 for k in range(3)]
+    shift = exponent & 31
+    return [cast(word(k) << shift | word(k + 1) >> 1 >> (31 - shift), U64) for k in range(3)]
 
 
 def _quarter_turns(size: Scalar) -> tuple[Scalar, Scalar]:

@@ -1,8 +1,8 @@
 """Convolution and pooling."""
 
 import numpy as np
+from support.gpus import on_cpus_and_gpus
 from support.kernel_cases import Case, check, given, weight
-from support.machines import on_each_machine
 
 SAME = "pads=[1,1,1,1]"
 BATCH_NORM = "BatchNormalization(c, scale, shift, mean, variance)"
@@ -17,7 +17,7 @@ def statistics(channels):
     return names | {"variance": weight(channels, between=(0.5, 2))}
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_dense(machine):
     check(
         machine,
@@ -43,7 +43,7 @@ def test_dense(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_other_ranks_and_groups(machine):
     check(
         machine,
@@ -59,7 +59,7 @@ def test_other_ranks_and_groups(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_depthwise(machine):
     def between_pointwise(shape, kernel, attributes):
         """The neighbours make the layout channels-last."""
@@ -86,7 +86,7 @@ def test_depthwise(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_tails(machine):
     def tail(text, **tensors):
         first = f"c = Conv<{SAME}>(x, w) "
@@ -104,7 +104,7 @@ def test_tails(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_padding_times_an_infinite_weight_is_not_a_number(machine):
     def case(channels, groups, stride):
         w = np.ones((channels, channels // groups, 3, 3), np.float32)
@@ -118,7 +118,7 @@ def test_padding_times_an_infinite_weight_is_not_a_number(machine):
     check(machine, [case(16, 1, 1), case(16, 16, 1), case(16, 16, 3)])
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_pooling(machine):
     def pool(op, attributes, *shape, dtype="float32"):
         return Case(f"y = {op}<{attributes}>(x)", x=given(*shape, dtype=dtype))
@@ -144,7 +144,7 @@ def test_pooling(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_long_rows_that_keep_their_layout(machine):
     depthwise = f"y = Conv<group=5, strides=[{{0}}, {{0}}], {SAME}>(x, w)".format
     check(

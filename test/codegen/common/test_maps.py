@@ -1,15 +1,16 @@
 """Maps: broadcasts, views, concatenation, padding and gathers, in each element type."""
 
 import numpy as np
+from support.gpus import on_cpus_and_gpus
 from support.kernel_cases import Case, check, given, weight
-from support.machines import HOST, on_each_machine
+from support.machines import HOST
 
 from occ.ir.semantics import DTYPES
 
 LENGTHS = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100_003]
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_lengths_and_broadcasts(machine):
     def added(a, b):
         return Case("y = Add(a, b)", a=given(*a), b=given(*b))
@@ -32,7 +33,7 @@ def test_lengths_and_broadcasts(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_views(machine):
     def sliced(shape, *bounds):
         names = dict(zip(("starts", "ends", "axes", "steps"), bounds))
@@ -60,7 +61,7 @@ def test_views(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_transposes_with_other_work(machine):
     mixed = "e = Exp(a) t = Transpose(e) y = Sub(t, b)"
     check(
@@ -75,7 +76,7 @@ def test_transposes_with_other_work(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_concatenation_and_padding(machine):
     def padded(mode, pads, *shape):
         return Case(f'e = Abs(x) p = Pad<mode="{mode}">(e, s) y = Neg(p)', x=given(*shape), s=pads)
@@ -101,7 +102,7 @@ def test_concatenation_and_padding(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_gathers(machine):
     def indices(*shape, below):
         return given(*shape, dtype="int64", between=(-below, below))
@@ -131,7 +132,7 @@ def test_gathers(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_scattered_rows(machine):
     def scattered(reduction):
         rows = np.array([[4], [1], [4 if reduction == "add" else 0]])
@@ -141,13 +142,13 @@ def test_scattered_rows(machine):
     check(machine, [*scattered("none").both(), *scattered("add").both()])
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_each_type(machine):
     text = "t = Transpose(a) y = Concat<axis=1>(t, b)"
     check(machine, [Case(text, a=given(11, 3, dtype=t), b=given(3, 10, dtype=t)) for t in DTYPES])
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_padding_that_fills_a_whole_register_of_a_wide_load(machine):
     def padded(rows, dtype):
         text = "c = Cast<to=1>(x) t = Transpose<perm=[0,2,1]>(c) y = Pad(t, pads, fill)"

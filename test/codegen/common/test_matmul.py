@@ -1,8 +1,8 @@
 """Matrix products, at sizes on both sides of every target's register tile and cache block."""
 
 import numpy as np
+from support.gpus import on_cpus_and_gpus
 from support.kernel_cases import Case, check, given, weight
-from support.machines import on_each_machine
 
 PRODUCT = "y = MatMul(a, b)"
 ROWS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 17, 23, 25, 131]
@@ -14,7 +14,7 @@ def product(a, b):
     return Case(PRODUCT, a=a, b=b).equal_to(lambda a, b: a @ b)
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_constant_right_operand(machine):
     sizes = [(7, 9, 17), (5, 33, 65), (13, 67, 63), (1, 131, 67), (6, 8, 16), (11, 1, 15)]
     sizes += [(17, 37, 1), (2, 5, 3), (0, 3, 5), (3, 0, 5), (3, 5, 0), (1, 1, 1)]
@@ -29,7 +29,7 @@ def test_constant_right_operand(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_computed_operands(machine):
     check(
         machine,
@@ -48,7 +48,7 @@ def test_computed_operands(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_batched_and_transposed(machine):
     gemm = "y = Gemm<transA={}, transB={}, alpha=0.5, beta=2.0>(a, b, c)".format
     check(
@@ -69,7 +69,7 @@ def test_batched_and_transposed(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_threaded_and_cache_blocked(machine):
     depth = 263
     columns = machine.target.l2_bytes // (4 * depth) | 1
@@ -85,7 +85,7 @@ def test_threaded_and_cache_blocked(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_deep_products_are_summed_in_slices(machine):
     residual = "r = MatMul(c, d) p = MatMul(a, b) s = Add(p, r) t = Relu(s) y = MatMul(t, e)"
     small = {"c": given(19, 3), "d": weight(3, 67), "e": weight(67, 5)}
@@ -104,7 +104,7 @@ def test_deep_products_are_summed_in_slices(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_tails(machine):
     def tail(text, **tensors):
         return Case(f"p = MatMul(a, b) {text}", a=given(13, 9), b=weight(9, 21), **tensors)
@@ -126,7 +126,7 @@ def test_tails(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_other_types(machine):
     check(
         machine,

@@ -1,8 +1,8 @@
 """Reductions, and the kernels that fuse several over one row: softmax, the norms and attention."""
 
 import numpy as np
+from support.gpus import on_cpus_and_gpus
 from support.kernel_cases import Case, check, given, weight
-from support.machines import on_each_machine
 
 LENGTHS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 65, 67, 1031]
 HEIGHTS = [5, 1, 0, 2, 3, 4, 7, 1, 9, 2, 3, 1, 5, 2, 301, 37]
@@ -17,7 +17,7 @@ RMS_NORM = """
     n = Mul(x, r)  y = Mul(n, g)"""
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_reductions(machine):
     def reduction(op, axes, *shape, **kind):
         return Case(f"y = Reduce{op}(x, axes)", x=given(*shape, **kind), axes=axes)
@@ -52,7 +52,7 @@ def test_reductions(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_a_maximum_keeps_nan_wherever_it_lies(machine):
     x = np.where(np.eye(38, 37), np.float32("nan"), np.float32(0))
     text = "s = Add(x, n)  y1 = ReduceMax<keepdims=0>(s, a)  y2 = ReduceMin<keepdims=0>(s, b)"
@@ -60,7 +60,7 @@ def test_a_maximum_keeps_nan_wherever_it_lies(machine):
     check(machine, [case.equal_to(lambda x, n, a, b: [(x + n).max(1), (x + n).min(0)])])
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_softmax(machine):
     check(
         machine,
@@ -77,7 +77,7 @@ def test_softmax(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_norms(machine):
     layer_norm = "y = LayerNormalization(x, g, b)"
     check(
@@ -124,7 +124,7 @@ def attention(batch, queries, keys, depth, masking="m = Identity(s)", **tensors)
     return Case(text, q=given(*batch, queries, depth), k=k, v=k, scale=0.25, **tensors)
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_attention(machine):
     causal = np.tril(np.ones((29, 29), bool))
     heads = """
@@ -148,7 +148,7 @@ def test_attention(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_statistics_of_channels_last_images(machine):
     def after_convolution(text, side, **tensors):
         x, w = given(1, 2, side, side), weight(24, 2, 1, 1)
@@ -167,7 +167,7 @@ def test_statistics_of_channels_last_images(machine):
     )
 
 
-@on_each_machine
+@on_cpus_and_gpus
 def test_attention_with_masks_near_the_smallest_float(machine):
     text = "s = MatMul(q, k) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)"
     mask = np.resize(np.float32([0, -80, -87.5, -100, -1e30, -np.inf]), (9, 21))

@@ -39,6 +39,7 @@ class Workgroup(Code):
         self.gpu, self.threads, self._launch, self._narrow = target.gpu, threads, launch, narrow
         # Vulkan leaves the rounding of a conversion, and what becomes of subnormals, to the device.
         self.has_fma, self.converts_float16 = True, target.gpu.runtime != "Vulkan"
+        self._shared: set[Tensor] = set()
         self._partials: dict[np.dtype, list[Tensor]] = {}
         for symbol, value in symbols.items():
             self.values[symbol, I64] = value
@@ -111,12 +112,18 @@ class Workgroup(Code):
         size = index.bounds(index.ceildiv(size, WIDEST_ACCESS) * WIDEST_ACCESS)[1]
         type_ = ir.MemRefType.get([size], element or mlir.element_type(storage_type(dtype)))
         buffer = add_attribution(self._launch, memory.in_space(type_, memory.WORKGROUP))
-        tensor = Tensor(dtype, (size,))
+        self._shared.add(tensor := Tensor(dtype, (size,)))
         self.values.maps[-1][tensor] = mlir.named(buffer, name)
         return tensor
 
     def barrier(self) -> None:
+        """What has been read from workgroup memory must be read again after it."""
         barrier()
+        for known in self.values.maps:
+            scalars = [x for x in known if isinstance(x, tuple) and isinstance(x[0], Scalar)]
+            for key in scalars:
+                if any(load.tensor in self._shared for load in key[0].loads):
+                    del known[key]
 
     def subgroup_size(self) -> Dim:
         if self.gpu.lanes:

@@ -66,8 +66,8 @@ def lower(
 
     run_stages(replace(loaded, position=start), None, listener, dumps)
     artifact = _artifact(loaded, _modules(loaded, cache, listener))
-    names = {weight.load: name for name, weight in weights.items()}
-    origins = [names[weight.load] for weight in artifact.weights]
+    names = {weight.origin: name for name, weight in weights.items()}
+    origins = [names[weight.origin] for weight in artifact.weights]
     modules = list(map(tuple, artifact.modules))
     cache.put(key, (astuple(artifact.plan), program.kernels, origins, modules))
     return artifact

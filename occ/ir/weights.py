@@ -15,6 +15,15 @@ MIN_NARROW_ELEMENTS = 4096  # a smaller weight is widened: that costs less than 
 
 
 @dataclass(frozen=True, eq=False)
+class _Redirected:
+    load: Callable[[], np.ndarray]
+    origin: object
+
+    def __call__(self) -> np.ndarray:
+        return self.load()
+
+
+@dataclass(frozen=True, eq=False)
 class Weight:
     """An array that is read, or computed from others, only when someone asks for it."""
 
@@ -30,7 +39,12 @@ class Weight:
 
     def redirect(self, load: Callable[[], np.ndarray]) -> None:
         """Switches to a cheaper way to the same values, such as a file that now holds them."""
-        object.__setattr__(self, "load", load)
+        object.__setattr__(self, "load", _Redirected(load, self.origin))
+
+    @property
+    def origin(self) -> object:
+        """Is the same for copies under other names, whichever of them have been redirected."""
+        return self.load.origin if isinstance(self.load, _Redirected) else self.load
 
     @cached_property
     def range(self) -> tuple[int, int]:

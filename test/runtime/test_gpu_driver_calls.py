@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.stand_in_driver import SONAMES, compile_driver, driver_path
+from support.stand_in_driver import RECORDER, SONAMES, compile_object, driver_path
 from support.tools import CUDA_TOOLKIT, missing
 
 import occ
@@ -152,4 +152,4 @@ def test_the_recorder_agrees_with_the_vendors_header(runtime, tmp_path):
             pytest.skip("HIP's header comes only with its driver")
         missing(header)
     options = (f"-I{HEADERS[runtime]}", f"-DVENDOR_HEADER=<{header}>", "-D__HIP_PLATFORM_AMD__")
-    compile_driver(runtime, tmp_path, *options)
+    compile_object(RECORDER, tmp_path, f"-D{runtime}", *options)

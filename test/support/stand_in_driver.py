@@ -15,6 +15,7 @@ from support.children import in_child
 from support.ptx.machine import Traffic, launch
 from support.tools import need_linux
 
+RECORDER = Path(__file__).with_name("recording_driver.c")
 SONAMES = {"CUDA": "libcuda.so.1", "HIP": "libamdhip64.so.7"}
 _ON_DEVICE = 1 << 55
 _ILLEGAL_ADDRESS = 700
@@ -24,28 +25,32 @@ class _Object(ctypes.Structure):
     _fields_ = (("name", c_char * 16), ("data", c_size_t), ("bytes", c_size_t))
 
 
-def compile_driver(runtime, folder, *options):
+def compile_object(source, folder, *options):
     tools = Toolchain(occ.TargetArch.detect_host())
-    command = ("cc", "-c", "-fPIC", "-O1", f"-D{runtime}", *options, "-o", "recorder.o")
-    tools.zig(*command, Path(__file__).with_name("recording_driver.c"), cwd=folder)
+    tools.zig("cc", "-c", "-fPIC", "-O1", *options, "-o", "code.o", source, cwd=folder)
     return tools
+
+
+def shared_library(source, path, *options):
+    """Once it is loaded, it is what `dlopen` finds under its file's name."""
+    tools = compile_object(source, path.parent, *options)
+    tools.zig(
+        *("build-lib", "-dynamic", "-target", tools.zig_target, "-OReleaseFast", "-lc"),
+        *("-fno-compiler-rt", f"-fsoname={path.name}", f"-femit-bin={path.name}", "code.o"),
+        cwd=path.parent,
+    )
+    return path
 
 
 @cache
 def _built(runtime):
-    tools = compile_driver(runtime, Path((folder := tempfile.TemporaryDirectory()).name))
-    tools.zig(
-        *("build-lib", "-dynamic", "-target", tools.zig_target, "-OReleaseFast", "-lc"),
-        *("-fno-compiler-rt", f"-fsoname={SONAMES[runtime]}", f"-femit-bin={SONAMES[runtime]}"),
-        "recorder.o",
-        cwd=Path(folder.name),
-    )
-    return folder
+    folder = tempfile.TemporaryDirectory()
+    return folder, shared_library(RECORDER, Path(folder.name, SONAMES[runtime]), f"-D{runtime}")
 
 
 def driver_path(runtime):
     need_linux(f"the {runtime} driver")
-    return Path(_built(runtime).name, SONAMES[runtime])
+    return _built(runtime)[1]
 
 
 def with_driver(work, runtime="CUDA"):
@@ -75,7 +80,10 @@ class Driver:
 
     def upload(self, array):
         """The address of a copy on the device."""
-        data = c_void_p()
+        data, context = c_void_p(), c_void_p()
+        self.library.cuInit(0)
+        self.library.cuDevicePrimaryCtxRetain(ctypes.byref(context), 40)
+        self.library.cuCtxSetCurrent(context)
         assert not self.library.cuMemAlloc_v2(ctypes.byref(data), c_size_t(array.nbytes))
         self.bytes_at(data.value, array.nbytes)[:] = np.frombuffer(array.tobytes(), np.uint8)
         return data.value

@@ -4,7 +4,8 @@ from occ.codegen.gpu.kernels import target_gpu
 from occ.ir.graph import Compute, Graph, Kernel, Node, merged_sources
 from occ.ir.patterns import can_be_tail, factors_of
 from occ.ir.program import Program
-from occ.ir.scalar import Tensor
+from occ.ir.scalar import Tensor, is_op
+from occ.passes.graph._rewrites import inlined
 from occ.schedule.gpu.attention import find_attention
 from occ.schedule.gpu.placement import why_on_cpu
 from occ.schedule.tuning import MAX_FUSED_STAGES
@@ -24,10 +25,16 @@ def _before(last: Compute, second: Compute, producers: dict[Tensor, Compute]) ->
     return found
 
 
+def _is_lone_scaling(node: Compute, producers: dict[Tensor, Compute]) -> bool:
+    """Whether it would be a kernel of its own, having no product whose tail it could be."""
+    is_scaling = not node.reduction and is_op(node.body, "mul") and len(node.loads) == 1
+    return is_scaling and not any(x in producers for x in node.reads())
+
+
 def _fuse(graph: Graph, gpu: GPU) -> None:
     users, places = graph.users(), {node: number for number, node in enumerate(graph.nodes)}
     producers = {node.result: node for node in graph.nodes if isinstance(node, Compute)}
-    instead: dict[Node, Kernel | None] = {}
+    instead: dict[Node, Node | None] = {}
     for second in filter(_is_product, producers.values()):
         user, *others = users.get(second.result, [None])
         has_tail = isinstance(user, Compute) and not others and can_be_tail(second, user)
@@ -42,7 +49,15 @@ def _fuse(graph: Graph, gpu: GPU) -> None:
             is_closed = all(x in stages for stage in stages[:-1] for x in users[stage.result])
             is_free = second in stages and instead.keys().isdisjoint(stages)
             if is_closed and is_free and find_attention(stages) and not why_on_cpu(kernel, gpu):
-                instead |= dict.fromkeys(stages) | {last: kernel}
+                scalings = {
+                    x.result: x
+                    for x in near
+                    if x not in stages
+                    and users.get(x.result) == [second]
+                    and _is_lone_scaling(x, producers)
+                }
+                instead |= dict.fromkeys([*stages, *scalings.values()])
+                instead[last] = inlined(kernel, scalings)
     graph.nodes = [new for node in graph.nodes if (new := instead.get(node, node))]
 
 

@@ -35,6 +35,7 @@ typedef struct {
     size_t views_in_use;
     bool is_timed;
     timing site;
+    char unread[8];
     edge edges[]; // the entry's inputs, and then its outputs
 } device_state;
 
@@ -200,7 +201,7 @@ ENTRY void occ_launch(occ_context *self, const kernel *source, int64_t x, int64_
     row->nanoseconds = time_commands(self, &queue->home->gpu, &queue->stream, queue->commands);
     forget_commands(queue);
     // So that a submission follows, and reads the status.
-    if (queue->has_status) download(self, queue, (char *)&state->site, queue->status.data, 8);
+    if (queue->has_status) download(self, queue, state->unread, queue->status.data, 8);
 }
 
 // From now on, each launch runs alone and is timed. Gives those of the last run, and their number.

@@ -37,7 +37,7 @@ def truth():
         return x, {name: function(x.astype(np.float64)) for name, function in FUNCTIONS.items()}
 
 
-def assert_accurate(results, x, exact):
+def assert_accurate(results, x, exact, most=MAX_ULP):
     for name, want in exact.items():
         got = results[f"y{name}"]
         with np.errstate(all="ignore"):
@@ -48,7 +48,7 @@ def assert_accurate(results, x, exact):
         assert (np.isnan(got) != is_number).all(), name
         assert (np.signbit(got) == np.signbit(want))[is_number].all(), name
         worst = np.argmax(np.where(is_number, np.nan_to_num(error, nan=np.inf), 0))
-        assert error[worst] <= MAX_ULP, f"{name}({x[worst]}) is {got[worst]}, not {want[worst]}"
+        assert error[worst] <= most, f"{name}({x[worst]}) is {got[worst]}, not {want[worst]}"
 
 
 @on_each_machine

@@ -3,8 +3,10 @@
 import re
 import subprocess
 
+import onnx
 import pytest
 from support import air_kernels as cases
+from support.kernel_cases import Case, given, weight
 from support.tools import tool
 
 from occ.ir import mlir
@@ -16,15 +18,24 @@ def binaries(command, tmp_path, text, gpu):
     """Compiles to the LLVM dialect, and writes out each embedded binary."""
     (tmp_path / "in.mlir").write_text(text)
     command("compile", "in.mlir", "--gpu-arch", gpu, "-o", "out.mlir", "--no-dumps")
-    from torch_mlir.dialects.gpu import ObjectAttr
-
-    module = mlir.Module.parse((tmp_path / "out.mlir").read_text(), mlir.new_context())
+    module = parsed_output(tmp_path)
     names = {op.name for op in mlir.walk(module.operation) if not op.name.startswith("llvm.")}
     assert names == {"gpu.binary", "gpu.launch_func"}
-    for number, op in enumerate(mlir.find(module.operation, {"gpu.binary"})):
-        path = tmp_path / f"binary{number}"
-        path.write_bytes(ObjectAttr(op.attributes["objects"][0]).object)
-        yield path
+    return written_binaries(tmp_path)
+
+
+def parsed_output(tmp_path):
+    return mlir.Module.parse((tmp_path / "out.mlir").read_text(), mlir.new_context())
+
+
+def written_binaries(tmp_path):
+    from torch_mlir.dialects.gpu import ObjectAttr
+
+    module, paths = parsed_output(tmp_path), []
+    for op in mlir.find(module.operation, {"gpu.binary"}):
+        paths.append(tmp_path / op.attributes["sym_name"].value)
+        paths[-1].write_bytes(ObjectAttr(op.attributes["objects"][0]).object)
+    return paths
 
 
 def output(*arguments):
@@ -65,3 +76,41 @@ def test_every_kernel_for_nvidia(command, tmp_path):
     assert len(codes) == len(cases.CASES)
     for code in codes:
         output(tool("ptxas"), "-O0", "-arch=sm_80", code, "-o", "code.cubin")
+
+
+NET = Case(
+    """first = Conv(x, v) c = Conv<pads=[1,1,1,1]>(first, w) r = Relu(c) d = Conv(r, v)
+    y0 = Add(d, r) y1 = MatMul(a, b)""",
+    x=given(1, 64, 28, 28),
+    w=weight(64, 64, 3, 3),
+    v=weight(64, 64, 1, 1),
+    a=given(4096, 1024),
+    b=given(1024, 4096),
+)
+
+
+def contractions(command, tmp_path, gpu, precision):
+    onnx.save(NET.model(), tmp_path / "net.onnx")
+    options = "--target", gpu, "--precision", precision, "--stop-after", "binary"
+    command("compile", "net.onnx", *options, "-o", "out.mlir", "--no-dumps")
+    found = [x for x in written_binaries(tmp_path) if x.name.startswith(("matmul", "convolution"))]
+    assert len(found) == 4
+    return found
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_models_contractions_for_nvidia(command, tmp_path, precision):
+    for code in contractions(command, tmp_path, "sm_90", precision):
+        report = output(tool("ptxas"), "-v", "-arch=sm_90", code, "-o", "code.cubin")
+        assert "0 bytes stack frame, 0 bytes spill stores" in report
+        assembly = output(tool("nvdisasm"), "code.cubin")
+        assert re.search(r"LDG\S*128", assembly) and re.search(r"LDS\S*(128|64)", assembly)
+        assert ("HMMA" in assembly) == (precision == "f16")
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_models_contractions_for_amd(command, tmp_path, precision):
+    for code in contractions(command, tmp_path, "gfx942", precision):
+        assembly = output(tool("llvm-objdump-19"), "-d", code)
+        assert "global_load_dwordx4" in assembly and "scratch_" not in assembly
+        assert ("v_mfma" in assembly) == (precision == "f16")

@@ -4,6 +4,7 @@ With OCC_FULL_SUITE=1, every case runs as it is written, and some of each operat
 other ways. Without it, three cases of each operator run.
 """
 
+import os
 import tomllib
 import warnings
 from collections import defaultdict
@@ -16,6 +17,7 @@ import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from support.gpus import GPUS, REAL_GPU
 from support.onnx_models import FULL, refused, with_constants, with_symbolic_shapes
 
 from occ import onnx_backend
@@ -23,6 +25,8 @@ from occ import onnx_backend
 # How many of each operator's cases run in each way.
 ALL = 10_000
 VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL else {"written": 3}
+# Every so many of the cases run on GPUs. OCC_TEST_NODE_STEP=1 takes them all.
+GPU_STEP = int(os.environ.get("OCC_TEST_NODE_STEP", 23 if FULL else 97))
 FAILURES = tomllib.loads(Path(__file__).with_name("node_suite_failures.toml").read_text())["group"]
 
 
@@ -66,16 +70,29 @@ def run_case(case, variant, **options):
     Runner.assert_similar_outputs(arrays(outputs), results, case.rtol, case.atol)
 
 
+def known_failure(name, variant):
+    groups = (group for group in FAILURES if variant in group.get("variants", [variant]))
+    return next((g for g in groups if any(fnmatchcase(name, p) for p in g["cases"])), None)
+
+
 @pytest.mark.parametrize(("name", "variant"), list(chosen_cases()))
 def test_case(name, variant):
-    groups = (group for group in FAILURES if variant in group.get("variants", [variant]))
-    group = next((g for g in groups if any(fnmatchcase(name, p) for p in g["cases"])), None)
+    group = known_failure(name, variant)
     if group is None:
         return run_case(all_cases()[name], variant)
     with refused(group["error"]) if "error" in group else pytest.raises(AssertionError):
         for _ in range(8):  # a few random bits may come out as expected by chance
             run_case(all_cases()[name], variant)
     pytest.xfail(group["why"])
+
+
+@pytest.mark.parametrize(
+    "name", [x for x in all_cases() if not known_failure(x, "written")][::GPU_STEP]
+)
+def test_case_on_a_gpu(name):
+    case = all_cases()[name]
+    gpu = GPUS[REAL_GPU or ("vulkan-16" if len(name) % 2 else "vulkan-4")]
+    gpu.within(lambda: run_case(case, "written", target=gpu.target))
 
 
 def test_every_listed_failure_exists():

@@ -171,22 +171,22 @@ class OpaqueMatrices(_Parts):
             "leadDimension": stride
         }
 
-    def _load(self, kind: str, tile: Tile, origin: Dim, k: int) -> Value:
+    def _load(self, kind: str, tile: Tile, origin: Dim, k: Dim) -> Value:
         operands, attributes = self._place(tile(origin, k), tile(origin + 1, k))
         attributes |= {"transpose": ir.UnitAttr.get()} if kind == "B" else {}
         return mlir.value("gpu.subgroup_mma_load_matrix", operands, self._types[kind], **attributes)
 
     def multiply(self, sums: Sequence[Value], left: Tile, right: Tile) -> list[Value]:
         def compute() -> Sequence[Value]:
-            totals = sums
-            for k in range(0, self._tiling.depth, self._matrix.shape[2]):
-                down = [self._load("A", left, row, k) for row in self._rows]
-                across = [self._load("B", right, column, k) for column in self._columns]
-                totals = [
+            unit = self._matrix.shape[2]
+            with self._code.loop(self._tiling.depth // unit, sums, "k") as loop:
+                down = [self._load("A", left, x, loop.index * unit) for x in self._rows]
+                across = [self._load("B", right, x, loop.index * unit) for x in self._columns]
+                loop.values = [
                     mlir.value("gpu.subgroup_mma_compute", [a, b, total], total.type)
-                    for (a, b), total in zip(product(down, across), totals)
+                    for (a, b), total in zip(product(down, across), loop.values)
                 ]
-            return totals
+            return loop.values
 
         has_share = self._code.less(self._subgroup, self._owners)
         return self._code.branch(has_share, compute, lambda: sums, [x.type for x in sums])

@@ -124,21 +124,23 @@ def shapes():
     return {"y": np.zeros((2, 4), np.int64)}, {"y": [[0, 1, 2, 99], [10, 11, 12, 99]]}
 
 
-def program():
+def program(names=CASES):
     """The kernels, and an entry whose arguments are named `<case>.<argument>`."""
     text, parameters, calls = KERNELS.read_text(), [], []
-    for name in CASES:
+    if "mirror" not in names:
+        text = re.sub(r"(?ms)^(gpu.module|func.func private @mirror).*?^}", "", text)
+    for name in names:
         declared = re.search(rf"func.func private @{name}\((.*?)\) {{", text, re.DOTALL)[1]
-        names, types = zip(*re.findall(r"%(\w+): ([^,\s]+)", declared))
-        values = [f"%{name}.{each}" for each in names]
+        arguments, types = zip(*re.findall(r"%(\w+): ([^,\s]+)", declared))
+        values = [f"%{name}.{each}" for each in arguments]
         parameters += [f'{x}: {t} {{occ.name = "{x[1:]}"}}' for x, t in zip(values, types)]
         calls.append(f"call @{name}({', '.join(values)}) : ({', '.join(types)}) -> ()")
     main = "\n".join([f"func.func @main({', '.join(parameters)}) {{", *calls, "return }"])
     return f"module attributes {{gpu.container_module}} {{ {text}{main} }}"
 
 
-def inputs():
-    return {f"{name}.{key}": x for name, make in CASES.items() for key, x in make()[0].items()}
+def inputs(names=CASES):
+    return {f"{name}.{key}": x for name in names for key, x in CASES[name]()[0].items()}
 
 
 def check(name, outputs):

@@ -12,7 +12,7 @@ GLOBAL, WORKGROUP, PRIVATE = 0, 3, 5
 
 _NAMED_SPACES = {"global": GLOBAL, "workgroup": WORKGROUP, "private": PRIVATE}
 _READS = {"memref.load", "memref.prefetch", "vector.load", "vector.maskedload", "vector.gather"}
-_READS |= {"vector.expandload", "vector.transfer_read", "gpu.subgroup_mma_load_matrix"}
+_READS |= {"vector.expandload", "vector.transfer_read", "gpu.subgroup_mma_load_matrix", air.PUT}
 _VIEWS = {
     f"memref.{name}"
     for name in (

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from occ.abi.signature import Signature
 from occ.codegen.gpu import air, memory
-from occ.codegen.gpu.building import move_operations, refusal, resolve
+from occ.codegen.gpu.building import move_operations, operations, refusal, resolve
+from occ.codegen.gpu.building import replace as replace_op
 from occ.codegen.gpu.entry import Entry
 from occ.errors import OccError, UsageError
+from occ.frontends.air.channels import attach_channels
 from occ.frontends.air.parser import Respelt, as_written, respell
 from occ.frontends.common import interface, parsing
 from occ.frontends.common.protocol import Choices, Frontend, Text
@@ -35,10 +37,13 @@ class AIRFrontend(Frontend):
         module = _parse(text, path)
         with module.context, ir.Location.unknown():
             _check_support(module)
+            attach_channels(module)
             # While each body is still a function, in which alone its affine symbols are valid.
             PassManager.parse("builtin.module(lower-affine)").run(module.operation)
             for op in mlir.find(module.operation, air.HIERARCHY):
                 _unwrap(op)
+            for op in mlir.find(module.operation, {"scf.execute_region"}):
+                _inline_execute(op)
             stem = path.stem.encode(errors="replace").decode()
             module.operation.attributes[GPU_MARK] = ir.StringAttr.get(stem)
             return Program(module, _signature(module, path, choices), target)
@@ -128,6 +133,13 @@ def _unwrap(op: Operation) -> None:
         argument.replace_all_uses_with(value)
     move_operations(list(body.operations)[:-1], ir.InsertionPoint(air.body(plain)))
     op.erase()
+
+
+def _inline_execute(op: Operation) -> None:
+    if len(op.regions[0].blocks) == 1:
+        *ops, end = operations(air.body(op))
+        move_operations(ops, ir.InsertionPoint(op))
+        replace_op(op, *end.operands)
 
 
 def _find_entry(module: Module, path: Path, wanted: str | None) -> Operation | None:

@@ -17,8 +17,10 @@ from occ.codegen.gpu.building import (
     symbol_name,
     unflatten,
 )
+from occ.codegen.gpu.channels import lower_channels
 from occ.codegen.gpu.copies import expand_copy
 from occ.codegen.gpu.entry import ENTRY
+from occ.codegen.gpu.loops import run_in_order
 from occ.codegen.gpu.tiles import plan_tiles
 from occ.codegen.gpu.workgroup import add_attribution, distribute
 from occ.ir import mlir
@@ -133,7 +135,7 @@ def _check_host_memory(module: Operation) -> None:
 def run(program: Program) -> None:
     module = program.module.operation
     with module.context, ir.Location.unknown():
-        if not mlir.find(module, {*air.HIERARCHY, air.DMA}):
+        if not mlir.find(module, {*air.HIERARCHY, *air.TRANSFERS, air.DMA}):
             return
         memory.renumber_spaces(module, _AIR_SPACES)
         # A function that a launch calls is gone by the time that its own herds would get one.
@@ -142,7 +144,12 @@ def run(program: Program) -> None:
                 if not any(outer.name in air.HIERARCHY for outer in ancestors(op)):
                     _inline_calls(op if kind == air.LAUNCH else _wrap_in_launch(op))
             run_passes(module, "symbol-dce")
+        run_passes(module, "scf-forall-to-for")
+        for launch in mlir.find(module, {air.LAUNCH}):
+            for parallel in mlir.find(launch, {"scf.parallel"}):
+                run_in_order(parallel)
         run_passes(module, "canonicalize")
+        lower_channels(module)
         for launch in mlir.find(module, {air.LAUNCH}):
             _create_launch(launch)
         _check_host_memory(module)

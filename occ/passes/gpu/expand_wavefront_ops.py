@@ -1,7 +1,7 @@
 """Spells reductions as shuffles, and shuffles as something that the target has.
 
-A shuffle goes through workgroup memory where the hardware cannot do it: on the CPU, and across the
-two warps that make up a 64-lane wavefront on NVIDIA.
+A shuffle goes through workgroup memory where the hardware cannot do it: on the CPU, on Vulkan, and
+across the two warps that make up a 64-lane wavefront on NVIDIA.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from occ.codegen.gpu import air, memory
 from occ.codegen.gpu.barriers import LANES, barrier, is_barrier
 from occ.codegen.gpu.building import (
     Index,
+    ancestors,
     before,
     constant_of,
     convert,
@@ -29,6 +30,7 @@ from occ.codegen.gpu.building import (
     when,
 )
 from occ.codegen.gpu.kernels import kernel_of, known_threads
+from occ.codegen.gpu.uniformity import Uniformity
 from occ.codegen.gpu.workgroup import add_attribution
 from occ.ir import mlir
 from occ.ir.mlir import Operation, Type, Value, ir
@@ -85,6 +87,9 @@ class _Wavefront:
     def wait(self) -> None:
         if self.gpu is None or self.gpu.lanes == self.lanes:
             barrier("subgroup")
+            return
+        if self.gpu.lanes is None:
+            barrier()  # the device's subgroups may be of any size, so the whole workgroup waits
             return
         if (known_threads(kernel_of(self.op)) or MAX_THREADS) > _NAMED_BARRIERS * self.lanes:
             cause = f"{self.gpu.name} can keep at most {_NAMED_BARRIERS} wavefronts of 64 in step"
@@ -152,11 +157,19 @@ class _Wavefront:
             integer(words * _WORD),
         )
         if words > 1:
-            vector = ir.VectorType.get([words], integer(_WORD))
-            split = mlir.value("llvm.bitcast", [bits], vector)
-            parts = mlir.create("vector.to_elements", [split], [integer(_WORD)] * words).results
-            moved = mlir.value("vector.from_elements", [move(part) for part in parts], vector)
-            bits = mlir.value("llvm.bitcast", [moved], bits.type)
+            whole, bits = bits, number(0, words * _WORD)
+            for shift in (number(k * _WORD, words * _WORD) for k in range(words)):
+                part = convert(
+                    "arith.trunci",
+                    mlir.value("arith.shrui", [whole, shift], bits.type),
+                    integer(_WORD),
+                )
+                part = convert("arith.extui", move(part), bits.type)
+                bits = mlir.value(
+                    "arith.ori",
+                    [bits, mlir.value("arith.shli", [part, shift], bits.type)],
+                    bits.type,
+                )
         else:
             bits = move(bits)
         return convert("arith.bitcast", convert("arith.trunci", bits, integer(type_.width)), type_)
@@ -199,10 +212,23 @@ def _expand(op: Operation, wavefront: _Wavefront) -> list[Value]:
     return [ids[op.name].value]
 
 
+def _check_all_take_part(kernel: Operation) -> None:
+    ops = mlir.find(kernel, {"gpu.barrier", "gpu.shuffle", "gpu.subgroup_reduce"})
+    ops = [op for op in ops if not is_barrier(op)]
+    uniformity = Uniformity(kernel)
+    for op in ops:
+        if not all(map(uniformity.agrees, ancestors(op))):
+            cause = "a wavefront's lanes meet here, and on Vulkan the whole workgroup must then"
+            raise refusal(op, f"{cause} come too", "herds of one size, and no branch around this")
+
+
 def run(program: Program, *, emulated: bool = False) -> None:
     """If the kernels are to be `emulated`, a subgroup has the GPU's size but not its shuffles."""
     module, buffers = program.module, dict[tuple[Operation, Type], Value]()
     with module.context, ir.Location.unknown():
+        if (gpu := program.target.gpu) and gpu.lanes is None:
+            for kernel in mlir.find(module.operation, {"gpu.func"}):
+                _check_all_take_part(kernel)
         for op in mlir.find(
             module.operation, {"gpu.barrier", *air.WAVEFRONT_OPS, "gpu.all_reduce"}
         ):

@@ -59,7 +59,7 @@ def _legalize(program: Program, module: Operation, gpu: GPU) -> None:
                 _expand_math(program, op)
             elif op.name == "cf.assert" and gpu.runtime != "Vulkan":
                 _trap_unless(op)
-            elif op.name == "cf.assert" or (op.name == "gpu.printf" and gpu.runtime != "CUDA"):
+            elif op.name == "gpu.printf" and gpu.runtime != "CUDA":
                 raise refusal(op, f"{op.name} is not supported on {gpu.name}", "a CPU --target")
             elif op.name == "memref.alloca" and memory.space_of(op.result.type) == memory.GLOBAL:
                 _make_private(op)

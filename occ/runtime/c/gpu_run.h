@@ -19,6 +19,7 @@ typedef struct run {
     pthread_t thread;
     occ_context *context;
     resource *held;
+    void *program;     // of a run on Vulkan
     int64_t status[4]; // of an emulated model: as `queue` has it
 } run;
 

@@ -22,7 +22,7 @@ typedef struct residence {
     int64_t place, users;
     pid_t process;
     gpu gpu;
-    bool is_open;
+    bool is_open, is_kept;
     listed_kernel *kernels[KERNEL_BUCKETS];
     int64_t uploaded;  // so many of the segments are whole
     block segments[]; // of the weights

@@ -82,14 +82,14 @@ def test_host_code_calls_functions_of_the_program_that_loads_it(command, tmp_pat
 
 
 LOAD = "%v = affine.load %t[%i] : memref<32xf32, 1>"
-SINE = f"{LOAD} %s = math.sin %v : f32 affine.store %s, %t[%i] : memref<32xf32, 1>"
+ERFC = f"{LOAD} %s = math.erfc %v : f32 affine.store %s, %t[%i] : memref<32xf32, 1>"
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (LOAD, "air.channel.put @c[] (%t[] [] [])", "9:9: air.channel.put is not supported"),
-        (LOAD, "%e = air.wait_all async", "9:14: air.wait_all is not supported"),
+        (LOAD, "air.custom @c", "9:9: air.custom is not supported"),
+        (LOAD, "air.execute_terminator", "9:9: air.execute_terminator can only end the body of"),
         (LOAD, '"air.execute"() : () -> ()', "9:9: the generic form of air.execute is not"),
         (LOAD, '"other.op"() : () -> ()', "9:9: a GPU program cannot use the dialect 'other'"),
         (LOAD, "air.segment {}", "9:9: an air.segment cannot be inside an air.herd"),
@@ -104,8 +104,8 @@ SINE = f"{LOAD} %s = math.sin %v : f32 affine.store %s, %t[%i] : memref<32xf32, 
         ("(%ni=%c2, %nj=%c2)", "(%ni=2, %nj=%c2)", "8:38: expected a value such as %x, but"),
         ("args(%t=%t, %y=%y)", "args(%t=%y, %y=%y)", "8:60: use of value '%y' expects"),
         ("args(%t=%t, %y=%y)", "args(%t=%t)", "8:64: 1 arguments, but 2 types"),
-        ("@s args(%x=%x, %y=%y) : memref<4x8xf32>", "@s args(%x=%x, %y=%y) : !air.async.token",
-         "4:41: air.async.token is not supported"),
+        ("@s args(%x=%x, %y=%y) : memref<4x8xf32>", "@s args(%x=%x, %y=%y) : !air.token",
+         "4:41: air.token is not supported"),
         ("constant 2 :", "constant 33 :", "8:7: this herd needs 1089 threads"),
         ("constant 2 :", "constant 0 :", "8:7: the sizes of a herd must be positive constants"),
         ("[8, 4] [1, 8]", "[8, 3] [1, 8]", "7:7: the copy writes 32 elements, but reads 24"),
@@ -170,13 +170,12 @@ def test_no_part_of_a_program_gives_a_traceback(tmp_path):
         ("--gpu-arch sm_11", COPY, "unknown GPU 'sm_11'", 2),
         ("--gpu-arch sm_90 --gpu-runtime HIP", COPY, "sm_90 is launched through CUDA, not HIP", 2),
         ("--target gpu,host", COPY, "a library for a GPU has one target", 2),
-        ("--pipeline air", COPY, "for a GPU, not a program in the air or gpu dialect for a CPU", 2),
+        ("--pipeline air", COPY, "GPU, not a program in the air or gpu dialect for a CPU", 2),
         ("--target gpu -O0", COPY, "pipeline 'plain' compiles a model for a CPU", 2),
-        ("--target gpu", "func.func @main() { return } // gpu.launch", "a model for a GPU", 2),
         ("--target host", COPY + COPY[21:].replace("@copy", "@other"), "--entry FUNCTION", 2),
         ("--gpu-arch sm_90", COPY.replace("<32xf32", "<13000xf32").replace("%t[] []", "%t[] [32]"),
          "a.mlir:3:3: this kernel needs 52000 bytes of sm_90's workgroup memory", 1),
-        ("--target gpu", COPY.replace(LOAD, SINE), "a kernel cannot use math.sin on f32", 1),
+        ("--target gpu", COPY.replace(LOAD, ERFC), "a kernel cannot use math.erfc on f32", 1),
     ],
     ids=lambda value: "" if "\n" in str(value) else None,
 )  # fmt: skip

@@ -1,41 +1,69 @@
-"""GPU programs against NumPy: emulated on the CPU, and on an NVIDIA GPU if there is one."""
+"""GPU programs against NumPy: emulated on the CPU and on lavapipe, or on a real GPU."""
 
-import ctypes.util
+import ctypes
+from functools import cache
 
 import numpy as np
 import pytest
 from support import air_kernels as cases
+from support.air_programs import TARGETS, on_each_target, run_program
 
 import occ
 
-needs_cuda = pytest.mark.skipif(not ctypes.util.find_library("cuda"), reason="no CUDA driver")
-TARGETS = ["host", pytest.param("sm_80", marks=needs_cuda)]
+# Vulkan needs a constant workgroup size, and all of a workgroup wherever a wavefront's lanes meet.
+NOT_ON_VULKAN = {"mirror", "mixed"}
 
 
-def load(text, target, folder):
-    (folder / "program.mlir").write_text(text)
-    occ.CPUCompiler(target).compile(folder / "program.mlir", folder / "program.so")
-    return occ.load(folder / "program.so")
+def names_for(target):
+    return [name for name in cases.CASES if target != "vulkan" or name not in NOT_ON_VULKAN]
 
 
-@pytest.fixture(scope="module", params=TARGETS)
-def outputs(request, tmp_path_factory):
-    return load(cases.program(), request.param, tmp_path_factory.mktemp("all")).run(cases.inputs())
+@pytest.fixture(scope="module")
+def outputs(tmp_path_factory):
+    @cache
+    def on(target):
+        text, inputs = cases.program(names := names_for(target)), cases.inputs(names)
+        return run_program(text, target, tmp_path_factory.mktemp("all"), lambda f: f.run(inputs))
+
+    return on
 
 
-@pytest.mark.parametrize("name", cases.CASES)
-def test_kernel(outputs, name):
-    cases.check(name, outputs)
+@pytest.mark.parametrize(("target", "name"), [(t, name) for t in TARGETS for name in names_for(t)])
+def test_kernel(outputs, target, name):
+    cases.check(name, outputs(target))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("name", "message"), [("mirror", "size must be a constant"), ("mixed", "the whole workgroup")]
+)
+def test_what_vulkan_refuses(name, message, tmp_path):
+    with pytest.raises(occ.OccError, match=message):
+        run_program(cases.program([name]), "vulkan", tmp_path, None)
+
+
+@on_each_target
 @pytest.mark.parametrize("style", ["threads", "wavefronts"])
 def test_matmul(style, target, tmp_path):
     # Small integers, whose sums are exact in any order.
     a, b, c = np.random.default_rng(0).integers(-8, 9, (3, 256, 256)).astype(np.float32)
-    before = c.copy()
-    np.testing.assert_array_equal(load(cases.matmul(style, 256), target, tmp_path)(a, b, c), a @ b)
-    np.testing.assert_array_equal(c, before)
+    text = cases.matmul(style, 256)
+    found, after = run_program(text, target, tmp_path, lambda f: (f(a, b, c), c))
+    np.testing.assert_array_equal(found, a @ b)
+    assert not np.array_equal(after, found)
+
+
+def test_a_failed_assertion_on_vulkan_is_an_error(tmp_path):
+    text = """func.func @f(%y: memref<8xi32>, %n: index) {
+      air.launch args(%y=%y, %n=%n) : memref<8xi32>, index {
+        air.dma_memcpy_nd (%y[0] [%n] [1], %y[4] [2] [1]) : (memref<8xi32>, memref<8xi32>)
+      } return }"""
+
+    def use(model):
+        with pytest.raises(occ.OccError, match="an assertion in a kernel has failed"):
+            model(np.arange(8, dtype=np.int32), 3)
+        return model(np.arange(8, dtype=np.int32), 2).tolist()
+
+    assert run_program(text, "vulkan", tmp_path, use) == [4, 5, 2, 3, 4, 5, 6, 7]
 
 
 def random_window(rng, count, length):
@@ -64,7 +92,7 @@ def test_random_copies(tmp_path):
         expected[written] = x[read]
     launch = f"air.launch args(%x=%x, %y=%y) : {type_}, {type_} {{ {' '.join(copies)} }}"
     text = f"func.func @f(%x: {type_}, %y: {type_}) {{ {launch} return }}"
-    np.testing.assert_array_equal(load(text, "host", tmp_path)(x, -x), expected)
+    np.testing.assert_array_equal(run_program(text, "host", tmp_path, lambda f: f(x, -x)), expected)
 
 
 FAULTS = """\

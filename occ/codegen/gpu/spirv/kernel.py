@@ -5,15 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace as changed
 from itertools import count
 
+from torch_mlir.dialects.arith import AtomicRMWKind
+
 from occ.codegen.gpu import air, memory
 from occ.codegen.gpu.arguments import from_word, sizes_and_strides
 from occ.codegen.gpu.building import (
     Index,
     before,
+    convert,
     integer,
+    number,
     refusal,
     replace,
     symbol_name,
+    when,
 )
 from occ.codegen.gpu.kernels import attributions
 from occ.codegen.gpu.spirv import matrices
@@ -23,6 +28,8 @@ from occ.ir.mlir import Operation, Type, Value, ir
 
 _DIRECT_WORDS = 16  # as occ/runtime/c/vulkan_device.h has it
 _ALIASES = ("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+_ATOMICS = {"addi": "IAdd", "andi": "And", "ori": "Or", "xori": "Xor", "assign": "Exchange"}
+_ATOMICS |= {"maxs": "SMax", "maxu": "UMax", "mins": "SMin", "minu": "UMin"}
 _SUBGROUP_OPS = {"gpu.shuffle", "gpu.subgroup_id"}
 
 
@@ -72,7 +79,9 @@ class _Kernel:
             else 0
             for x in parameters
         ]
-        words = self._words(len(parameters) + sum(unknown))
+        words = self._words(len(parameters) + sum(unknown) + (not self._is_model))
+        if not self._is_model:  # as occ/runtime/c/gpu_vulkan.c passes it
+            self._failed = Buffer(next(words), GLOBAL, integer(32), False)
         for value in parameters:
             if not memory.is_memref(value):
                 value.replace_all_uses_with(from_word(next(words), value.type))
@@ -129,6 +138,7 @@ class _Kernel:
 
     def _element_of(self, value: Value) -> Type:
         element = value.type.element_type
+        element = integer(64) if isinstance(element, ir.IndexType) else element
         is_plain = isinstance(element, ir.F16Type | ir.F32Type | ir.F64Type) or (
             isinstance(element, ir.IntegerType) and element.width in (8, 16, 32, 64)
         )
@@ -159,7 +169,17 @@ class _Kernel:
         elif op.name in ("memref.load", "vector.load"):
             self._load(op, self._buffers[values[0]].at(values[1:]))
         elif op.name in ("memref.store", "vector.store"):
-            self._buffers[values[1]].at(values[2:]).store(_elements(values[0]), _alignment(op))
+            buffer = self._buffers[values[1]].at(values[2:])
+            stored = [convert("arith.index_cast", x, buffer.element) for x in _elements(values[0])]
+            buffer.store(stored, _alignment(op))
+            op.erase()
+        elif op.name == "memref.atomic_rmw":
+            self._atomic(op, values[0], self._buffers[values[1]].at(values[2:]))
+        elif op.name == "ub.poison":
+            op.result.replace_all_uses_with(_zero(op.result.type))
+        elif op.name == "cf.assert":
+            with when(mlir.value("arith.xori", [values[0], number(1, 1)], integer(1))):
+                self._failed.store([number(1, 32)], 0)
             op.erase()
         elif any(map(memory.is_memref, (*values, *op.results))):
             self._describe(op)
@@ -178,9 +198,25 @@ class _Kernel:
 
     def _load(self, op: Operation, buffer: Buffer) -> None:
         if op.name == "memref.load":
-            return replace(op, *buffer.load(1, 0))
+            return replace(op, convert("arith.index_cast", buffer.load(1, 0)[0], op.result.type))
         values = buffer.load(math.prod(op.result.type.shape), _alignment(op))
         replace(op, mlir.value("vector.from_elements", values, op.result.type))
+
+    def _atomic(self, op: Operation, value: Value, buffer: Buffer) -> None:
+        kind = AtomicRMWKind(op.attributes["kind"].value).name
+        if kind not in _ATOMICS or value.type != integer(32):
+            raise refusal(
+                op, f"on Vulkan, an atomic operation is one of {', '.join(_ATOMICS)} on i32"
+            )
+        scope = "QueueFamily" if buffer.storage == GLOBAL else "Workgroup"
+        result = mlir.value(
+            f"spirv.Atomic{_ATOMICS[kind]}",
+            [buffer.pointer(), value],
+            value.type,
+            memory_scope=ir.Attribute.parse(f"#spirv.scope<{scope}>"),
+            semantics=ir.Attribute.parse("#spirv.memory_semantics<None>"),
+        )
+        replace(op, result)
 
     def _describe(self, op: Operation) -> None:
         """Follows a view of a buffer, or answers a question about one."""
@@ -239,6 +275,13 @@ class _Kernel:
         scope = ir.Attribute.parse("#spirv.scope<Subgroup>")
         name = "spirv.GroupNonUniformShuffleXor"
         replace(op, mlir.value(name, [value, offset], value.type, execution_scope=scope))
+
+
+def _zero(type_: Type) -> Value:
+    element = type_.element_type if isinstance(type_, ir.VectorType) else type_
+    zero = (ir.FloatAttr if isinstance(element, ir.FloatType) else ir.IntegerAttr).get(element, 0)
+    value = zero if element == type_ else ir.DenseElementsAttr.get_splat(type_, zero)
+    return mlir.value("arith.constant", [], type_, value=value)
 
 
 def _alignment(op: Operation) -> int:

@@ -27,7 +27,7 @@ _COMPILE_OPTIONS: dict[str, dict[str, Any]] = {
 _TOLERANCE = 1e-4
 
 
-def _module(name: str) -> Any:
+def pretrained(name: str) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -55,7 +55,7 @@ class PyTorch(Engine):
 
         torch.set_num_threads(self.threads)
         torch.set_grad_enabled(False)
-        module = _module(str(self.path))
+        module = pretrained(str(self.path))
         forward = (
             module if self.name == EAGER else torch.compile(module, **_COMPILE_OPTIONS[self.name])
         )
@@ -71,14 +71,14 @@ def _seconds(work: Callable[[], object]) -> float:
 def _export_seconds(name: str, inputs: Arrays) -> float:
     import torch
 
-    module = _module(name)
+    module = pretrained(name)
     return _seconds(lambda: torch.export.export(module, (), _tensors(inputs)))
 
 
 def _compile_seconds(name: str, inputs: Arrays, library: Path) -> float:
     import occ
 
-    module = _module(name)
+    module = pretrained(name)
     return _seconds(lambda: occ.CPUCompiler().compile(module, library, _tensors(inputs)))
 
 

@@ -5,6 +5,7 @@ other ways. Without it, three cases of each operator run.
 """
 
 import os
+import re
 import tomllib
 import warnings
 from collections import defaultdict
@@ -27,6 +28,8 @@ ALL = 10_000
 VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL else {"written": 3}
 # Every so many of the cases run on GPUs. OCC_TEST_NODE_STEP=1 takes them all.
 GPU_STEP = int(os.environ.get("OCC_TEST_NODE_STEP", 23 if FULL else 97))
+# With 16 lanes, lavapipe 26.2 overruns its stack as it compiles these cases' 64-bit products.
+CRASHING_LAVAPIPE = r"^(sin|cos|tan)(_|$)|pack_.*expanded|window.*expanded|nonmaxsuppression"
 FAILURES = tomllib.loads(Path(__file__).with_name("node_suite_failures.toml").read_text())["group"]
 
 
@@ -91,7 +94,8 @@ def test_case(name, variant):
 )
 def test_case_on_a_gpu(name):
     case = all_cases()[name]
-    gpu = GPUS[REAL_GPU or ("vulkan-16" if len(name) % 2 else "vulkan-4")]
+    is_wide = len(name) % 2 and not re.search(CRASHING_LAVAPIPE, name)
+    gpu = GPUS[REAL_GPU or ("vulkan-16" if is_wide else "vulkan-4")]
     gpu.within(lambda: run_case(case, "written", target=gpu.target))
 
 

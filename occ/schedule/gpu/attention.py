@@ -9,7 +9,7 @@ from occ.ir.graph import Compute
 from occ.ir.index import Dim, Var
 from occ.ir.patterns import can_be_tail, factors_of, shared_axes, varying
 from occ.ir.rewrite import Rewriter, substitute
-from occ.ir.scalar import Load, Scalar, Tensor, apply, is_op
+from occ.ir.scalar import Load, Scalar, Tensor, apply, is_op, select
 from occ.ir.semantics import F32
 from occ.schedule.choices import Choices
 from occ.schedule.gpu.products import size_of, take_reads
@@ -42,6 +42,7 @@ class Attention:
     largest: Load  # and these two for the softmax's totals in the tail
     total: Load
     is_normalised: bool  # whether the weights are divided by `total`, or else the tail does that
+    drops_nan: bool  # whether weights that are NaN count as 0
     ends: tuple[Dim, ...]  # a row sees no key from the largest on; each rises with the rows
 
     def tilings(self, rows: int, keys: int, depth: int) -> tuple[Tiling, Tiling]:
@@ -92,6 +93,9 @@ def find_attention(stages: Sequence[Compute]) -> Attention | None:
         return None
     # The online softmax has no normalised weight to round, and is only the more accurate for it.
     weights = weights.args[0] if is_op(weights, "round") else weights
+    quotient = power / total  # as PyTorch exports it, a row of NaNs becomes one of zeros
+    drops_nan = weights is select(apply("ne", quotient, quotient), 0.0, quotient)
+    weights = quotient if drops_nan else weights
     inner = inliner.reduction(first, product)
     operands = {key in x.leaves: x for x in factors_of(inner.term, "add")}
     if weights not in (power, power / total) or len(operands) < 2 or product in value.loads:
@@ -106,6 +110,7 @@ def find_attention(stages: Sequence[Compute]) -> Attention | None:
         tuple(x for x in nest.axes if x not in (*rows, *columns)),
         *(rows, columns, key, inner.axes, queries, keys, values, product, score, largest, total),
         weights is not power,
+        drops_nan,
         _ends(stages, second, rows),
     )
 

@@ -107,6 +107,24 @@ def test_attention_is_one_kernel():
     assert (traffic.launches, traffic.bank_conflicts) == (1, 0)
 
 
+@on_each_device
+def test_attention_whose_rows_of_nan_become_zeros(gpu):
+    """As PyTorch exports it. Rows are spoilt by a mask, a NaN and an infinity in turn."""
+    text = """s = MatMul(q, k) m = Add(s, mask) p = Softmax(m) bad = IsNaN(p)
+    w = Where(bad, zero, p) y = MatMul(w, v)"""
+    tensors = {"q": given(2, 40, 16), "k": given(2, 16, 90), "v": given(2, 90, 16)}
+    case = Case(text, **tensors, mask=given(40, 90), zero=0.0)
+    feeds, run = case.feeds(0), gpu.compile(case.model())
+    feeds["mask"][3], feeds["mask"][5, 70], feeds["mask"][7, 2] = -np.inf, np.nan, np.inf
+    feeds["v"][1, 80, 4] = np.inf
+    with np.errstate(all="ignore"):
+        scores = np.float64(feeds["q"]) @ feeds["k"] + feeds["mask"]
+        powers = np.exp(scores - scores.max(-1, keepdims=True))
+        expected = np.nan_to_num(powers / powers.sum(-1, keepdims=True)) @ feeds["v"]
+    np.testing.assert_allclose(run(feeds)["y"], expected, atol=2e-5)
+    assert gpu is not PTX or run.traffic.launches == 1
+
+
 def test_a_product_of_one_row_reads_each_narrow_weight_once():
     net = Net()
     net.n_bits(1024, 64)

@@ -21,6 +21,7 @@ from onnx.backend.test.runner import Runner
 from support.gpus import GPUS, REAL_GPU
 from support.onnx_models import FULL, refused, with_constants, with_symbolic_shapes
 
+import occ
 from occ import onnx_backend
 
 # How many of each operator's cases run in each way.
@@ -73,6 +74,12 @@ def run_case(case, variant, **options):
     Runner.assert_similar_outputs(arrays(outputs), results, case.rtol, case.atol)
 
 
+@cache
+def warm_up(target):
+    """Or each child would load the runtime and the passes anew."""
+    occ.CPUCompiler(target).jit(all_cases()["abs"].model)
+
+
 def known_failure(name, variant):
     groups = (group for group in FAILURES if variant in group.get("variants", [variant]))
     return next((g for g in groups if any(fnmatchcase(name, p) for p in g["cases"])), None)
@@ -96,6 +103,7 @@ def test_case_on_a_gpu(name):
     case = all_cases()[name]
     is_wide = len(name) % 2 and not re.search(CRASHING_LAVAPIPE, name)
     gpu = GPUS[REAL_GPU or ("vulkan-16" if is_wide else "vulkan-4")]
+    warm_up(gpu.target)
     gpu.within(lambda: run_case(case, "written", target=gpu.target))
 
 

@@ -152,8 +152,11 @@ class _Attending:
             before, now = code.held(old.largest[k], F32), code.held(largest[k], F32)
             shift = select(equal(now, -math.inf), 0.0, now)  # no key so far is visible
             shrink = apply("exp", before - shift)
-            weights += (powers := [apply("exp", score - shift) for score in row])
+            powers = [apply("exp", score - shift) for score in row]
             totals.append(sum(powers, code.held(old.totals[k], F32) * shrink))
+            if self._found.drops_nan:  # which the total remembers
+                shrink, *powers = (select(equal(x, x), x, 0.0) for x in (shrink, *powers))
+            weights += powers
             sums += [code.held(x, F32) * shrink for x in _split(old.sums, count)[k]]
         values = [emit_together(code, scalars) for scalars in (totals, sums, weights)]
         return _SoFar(largest, *values[:2]), values[2]
@@ -186,6 +189,9 @@ class _Attending:
                 sums = [code.held(x, F32) * spoilt for x in run.values]
                 if found.is_normalised:
                     sums = [select(has_keys, x / (whole * self._scale), 0.0) for x in sums]
+                if found.drops_nan:  # a value that is not finite still shows
+                    zeros = (code.held(x, F32) * 0.0 + 0.0 for x in run.values)
+                    sums = [select(equal(whole, whole), *pair) for pair in zip(sums, zeros)]
                 finished = Totals(run.row, run.column, emit_together(code, sums))
                 store_totals(
                     code, row, self._rows, Window(found.columns), finished, self._schedule["run"]

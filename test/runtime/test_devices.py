@@ -121,6 +121,12 @@ def test_what_has_no_form_on_the_gpu_runs_on_the_cpu_and_is_named():
     assert not PTX.compiler().jit(case.model()).metadata.on_cpu
 
 
+def test_a_check_on_the_device_guards_a_node_on_the_cpu():
+    case = Case("y = Gather(x, ids)", x=given(9, 4, dtype="float64"), ids=given(3, dtype="int64"))
+    with refused("is out of range"):
+        VULKAN.compile(case.model())(case.feeds(0) | {"ids": np.int64([1, 1 << 40, 2])})
+
+
 def test_a_kernel_with_more_operands_than_push_constants_hold():
     operands = {f"x{k}": given(3, 5) for k in range(40)}
     check(VULKAN, [Case(f"y = Sum({', '.join(operands)})", **operands)])

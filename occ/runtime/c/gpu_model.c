@@ -228,6 +228,7 @@ static char *host_original(occ_context *self, const char *address) {
 // A tensor as the host can reach it, until occ_leave_host.
 ENTRY void *occ_host_view(occ_context *self, char *address, int64_t bytes, int64_t access) {
     device_state *state = state_of(self);
+    if (state->queue.has_status) submit(self, &state->queue); // a check may guard the host's reads
     char *original = access == READS ? host_original(self, address) : NULL;
     if (original) return original;
     if (state->views_in_use * sizeof(host_view) == state->views.bytes)

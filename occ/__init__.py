@@ -75,11 +75,16 @@ def compile(
     return compiler.jit(source, example_inputs, shapes=shapes, threads=threads, state=state)
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> CPURuntimeExecutor:
-    """Loads a shared library that `occ compile` wrote. By default it runs on every core."""
+def load(
+    path: str | os.PathLike[str], threads: int | None = None, device: str | None = None
+) -> CPURuntimeExecutor:
+    """Loads a shared library that `occ compile` wrote. By default it runs on every core.
+
+    On a Mac, `device` is "cpu", "metal" or "ane". The default is Metal, if the library has it.
+    """
     from occ.runtime.library import CPURuntimeExecutor
 
-    return CPURuntimeExecutor(path, threads=threads)
+    return CPURuntimeExecutor(path, threads, device)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from occ.abi import binary
@@ -13,6 +13,30 @@ from occ.errors import OccError
 
 ABI_VERSION = 2  # which adds state, entries and written inputs; a library with none of them has 1
 GENERATION_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a model's nodes are shared between one of a Mac's devices and its CPU."""
+
+    calls: int  # launches, or subgraphs
+    nodes: Sequence[str]  # that the device has a part in
+    on_cpu: Sequence[Sequence[str]]  # and why
+
+    def fields(self) -> dict[str, Any]:
+        return {"calls": self.calls, "nodes": self.nodes, "on_cpu": _reasons(self.on_cpu)}
+
+    @staticmethod
+    def of(fields: dict[str, Any]) -> "Placement":
+        return Placement(fields["calls"], fields["nodes"], _pairs(fields["on_cpu"]))
+
+
+def _reasons(on_cpu: Sequence[Sequence[str]]) -> list[dict[str, str]]:
+    return [{"node": node, "why": why} for node, why in on_cpu]
+
+
+def _pairs(reasons: Sequence[dict[str, str]]) -> list[tuple[str, str]]:
+    return [(each["node"], each["why"]) for each in reasons]
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,8 @@ class Metadata:
     on_cpu: Sequence[Sequence[str]] = ()  # the nodes that it leaves to the CPU, and why
     precision: str | None = None  # as it was asked for
     quantize: str | None = None
+    devices: Mapping[str, Placement] = field(default_factory=dict)  # a Mac's, each with a `run`
+    has_cpu: bool = True  # or else `run` is that of the only device
 
     @staticmethod
     def describing(name: str, target: str, whole: Signature) -> "Metadata":
@@ -42,6 +68,15 @@ class Metadata:
         """Whether the library has `call`, `reset` and `rewind`."""
         return bool(self.state) or list(self.entries) != [MAIN_ENTRY]
 
+    def on(self, device: str) -> "Metadata":
+        """As one who runs the model on that device sees it."""
+        if not self.devices:
+            return self
+        targets = [x for x in self.target.split(",") if (x.partition(":")[2] or "cpu") == device]
+        return replace(
+            self, target=",".join(targets), driver="Metal" if device == "metal" else None
+        )
+
     def fields(self) -> dict[str, Any]:
         is_plain = not (self.has_entries or self.signature.written)
         fields = {"abi_version": 1 if is_plain else ABI_VERSION, "name": self.name}
@@ -51,7 +86,10 @@ class Metadata:
             fields["state"] = list(map(_tensor, self.state))
         if self.driver:
             fields["driver"] = self.driver
-            fields["on_cpu"] = [{"node": node, "why": why} for node, why in self.on_cpu]
+            fields["on_cpu"] = _reasons(self.on_cpu)
+        if self.devices:
+            fields["devices"] = {name: x.fields() for name, x in self.devices.items()}
+            fields["has_cpu"] = self.has_cpu
         optional: dict[str, Any] = {"seeded": self.is_seeded, "generates": self.generates}
         optional |= {"precision": self.precision, "quantize": self.quantize}
         return fields | {name: value for name, value in optional.items() if value}
@@ -70,7 +108,7 @@ class Metadata:
             for entry in fields.get("entries") or [fields | {"name": MAIN_ENTRY}]
         }
         is_seeded, generates = (fields.get(name, False) for name in ("seeded", "generates"))
-        on_cpu = [(each["node"], each["why"]) for each in fields.get("on_cpu", ())]
+        on_cpu = _pairs(fields.get("on_cpu", ()))
         state = specs(fields.get("state", ()))
         return Metadata(
             fields["name"],
@@ -83,6 +121,8 @@ class Metadata:
             on_cpu,
             fields.get("precision"),
             fields.get("quantize"),
+            {name: Placement.of(x) for name, x in fields.get("devices", {}).items()},
+            fields.get("has_cpu", True),
         )
 
 

@@ -25,6 +25,7 @@ _FLOOR = 1 / 64  # of the whole output's noise, for a slice that the runs happen
 
 # Relative noise that is as large as the error of each rounding, or a little larger.
 _NOISE = {"f16": 2.0**-10, "bf16": 2.0**-7, "int8": 2.0**-6, "int4": 2.0**-3}
+_NOISE["ane"] = 2.0**-8  # which rounds every result to float16, and may sum in it too
 _LAST_BITS = 2.0**-14  # enough to tip every quantiser that float32's errors could
 
 

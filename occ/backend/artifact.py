@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from occ.abi.metadata import Placement
 from occ.abi.signature import MemoryPlan, Signature
 from occ.backend.modules import KernelModule
 from occ.ir.weights import Weight
@@ -17,10 +18,10 @@ class Artifact:
     plan: MemoryPlan
     weights: Sequence[Weight]  # in the order of `plan.weights`
     name: str  # the prefix of the C symbols
-    alternatives: Sequence["Artifact"] = ()  # the same model, compiled for other CPUs
+    alternatives: Sequence["Artifact"] = ()  # the same model, for other CPUs or a Mac's devices
     external_weights: bool = False  # in `<output's name>.weights` rather than inside the output
     calls_outside: bool = False  # may call functions that only the loading program defines
-    has_device: bool = False  # its tensors lie on the target's GPU, which `modules` can drive
+    has_device: bool = False  # `modules` can drive the target's GPU or Neural Engine
     generation: bytes = b""  # a language model's tokenizer and settings, as JSON
     precision: str | None = None
     quantize: str | None = None
@@ -30,8 +31,22 @@ class Artifact:
         """This artifact and its alternatives, in the order that a library tries them."""
         return sorted(
             [self, *self.alternatives],
-            key=lambda variant: (-variant.target.vector_bytes, -len(variant.target.features)),
+            key=lambda x: (
+                x.target.device != "cpu",
+                -x.target.vector_bytes,
+                -len(x.target.features),
+            ),
         )
+
+    @property
+    def devices(self) -> list[str]:
+        """Those of a Mac's that the library has a `run` for."""
+        return [x.target.device for x in self.variants if x.target.device != "cpu"]
+
+    @property
+    def placement(self) -> Placement:
+        nodes = dict.fromkeys(node for _, sources, _ in self.plan.launches for node in sources)
+        return Placement(len(self.plan.launches), list(nodes), self.plan.on_cpu)
 
     @property
     def all_modules(self) -> list[KernelModule]:

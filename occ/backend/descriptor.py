@@ -1,7 +1,7 @@
 """The LLVM module that describes a model to the C runtime (c/model.h) and defines its C API."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from occ.abi import binary
@@ -14,14 +14,15 @@ from occ.backend.modules import MAIN
 from occ.ir.messages import shown
 from occ.ir.weights import segment_starts
 from occ.targets import TargetArch, tables
+from occ.targets.target_arch import APPLE_DEVICES
 
 API = (
     *("create", "run", "error", "destroy", "signature", "call", "reset", "rewind", "generation"),
     *("time_launches", "launch_sites"),
+    *(f"{name}_{device}" for name in ("run", "call", "lacks") for device in APPLE_DEVICES),
 )
 WEIGHTS_SYMBOL = "occ_weight_data"
 
-_DEVICE = "@occ_gpu"
 _SEEDED_DRAW = "call i64 @occ_finished_runs("
 
 _API_DEFINITIONS = """
@@ -68,8 +69,7 @@ define i32 @{name}_rewind(ptr %context, i64 %length) nounwind {{
 }}
 """
 # For `occ profile`, and in no header.
-_DEVICE_DEFINITIONS = """
-{device} = external hidden constant [0 x i8]
+_PROFILE_DEFINITIONS = """
 declare i64 @occ_time_launches(ptr, ptr)
 
 define i64 @{name}_time_launches(ptr %context, ptr %rows) nounwind {{
@@ -78,6 +78,22 @@ define i64 @{name}_time_launches(ptr %context, ptr %rows) nounwind {{
 }}
 define ptr @{name}_launch_sites() nounwind {{
   ret {sites}
+}}
+"""
+_DEVICE_DEFINITIONS = """
+declare ptr @occ_lacks_{device}()
+
+define i32 @{name}_call_{device}(ptr %context, i32 %entry, ptr %in, ptr %out) nounwind {{
+  %status = tail call i32 @occ_execute_on(ptr %context, {model}, i32 %entry, ptr %in, ptr %out)
+  ret i32 %status
+}}
+define i32 @{name}_run_{device}(ptr %context, ptr %inputs, ptr %outputs) nounwind {{
+  %status = tail call i32 @occ_execute_on(ptr %context, {model}, i32 0, ptr %inputs, ptr %outputs)
+  ret i32 %status
+}}
+define ptr @{name}_lacks_{device}() nounwind {{
+  %reason = tail call ptr @occ_lacks_{device}()
+  ret ptr %reason
 }}
 """
 
@@ -130,10 +146,12 @@ class _Constants:
         return symbol
 
 
-def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
-    signature, variants, constants = artifact.signature, artifact.variants, _Constants()
+def _model_record(
+    constants: _Constants, variants: Mapping[int, Artifact], weights: WeightsLayout
+) -> _Symbol:
+    """`model` in c/model.h, of those of the library's variants that are for one device."""
+    signature = next(iter(variants.values())).signature
     symbols = signature.symbols
-    mains = [f"@{variant_symbol(MAIN, index)}" for index in range(len(variants))]
 
     def tensor(spec: TensorSpec, dims: _Symbol | None) -> Sequence[_Field]:
         element = element_type(spec.dtype)
@@ -145,14 +163,15 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
         return tensor(spec, constants.record(*dims))
 
     def variant(index: int) -> Sequence[_Field]:
-        target, plan = variants[index].target, variants[index].plan
+        artifact = variants[index]
+        target, plan = artifact.target, artifact.plan
         return (
-            _Symbol(mains[index]),
+            _Symbol(f"@{variant_symbol(MAIN, index)}"),
             target.name,
-            *constants.table(_requirements(artifact.variants[index])),
+            *constants.table(_requirements(artifact)),
             *(plan.arena_bytes, plan.slots, max(plan.sizes, len(symbols)), weights.offsets[index]),
             constants.record(*plan.messages),
-            _Symbol(_DEVICE) if artifact.has_device else None,
+            _Symbol(_device_table(artifact)) if artifact.has_device else None,
             len(starts := segment_starts(artifact.weights) if artifact.has_device else [0]) - 1,
             constants.record(*starts),
         )
@@ -160,26 +179,47 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     ranges, state = signature.entry_ranges(), zip(signature.state_inputs, signature.state)
     inputs = signature.inputs[: signature.state_inputs.start]
     outputs = signature.outputs[: signature.written_outputs.start]
-    model = constants.record(
+    return constants.record(
         *constants.table([(i.start, len(i), o.start, len(o)) for i, o in ranges.values()]),
         int(STARTER in ranges),
         *constants.table([(*input_tensor(signature.inputs[k]), x.axis) for k, x in state]),
         *constants.table([input_tensor(spec) for spec in inputs]),
         *constants.table([tensor(spec, None) for spec in outputs]),
         *constants.table([[shown(symbol)] for symbol in symbols]),
-        *constants.table([variant(index) for index in range(len(variants))]),
+        *constants.table([variant(index) for index in variants]),
         None if weights.file_name else _Symbol(f"@{WEIGHTS_SYMBOL}"),
         *(weights.file_name, weights.header, weights.size),
     )
-    targets = ",".join(v.target.label for v in variants)
-    is_seeded = any(_SEEDED_DRAW in module.text for module in artifact.modules)
-    metadata = Metadata.describing(artifact.name, targets, signature)
-    metadata = replace(metadata, is_seeded=is_seeded, generates=bool(artifact.generation))
-    metadata = replace(metadata, precision=artifact.precision, quantize=artifact.quantize)
-    if artifact.has_device and artifact.target.gpu:
-        metadata = replace(
-            metadata, driver=artifact.target.gpu.runtime, on_cpu=artifact.plan.on_cpu
-        )
+
+
+def _device_table(variant: Artifact) -> str:
+    return "@occ_ane" if variant.target.uses_ane else "@occ_gpu"
+
+
+def _metadata(artifact: Artifact) -> Metadata:
+    variants, gpu = artifact.variants, artifact.target.gpu
+    targets = ",".join(variant.target.label for variant in variants)
+    metadata = replace(
+        Metadata.describing(artifact.name, targets, artifact.signature),
+        is_seeded=any(_SEEDED_DRAW in module.text for module in artifact.modules),
+        generates=bool(artifact.generation),
+        precision=artifact.precision,
+        quantize=artifact.quantize,
+        devices={x.target.device: x.placement for x in variants if x.target.device != "cpu"},
+        has_cpu=artifact.target.device == "cpu",
+    )
+    if artifact.has_device and gpu and not artifact.devices:
+        return replace(metadata, driver=gpu.runtime, on_cpu=artifact.plan.on_cpu)
+    return metadata
+
+
+def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
+    constants, metadata, variants = _Constants(), _metadata(artifact), artifact.variants
+    by_device: dict[str, dict[int, Artifact]] = {}
+    for index, variant in enumerate(variants):
+        by_device.setdefault(variant.target.device, {})[index] = variant
+    models = {device: _model_record(constants, x, weights) for device, x in by_device.items()}
+    model = models[artifact.target.device]
     system = artifact.target.os
     text = constants.string(json.dumps(metadata.fields()), binary.SIGNATURE_SECTIONS[system])
     api = _API_DEFINITIONS.format(
@@ -190,10 +230,16 @@ def descriptor_module(artifact: Artifact, weights: WeightsLayout) -> str:
     if artifact.generation:
         text = constants.string(artifact.generation)
         api += f"define ptr @{artifact.name}_generation() nounwind {{ ret ptr {text.name} }}\n"
-    declared = [f"declare void {main}(ptr)" for main in mains]
-    if artifact.has_device:
-        sites = constants.operand(json.dumps(artifact.plan.launches))
-        api += _DEVICE_DEFINITIONS.format(name=artifact.name, sites=sites, device=_DEVICE)
+    declared = [f"declare void @{variant_symbol(MAIN, k)}(ptr)" for k in range(len(variants))]
+    declared += ["declare i32 @occ_execute_on(ptr, ptr, i32, ptr, ptr)"] * bool(artifact.devices)
+    for device in artifact.devices:
+        own = constants.operand(models[device])
+        api += _DEVICE_DEFINITIONS.format(name=artifact.name, device=device, model=own)
+    for variant in (x for x in variants if x.has_device):
+        declared.append(f"{_device_table(variant)} = external hidden constant [0 x i8]")
+        if variant.target.gpu:
+            sites = constants.operand(json.dumps(variant.plan.launches))
+            api += _PROFILE_DEFINITIONS.format(name=artifact.name, sites=sites)
     storage = [] if weights.file_name else [f"@{WEIGHTS_SYMBOL} = external constant [0 x i8]"]
     return "\n".join([*constants.lines, *storage, *declared, api])
 

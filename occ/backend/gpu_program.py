@@ -10,6 +10,7 @@ from occ.errors import UsageError
 from occ.ir.program import Program
 
 _HOST_OPERATIONS = ("gpu.binary", "gpu.launch_func")  # which MLIR's translator turns into calls
+_MODEL_RUNTIMES = {"cpu": "gpu_model.c", "metal": "metal_model.c", "ane": "core_ml_model.c"}
 _REDIRECTED = {"malloc": "occ_gpu_malloc", "free": "occ_gpu_free"}
 
 
@@ -33,7 +34,7 @@ def link_emulated_model(program: Program, tools: Toolchain) -> KernelModule:
 
 def device_runtime(tools: Toolchain) -> KernelModule:
     """Its static names leave no symbols, which the JIT would take for kernels of the same name."""
-    text = _runtime(tools, "gpu_model.c").text
+    text = _runtime(tools, _MODEL_RUNTIMES[tools.target.device]).text
     return KernelModule(re.sub(r"(?m)^(define|@\S+ =) internal ", r"\1 private ", text), {})
 
 

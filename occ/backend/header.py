@@ -83,6 +83,18 @@ void {name}_reset({name}_context *context);
 /* Shortens state that only grows, such as a cache, to `length`. Returns OCC_OK on success. */
 int {name}_rewind({name}_context *context, int64_t length);
 """
+_DEVICE = """
+/* As {name}_run, on {what}. A context with state keeps to one device until it is reset. */
+int {name}_run_{device}({name}_context *context, const occ_tensor *inputs, occ_tensor *outputs);
+
+/* NULL if this machine has that device, or else why it does not. */
+const char *{name}_lacks_{device}(void);
+"""
+_DEVICE_ENTRIES = """
+int {name}_call_{device}({name}_context *context, int entry, const occ_tensor *inputs,
+                         occ_tensor *outputs);
+"""
+_DEVICE_NAMES = {"metal": "the GPU", "ane": "the Neural Engine"}
 _GENERATION = """
 /* JSON: the tokenizer, the chat template and the settings for generating text. */
 const char *{name}_generation(void);
@@ -112,6 +124,9 @@ def c_header(artifact: Artifact) -> str:
             tensors.append(f" * {role}s[{index}]: {_describe(spec)}" + ", written" * is_written)
     types = [f"    OCC_{kind.name.upper()} = {number}" for number, kind in ELEMENT_TYPES.items()]
     more = _ENTRIES * metadata.has_entries + _GENERATION * bool(artifact.generation)
+    for device in artifact.devices:
+        template = _DEVICE + _DEVICE_ENTRIES * metadata.has_entries
+        more += template.format(name="{name}", device=device, what=_DEVICE_NAMES[device])
     positions = ",\n".join(
         f"    {artifact.name}_{k} = {n}" for k, n in _positions(metadata).items()
     )

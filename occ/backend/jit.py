@@ -107,7 +107,7 @@ class JITModel(Model, JITExecutor):
         self._code = code = _model_code(artifact, cache)
         text = ctypes.string_at(code.function(f"{artifact.name}_signature")())
         metadata = Metadata.of(json.loads(text))
-        super().__init__(Api(code.engine.get_function_address, metadata, code), metadata, threads)
+        super().__init__(Api(code.engine.get_function_address, metadata, code), threads)
 
     def nest_as(self, trees: Mapping[str, Trees]) -> None:
         for name, each in trees.items():

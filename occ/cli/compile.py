@@ -149,7 +149,7 @@ def compile_command(
         if report.run_time_buffers:
             figures.append(f"{report.run_time_buffers} run-time buffers")
         console.note(f"{source} for {report.target} in {seconds:.1f} s: {', '.join(figures)}")
-        for line in console.placements(report.on_cpu):
+        for line in console.placements(report.on_cpu, report.devices, 8):
             console.note(f"  {line}")
         for path in report.files:
             console.note(f"  {console.size(path.stat().st_size):>9}  {path}")

@@ -1,14 +1,19 @@
 """How the commands print. Results go to stdout; progress and diagnostics go to stderr."""
 
+from __future__ import annotations
+
 import json
 import logging
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from occ.errors import OccError
+
+if TYPE_CHECKING:
+    from occ.abi.metadata import Placement
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -63,9 +68,22 @@ def shape(dims: Sequence[int | str]) -> str:
     return (" x " if symbolic else "x").join(map(str, dims)) or "scalar"
 
 
-def placements(on_cpu: Iterable[Sequence[str]]) -> list[str]:
-    """A line for each reason for which nodes run on the CPU."""
+def placements(
+    on_cpu: Iterable[Sequence[str]], devices: Mapping[str, Placement], most: int | None = None
+) -> list[str]:
+    """What each device runs, and why the CPU runs the rest. A list names `most` nodes at most."""
+
+    def listed(names: Sequence[str]) -> str:
+        left = len(names) - len(names[:most])
+        return ", ".join(names[:most]) + f" and {left} more" * bool(left)
+
     nodes: dict[str, list[str]] = {}
     for node, why in on_cpu:
         nodes.setdefault(why, []).append(node)
-    return [f"on the CPU, since {why}: {', '.join(names)}" for why, names in nodes.items()]
+    lines = [f"on the CPU, since {why}: {listed(names)}" for why, names in nodes.items()]
+    for device, each in devices.items():
+        one, several = ("launch", "launches") if device == "metal" else ("subgraph", "subgraphs")
+        calls = f"{each.calls} {one if each.calls == 1 else several}"
+        lines.append(f"{device}, in {calls}: {listed(each.nodes) or 'nothing'}")
+        lines += [f"  {line}" for line in placements(each.on_cpu, {}, most)]
+    return lines

@@ -18,9 +18,9 @@ def inspect_command(path: Path, as_json: bool) -> None:
     Shows the inputs and outputs, and an ONNX model's operators with any that occ lacks. A library
     is only read, so it may be for any target.
     """
-    if is_compiled(path):
-        from occ.abi.metadata import read_signature
+    from occ.abi.metadata import Placement, read_signature
 
+    if is_compiled(path):
         facts = {"kind": "compiled model", **read_signature(path)}
     else:
         from occ.analysis.describe import describe_model
@@ -46,9 +46,11 @@ def inspect_command(path: Path, as_json: bool) -> None:
     tensors += [("state", tensor) for tensor in facts.pop("state", [])]
     operators = facts.pop("operators", {})
     on_cpu = [(each["node"], each["why"]) for each in facts.pop("on_cpu", ())]
+    devices = {name: Placement.of(x) for name, x in facts.pop("devices", {}).items()}
+    facts.pop("has_cpu", None)
     for key, value in facts.items():
         console.show(f"  {key.replace('_', ' '):12} {_spelt(value) or 'none'}")
-    for line in console.placements(on_cpu):
+    for line in console.placements(on_cpu, devices):
         console.show(f"  {line}")
     console.show("")
     rows = [(role, t["name"], t["type"], _shape(t["shape"])) for role, t in tensors]

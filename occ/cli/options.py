@@ -93,6 +93,11 @@ dim = click.option(
 target = click.option(
     "--target", metavar="NAME", help="A CPU or a GPU: see `occ targets`.  [default: host]"
 )
+device = click.option(
+    "--device",
+    type=click.Choice(["cpu", "metal", "ane"], case_sensitive=False),
+    help="Which of a Mac's devices.  [default: metal if the library and the machine have it]",
+)
 gpu_arch = click.option(
     "--gpu-arch", metavar="NAME", help="The GPU: see `occ targets`.  [default: gfx942]"
 )

@@ -66,9 +66,15 @@ def profile_command(
 def _is_for_gpu(subject: Subject) -> bool:
     from occ.abi.metadata import read_signature
 
+    if subject.device == "ane":
+        raise UsageError("Core ML does not tell the times of its kernels", "occ bench")
     if not is_compiled(subject.source):
-        return bool(subject.compile_target().gpu)
-    if "driver" not in read_signature(subject.source):
+        target = subject.compile_target()
+        return bool(target.gpu) or ("metal" in target.devices and subject.device != "cpu")
+    fields = read_signature(subject.source)
+    if "driver" not in fields and (
+        "metal" not in fields.get("devices", ()) or subject.device == "cpu"
+    ):
         raise UsageError(
             f"{subject.source}: is compiled already, and a library for a CPU has no counters",
             "profile the model that it was compiled from",
@@ -96,7 +102,7 @@ def _profile_on_cpu(
     from occ.analysis.profile import build_counting, profile_model
     from occ.cli.progress import showing_progress
 
-    source, target, choices = subject.source, subject.compile_target(), subject.choices()
+    source, target, choices = subject.source, subject.compile_target().parts[0], subject.choices()
     with showing_progress(quiet=False, verbose=subject.verbose) as listener:
         counting = build_counting(
             source, target, subject.chosen_pipeline(), choices, subject.threads, listener

@@ -41,6 +41,7 @@ _OPTIONS = (
         "--threads", type=click.IntRange(0, 1024), metavar="N", help="[default: every core allowed]"
     ),
     options.target,
+    options.device,
     options.pipeline,
     options.level,
     options.precision,
@@ -60,6 +61,7 @@ class Subject:
     dims: dict[str, int]
     threads: int | None
     target: str | None
+    device: str | None
     pipeline: str | None
     level: str | None
     precision: str | None
@@ -82,6 +84,8 @@ class Subject:
             return host.with_gpu(target.gpu.name)
         if (target.arch, target.os) != (host.arch, host.os):
             raise UsageError(f"code for {self.target} cannot run here, on {host.spelling}")
+        if self.device not in (None, "cpu") and not self.target:
+            return TargetArch.named(f"host:{self.device}-only")
         return target
 
     def chosen_pipeline(self) -> Pipeline | None:
@@ -101,7 +105,7 @@ class Subject:
                 raise UsageError(
                     f"{self.source}: is compiled already, so it takes no compile options"
                 )
-            model = CPURuntimeExecutor(self.source, self.threads)
+            model = CPURuntimeExecutor(self.source, self.threads, self.device)
             sizes = given_sizes(model.signature.inputs, self.shapes, self.dims)
             return model, self.inputs(model.signature, sizes)
 
@@ -124,9 +128,9 @@ class Subject:
                 time_passes=self.verbose,
             )
             report = build(request, listener)
-            for note in *report.notes, *console.placements(report.on_cpu):
+            for note in *report.notes, *console.placements(report.on_cpu, report.devices, 8):
                 console.note(note)
-            model = CPURuntimeExecutor(library, self.threads)
+            model = CPURuntimeExecutor(library, self.threads, self.device)
         return model, self.inputs(model.signature, {})
 
     def inputs(self, signature: Signature, sizes: Mapping[str, int]) -> Arrays:

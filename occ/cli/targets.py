@@ -49,3 +49,4 @@ def targets_command(names: tuple[str, ...], as_json: bool) -> None:
     console.show_table(("target", "arch", "system", "vectors", features), rows)
     if not names:
         click.echo(f"GPUs: {', '.join(GPUS)}")
+        click.echo("A Mac's devices: apple-m1:metal, apple-m1:ane or apple-m1:metal:ane")

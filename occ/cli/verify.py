@@ -65,7 +65,8 @@ def verify_command(
     model.close()
     precision, quantize = model.metadata.precision, model.metadata.quantize
     reference = reference or default_reference()
-    trial = Trial(original, inputs, reference, tolerance, (precision, quantize))
+    rounding = "ane" if model.device == "ane" else precision, quantize
+    trial = Trial(original, inputs, reference, tolerance, rounding)
     with stopping_at_once():
         differences = trial.judge(outputs)
     if not as_json:
@@ -79,7 +80,7 @@ def verify_command(
     if wrong:
         console.note("looking for the first node that diverges")
         pipeline = options.choose_pipeline(subject.pipeline, subject.level)
-        target = model.target if model.metadata.driver else subject.compile_target()
+        target = subject.compile_target().parts[0] if model.device == "cpu" else model.target
         compiler = CPUCompiler(target, pipeline, precision=precision, quantize=quantize)
         found = trial.locate(wrong, compiler, Choices(subject.shapes, subject.dims))
     if as_json:

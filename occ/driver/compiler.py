@@ -66,7 +66,12 @@ class CPUCompiler:
         is_traced = format_of(source) in ("torch", "hub") or isinstance(source, Mapping)
         if is_traced or framework_of(source, example_inputs):
             # Before the build forks, which the frameworks' thread pools do not survive.
-            source = load_source(source, self.target, self.pipeline, choices).program
+            is_whole = not (self.target and self.target.devices)
+            target, pipeline = (
+                self.target and self.target.parts[0],
+                self.pipeline if is_whole else None,
+            )
+            source = load_source(source, target, pipeline, choices).program
         request = Request(
             source,
             Path(output),

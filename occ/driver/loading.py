@@ -42,6 +42,7 @@ def load_source(
     for option, known in _ROUNDINGS.items():
         if (value := getattr(choices, option)) not in (None, *known):
             raise UsageError(f"unknown {option} '{value}'", ", ".join(known))
+    target = target and target.parts[min(len(target.devices), 1)]  # one program is for one device
     path = source if isinstance(source, str | os.PathLike) else None
     source = open_source(source)
     if isinstance(source, Text) and isinstance(source.text, str) and is_dump(source.text):
@@ -70,6 +71,20 @@ def load_source(
             keep_state(program, pairs)
     program.precision, program.quantize = choices.precision, choices.quantize
     return Loaded(program, pipeline)
+
+
+def for_device(loaded: Loaded, target: TargetArch, pipeline: Pipeline | None) -> Loaded:
+    """The same model for one of a Mac's devices, with the pipeline if that is for the device."""
+    if loaded.resumed_from:
+        raise UsageError(
+            f"{loaded.resumed_from}: a dump is for one device, and --target names several",
+            "compile the model",
+        )
+    kind = loaded.program.kind
+    chosen = pipeline_for(
+        kind, target, pipeline if pipeline and pipeline.accepts(kind, target) else None
+    )
+    return Loaded(loaded.program.copy_for(target), chosen)
 
 
 def idle_options(loaded: Loaded) -> list[str]:

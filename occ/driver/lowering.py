@@ -82,7 +82,7 @@ def _modules(loaded: Loaded, cache: Cache, listener: Listener) -> list[KernelMod
     if program.plan is None:
         raise OccError("the pipeline never lowered the model to buffers", "--pipeline default")
     with reported(listener, "codegen", "(to LLVM IR)"):
-        if program.kind == MODEL and not program.target.gpu:
+        if program.kind == MODEL and not (program.target.gpu or program.target.uses_ane):
             return kernel_modules(program.module, program.target)
         from occ.backend import gpu_program
 
@@ -98,10 +98,15 @@ def _artifact(loaded: Loaded, modules: list[KernelModule]) -> Artifact:
     program = loaded.program
     assert program.plan
     weights = [program.weights[name] for name in program.plan.weights]
-    parts = modules, program.target, program.signature, program.plan, weights
+    plan = replace(program.plan, on_cpu=(*program.plan.on_cpu, *program.on_cpu))
+    parts = modules, program.target, program.signature, plan, weights
     generation = program.generation.load().tobytes() if program.generation else b""
     is_open = program.kind == GPU_PROGRAM
-    has_device = not is_open and bool(program.target.gpu) and not _is_emulated(loaded)
+    has_device = (
+        not is_open
+        and bool(program.target.gpu or program.target.uses_ane)
+        and not _is_emulated(loaded)
+    )
     return Artifact(
         *parts,
         "occ_model",

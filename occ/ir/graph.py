@@ -48,6 +48,14 @@ class Graph:
             users.setdefault(tensor, []).append(None)
         return users
 
+    def copy(self) -> Graph:
+        """One that a pass can change without changing this."""
+        nodes = [
+            replace(node, **{name: getattr(node, name).copy() for name in node._graphs})
+            for node in self.nodes
+        ]
+        return Graph(list(self.inputs), nodes, list(self.outputs))
+
     def rename(self, tensors: Mapping[Tensor, Tensor]) -> None:
         self.nodes = [node.renamed(tensors) for node in self.nodes]
         self.outputs = [tensors.get(tensor, tensor) for tensor in self.outputs]
@@ -272,6 +280,18 @@ class Foreign(Region):
     arguments: tuple[Tensor, ...]
     module: str
     function: str
+
+    _operands = ("arguments",)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction(Region):
+    """A call to a Core ML program, on the bits of float16 tensors of known shapes.
+
+    The first three arguments are the bytes of the program's digest, specification and weights.
+    """
+
+    arguments: tuple[Tensor, ...]
 
     _operands = ("arguments",)
 

@@ -1,7 +1,7 @@
 """A model on its way through a pipeline."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 
 from occ.abi.signature import MemoryPlan, Signature
 from occ.ir import mlir
@@ -35,6 +35,7 @@ class Program:
     honoured: set[str] = field(default_factory=set)  # the options that a pass has acted on
     bytes_before_quantizing: int | None = None  # of the weights, if any have been rounded
     generation: Weight | None = None  # the bytes of a language model's `Artifact.generation`
+    on_cpu: tuple[tuple[str, str], ...] = ()  # what the Neural Engine leaves to the CPU, and why
     _snapshot: tuple[mlir.Module, dict[str, Weight]] | None = field(default=None, init=False)
 
     @property
@@ -46,7 +47,7 @@ class Program:
     def dump_prefix(self) -> str:
         """A GPU program's dumps are named after its file, as aircc's are."""
         if self.kind == MODEL:
-            return ""
+            return "" if self.target.device == "cpu" else f"{self.target.device}_"
         stem = getattr(self.module.operation.attributes[GPU_MARK], "value", "gpu")
         return re.sub(r"[/\0]", "_", f"{stem}_")
 
@@ -65,6 +66,11 @@ class Program:
         """The MLIR, to be changed in place."""
         self.code, self.weights = self.snapshot()
         return self.code
+
+    def copy_for(self, target: TargetArch) -> "Program":
+        """Of a model that no pass has touched yet."""
+        kept = {x.name: getattr(self, x.name) for x in fields(Program) if x.init}
+        return replace(Program(**kept), code=self.graph.copy(), target=target, honoured=set())
 
     def stored_arrays(self) -> dict[str, Weight]:
         """What a dump keeps beside its text."""

@@ -6,16 +6,27 @@ from ctypes import CFUNCTYPE, c_char_p, c_int, c_int64, c_void_p
 from typing import Any
 
 from occ.abi.metadata import Metadata
-from occ.errors import OccError
+from occ.errors import OccError, UsageError
+
+_DEVICES = ("cpu", "metal", "ane")
 
 
 class Api:
     """The functions of one model. `owner` keeps their code in memory."""
 
-    def __init__(self, address_of: Callable[[str], int], metadata: Metadata, owner: object) -> None:
+    def __init__(
+        self,
+        address_of: Callable[[str], int],
+        metadata: Metadata,
+        owner: object,
+        device: str | None = None,
+    ) -> None:
         def function(name: str, *types: Any) -> Any:
             return CFUNCTYPE(*types)(address_of(f"{metadata.name}_{name}"))
 
+        self.device = _chosen(metadata, device, lambda x: function(f"lacks_{x}", c_char_p)())
+        self.metadata = metadata = metadata.on(self.device)
+        suffix = f"_{self.device}" * (self.device in metadata.devices)
         self.create = function("create", c_void_p, c_int)
         self._destroy = function("destroy", None, c_void_p)
         self._error = function("error", c_char_p, c_void_p)
@@ -25,11 +36,11 @@ class Api:
             self.time_launches = function("time_launches", c_int64, c_void_p, c_void_p)
             self.launch_sites = function("launch_sites", c_char_p)
         if metadata.has_entries:
-            self.call = function("call", c_int, c_void_p, c_int, c_void_p, c_void_p)
+            self.call = function(f"call{suffix}", c_int, c_void_p, c_int, c_void_p, c_void_p)
             self.reset = function("reset", None, c_void_p)
             self.rewind = function("rewind", c_int, c_void_p, c_int64)
         else:
-            run = function("run", c_int, c_void_p, c_void_p, c_void_p)
+            run = function(f"run{suffix}", c_int, c_void_p, c_void_p, c_void_p)
             self.call = lambda context, _, inputs, outputs: run(context, inputs, outputs)
 
     def destroy(self, context: int) -> None:
@@ -37,6 +48,24 @@ class Api:
 
     def error(self, context: int | None) -> str:
         return self._error(context).decode(errors="replace")
+
+
+def _chosen(metadata: Metadata, device: str | None, lack: Callable[[str], bytes | None]) -> str:
+    """By default Metal, if it is there. The Neural Engine rounds, and so must be asked for."""
+    own = "gpu" if metadata.driver else "cpu"
+    present = [own] * metadata.has_cpu + list(metadata.devices)
+    if device is None:
+        device = "metal" if "metal" in present and not lack("metal") else present[0]
+    if device not in _DEVICES and device not in present:
+        raise UsageError(f"unknown device '{device}'", ", ".join(_DEVICES))
+    if device not in present:
+        raise OccError(
+            f"the library has no code for the device '{device}', only for {', '.join(present)}",
+            f"compile it with --target apple-m1{f':{device}' * (device != 'cpu')}",
+        )
+    if device in metadata.devices and (reason := lack(device)):
+        raise OccError(reason.decode(errors="replace"))
+    return device
 
 
 class Handle:

@@ -18,7 +18,9 @@ _first_loaded: dict[Path, int] = {}  # the inode that each path had
 class CPURuntimeExecutor(Model):
     """A library that `occ compile` wrote, under any file name and with any symbol prefix."""
 
-    def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], threads: int | None = None, device: str | None = None
+    ) -> None:
         fields = read_signature(path)
         if (fields["arch"], fields["os"]) != (host_arch(), host_os()):
             raise OccError(
@@ -29,7 +31,7 @@ class CPURuntimeExecutor(Model):
         metadata = Metadata.of(fields)
         try:
             library = _Library(Path(path).resolve())
-            super().__init__(Api(library.address_of, metadata, library), metadata, threads)
+            super().__init__(Api(library.address_of, metadata, library, device), threads)
         except (OSError, AttributeError) as error:
             reason = str(error).rpartition(": ")[2]
             raise OccError(f"{path}: cannot load it as a shared library: {reason}") from None

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from occ.abi.metadata import GENERATION_VERSION, Metadata
+from occ.abi.metadata import GENERATION_VERSION
 from occ.errors import OccError, UsageError
 from occ.runtime.api import Api, Handle
 from occ.runtime.calls import Input
@@ -28,7 +28,8 @@ class Model:
     turns instead, because a second context would repeat the numbers of the first.
     """
 
-    def __init__(self, api: Api, metadata: Metadata, threads: int | None) -> None:
+    def __init__(self, api: Api, threads: int | None) -> None:
+        metadata, self.device = api.metadata, api.device
         self.signature, self.target = metadata.signature, metadata.target
         self.metadata = metadata
         self.entries, self.state = dict(metadata.entries), metadata.state

@@ -30,6 +30,10 @@ class Matrix:
     right: Layout | None = None
     result: Layout | None = None
 
+    @property
+    def itemsize(self) -> int:
+        return 4 if self.types == ("float32",) else 2
+
 
 _QUADS = ((0, 2), (0, 4), (1, 0), (2, 0), (4, 0))
 _SIXTEENS = Layout(((1, 0), (2, 0), (4, 0), (8, 0), (0, 4), (0, 8)), ((0, 1), (0, 2)))
@@ -54,3 +58,5 @@ MFMA = Matrix(
 )
 COOPERATIVE_8 = Matrix("cooperative", ("float16",), (8, 8, 8), padding=8)
 COOPERATIVE_16 = Matrix("cooperative", ("float16",), (16, 16, 16), padding=8)
+SIMDGROUP = Matrix("simdgroup", ("float16",), (8, 8, 8), padding=8)
+SIMDGROUP_FLOAT32 = Matrix("simdgroup", ("float32",), (8, 8, 8), padding=4)

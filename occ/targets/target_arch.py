@@ -12,9 +12,10 @@ import numpy as np
 from occ.errors import UsageError
 from occ.targets import tables
 from occ.targets.dots import DOTS, Dot
-from occ.targets.gpus import DEFAULT_GPUS, GPU, GPUS
+from occ.targets.gpus import DEFAULT_GPUS, GPU, GPUS, METAL
 from occ.targets.host import host_arch, host_spelling
 
+APPLE_DEVICES = ("metal", "ane")
 _LIBRARY_SUFFIXES = {"linux": ".so", "macos": ".dylib"}
 
 
@@ -52,14 +53,19 @@ class TargetArch:
     cache_line: int
     costs: Costs
     gpu: GPU | None = None  # runs the kernels, while the CPU runs the code around them
+    uses_ane: bool = False  # Core ML runs what the Neural Engine can
+    devices: tuple[str, ...] = ()  # of a Mac, for which a library has code beside the CPU's
 
     @staticmethod
     def named(name: str) -> "TargetArch":
-        """The target spelt `CPU[:OS][:GPU][:+FEATURE][:-FEATURE]...`, where CPU may be `host`.
+        """The target spelt `CPU[:OS][:GPU][:metal][:ane][:+FEATURE][:-FEATURE]...`.
 
-        `gpu` stands for any Linux machine of this architecture, with the default GPU.
+        CPU may be `host`. `gpu` stands for any Linux machine of this architecture, with the
+        default GPU. `metal-only` and `ane-only` leave out the CPU's code.
         """
         cpu, *modifiers = (part.strip() for part in name.lower().split(":"))
+        if cpu in APPLE_DEVICES:
+            raise UsageError(f"'{cpu}' is a device of a Mac's, and not a target", f"apple-m1:{cpu}")
         if cpu == "gpu" or cpu in GPUS:
             modifiers.insert(0, DEFAULT_GPUS["HIP"] if cpu == "gpu" else cpu)
             cpu = "aarch64" if host_arch() == "aarch64" else "x86-64"
@@ -69,6 +75,11 @@ class TargetArch:
                 target = replace(target, os=modifier)
             elif modifier in GPUS:
                 target = target.with_gpu(modifier)
+            elif modifier in APPLE_DEVICES:
+                devices = (x for x in APPLE_DEVICES if x in (*target.devices, modifier))
+                target = replace(target, devices=tuple(devices))
+            elif modifier.removesuffix("-only") in APPLE_DEVICES:
+                target = target.on(modifier.removesuffix("-only"))
             elif modifier.startswith(("+", "-")):
                 target = target.with_features(modifier)
             else:
@@ -76,6 +87,14 @@ class TargetArch:
                     f"'{modifier}' in target '{name}' is neither a system nor a feature",
                     f"{cpu}:linux, {cpu}:macos or {cpu}:+FEATURE",
                 )
+        is_apple = (target.arch, target.os) == ("aarch64", "macos")
+        if (target.devices or target.device != "cpu") and not is_apple:
+            raise UsageError(
+                f"target '{name}': Metal and the Neural Engine need a Mac with Apple silicon",
+                "apple-m1:metal or apple-m1:ane",
+            )
+        if target.devices and (target.gpu or target.uses_ane):
+            raise UsageError(f"target '{name}' names both a device of its own and others beside it")
         return target
 
     @staticmethod
@@ -109,6 +128,21 @@ class TargetArch:
             raise UsageError(f"unknown GPU '{name}'", ", ".join(GPUS))
         return replace(self, gpu=GPUS[name.lower()])
 
+    def on(self, device: str) -> "TargetArch":
+        """For the code of one of a Mac's devices, or "cpu"."""
+        gpu = METAL if device == "metal" else None
+        return replace(self, gpu=gpu, uses_ane=device == "ane", devices=())
+
+    @property
+    def device(self) -> str:
+        """Which of a Mac's devices this code is for. Any other target's is "cpu"."""
+        return "metal" if self.gpu == METAL else "ane" if self.uses_ane else "cpu"
+
+    @property
+    def parts(self) -> list["TargetArch"]:
+        """What a library for this target is made of. The CPU's code comes first."""
+        return [self.on(x) for x in ("cpu", *self.devices)] if self.devices else [self]
+
     @property
     def spelling(self) -> str:
         """What `named` turns back into this target, on any machine."""
@@ -116,11 +150,14 @@ class TargetArch:
         added = [f"+{feature}" for feature in sorted(self.features - stock)]
         removed = [f"-{feature}" for feature in sorted(stock - self.features)]
         gpu = [self.gpu.name] if self.gpu else []
-        return ":".join([self.name, self.os, *gpu, *added, *removed])
+        gpu = gpu if self.device == "cpu" else [f"{self.device}-only"]
+        return ":".join([self.name, self.os, *gpu, *self.devices, *added, *removed])
 
     @property
     def label(self) -> str:
         """What users know the target by."""
+        if self.device != "cpu":
+            return f"{self.name}:{self.device}"
         return self.gpu.name if self.gpu else self.name
 
     def lanes(self, dtype: np.dtype) -> int:
@@ -170,6 +207,8 @@ def _describe(cpu: str) -> TargetArch:
         cache_line=caches["line"],
         costs=Costs(**tables.costs(cpu)),
         gpu=None,
+        uses_ane=False,
+        devices=(),
         **tables.vector_unit(cpu, features),
     )
 

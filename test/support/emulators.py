@@ -2,6 +2,7 @@
 
 import io
 import math
+import mmap
 import os
 import struct
 import subprocess
@@ -58,7 +59,7 @@ def run_dylib(library, inputs):
     return run_model(EmulatedDylib(library), read_signature(library), inputs)
 
 
-def run_model(process, signature, inputs):
+def run_model(process, signature, inputs, function="run"):
     tensor, name = struct.Struct("<QiiQ"), signature["name"]
     given = b""
     for spec in signature["inputs"]:
@@ -68,7 +69,7 @@ def run_model(process, signature, inputs):
     results = process.allocate(tensor.size * len(signature["outputs"]))
     context = process.call(f"{name}_create", 1)
     assert context
-    assert process.call(f"{name}_run", context, process.put(given), results) & 0xFFFFFFFF == 0
+    assert process.call(f"{name}_{function}", context, process.put(given), results) % 2**32 == 0
 
     outputs = {}
     for index, spec in enumerate(signature["outputs"]):
@@ -81,6 +82,7 @@ def run_model(process, signature, inputs):
         )
         content = process.get(data, math.prod(shape) * dtype.itemsize)
         outputs[spec["name"]] = np.frombuffer(content, dtype).reshape(shape)
+    process.call(f"{name}_destroy", context)
     return outputs
 
 
@@ -90,7 +92,7 @@ class EmulatedProcess:
     IMPORTS, HEAP, STACK_TOP = 1 << 32, (1 << 32) + (1 << 16), (1 << 32) + (1 << 29)
     RETURN = 0xD65F03C0.to_bytes(4, "little")
     DO_NOTHING = (
-        *("free", "_setjmp", "vsnprintf"),
+        *("free", "_setjmp", "vsnprintf", "sched_yield"),
         *("sysctlbyname", "sched_getaffinity", "__sched_cpucount"),  # which leaves one core
     )
 
@@ -99,11 +101,23 @@ class EmulatedProcess:
         self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
         self.cpu.ctl_set_cpu_model(arm.UC_CPU_ARM64_MAX)
         self.cpu.reg_write(arm.UC_ARM64_REG_CPACR_EL1, 3 << 20)  # turns NEON on
-        self.cpu.mem_map(self.IMPORTS, self.STACK_TOP - self.IMPORTS)
+        self.regions = {}
+        self.map(self.IMPORTS, self.STACK_TOP - self.IMPORTS)
         self.cpu.hook_add(unicorn.UC_HOOK_CODE, self._serve, None, self.IMPORTS, self.HEAP - 1)
         self.free_memory = self.HEAP
         self.imports = imports
         self.cpu.mem_write(self.IMPORTS, self.RETURN * len(imports))
+
+    def map(self, address, size, rights=unicorn.UC_PROT_ALL):
+        self.regions[address] = memory = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+        self.cpu.mem_map_ptr(address, size, rights, memory.ctypes.data)
+
+    def view(self, address, size):
+        """The memory itself, which must all be mapped."""
+        start = max(start for start in self.regions if start <= address)
+        found = self.regions[start][address - start :][:size]
+        assert len(found) == size, "memory that is not mapped in one piece"
+        return found
 
     def allocate(self, size, alignment=64):
         address = self.free_memory + -self.free_memory % alignment
@@ -127,9 +141,13 @@ class EmulatedProcess:
         return self.cpu.reg_read(self.arm.UC_ARM64_REG_X0)
 
     def _serve(self, cpu, address, size, _):
-        a, b, c = (cpu.reg_read(self.arm.UC_ARM64_REG_X0 + index) for index in range(3))
-        result = 0
-        match name := self.imports[(address - self.IMPORTS) // 4]:
+        registers = [cpu.reg_read(self.arm.UC_ARM64_REG_X0 + index) for index in range(8)]
+        result = self.serve(self.imports[(address - self.IMPORTS) // 4], *registers)
+        cpu.reg_write(self.arm.UC_ARM64_REG_X0, (result or 0) % 2**64)
+
+    def serve(self, name, a, b, c, *_):
+        cpu, result = self.cpu, 0
+        match name:
             case "calloc":
                 result = self.allocate(a * b)
             case "malloc":
@@ -152,7 +170,7 @@ class EmulatedProcess:
                 cpu.reg_write(registers[0], int(np.fmod(*operands).view(np.uint32)))
             case _:
                 assert name in self.DO_NOTHING, f"{name} is not emulated"
-        cpu.reg_write(self.arm.UC_ARM64_REG_X0, result)
+        return result
 
 
 class EmulatedDylib(EmulatedProcess):
@@ -173,7 +191,7 @@ class EmulatedDylib(EmulatedProcess):
             address, size, offset, stored, _, rights, sections = struct.unpack_from(
                 "<4Q3I", image, at + 24
             )
-            self.cpu.mem_map(address, size + -size % 16384, rights)
+            self.map(address, size + -size % 16384, rights)
             self.cpu.mem_write(address, image[offset : offset + stored])
             for section in range(at + 72, at + 72 + 80 * sections, 80):
                 start, length, flags, first = struct.unpack_from("<2Q16x2I", image, section + 32)

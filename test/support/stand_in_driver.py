@@ -31,12 +31,17 @@ def compile_object(source, folder, *options):
     return tools
 
 
-def shared_library(source, path, *options):
-    """Once it is loaded, it is what `dlopen` finds under its file's name."""
+def shared_library(source, path, *options, soname=None):
+    """Once it is loaded, it is what `dlopen` finds under `soname`, or its file's name."""
     tools = compile_object(source, path.parent, *options)
     tools.zig(
         *("build-lib", "-dynamic", "-target", tools.zig_target, "-OReleaseFast", "-lc"),
-        *("-fno-compiler-rt", f"-fsoname={path.name}", f"-femit-bin={path.name}", "code.o"),
+        *(
+            "-fno-compiler-rt",
+            f"-fsoname={soname or path.name}",
+            f"-femit-bin={path.name}",
+            "code.o",
+        ),
         cwd=path.parent,
     )
     return path

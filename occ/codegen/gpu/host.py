@@ -15,7 +15,7 @@ from occ.codegen.common.work import operations_of, shape_of, traffic_of
 from occ.codegen.cpu.entry import Entry
 from occ.codegen.gpu.shapes.functions import STATUS, LaunchFunctions
 from occ.ir import index, mlir
-from occ.ir.graph import Check, Compute, Foreign, Kernel, Node, Update, stages_of
+from occ.ir.graph import Check, Compute, Foreign, Graph, Kernel, Node, Update, stages_of
 from occ.ir.index import Dim
 from occ.ir.mlir import Module, Value
 from occ.ir.program import Program
@@ -23,9 +23,20 @@ from occ.ir.scalar import Scalar, Tensor
 from occ.schedule.gpu.kernels import CPU, schedule_of
 from occ.schedule.gpu.placement import why_on_cpu
 from occ.schedule.kernels import scheduled
+from occ.targets.gpus import GPU
 
-_READS, _WRITES = 1, 2  # as occ/runtime/c/gpu_model.c numbers them
+_READS, _WRITES = 1, 2  # as occ/runtime/c/commands.h numbers them
 _TOO_LARGE = "these inputs give a tensor of 2^31 elements or more, which is too large for a GPU"
+
+
+def _device_checks(graph: Graph, gpu: GPU) -> Iterator[Check]:
+    """The host makes a check for itself if it can reach the data without waiting."""
+    is_busy = not gpu.sharing
+    for node in graph.walk():
+        if isinstance(node, Check) and is_busy and node.loads and not why_on_cpu(node, gpu):
+            yield node
+        elif gpu.sharing and "kind" in node.schedule:
+            is_busy = node.schedule["kind"] != CPU
 
 
 class DeviceEntry(Entry):
@@ -33,7 +44,8 @@ class DeviceEntry(Entry):
         super().__init__(program, module, layout, vectorize=True)
         assert program.target.gpu
         self._gpu, self._is_on_host = program.target.gpu, False
-        self._has_status = any(map(self._is_device_check, program.graph.walk()))
+        self._device_checks = set(_device_checks(program.graph, self._gpu))
+        self._has_status = bool(self._device_checks)
         self._launches = LaunchFunctions(
             module,
             self.names,
@@ -78,7 +90,7 @@ class DeviceEntry(Entry):
             return super().evaluate(x)
 
     def emit_node(self, node: Node) -> None:
-        if isinstance(node, Check) and self._is_device_check(node):
+        if isinstance(node, Check) and node in self._device_checks:
             self._launch(node, [], [self.code.index(self.message_number(self.message_of(node)))])
         elif isinstance(node, Foreign):
             self._note_on_cpu(node)
@@ -97,9 +109,6 @@ class DeviceEntry(Entry):
         with self._on_host():
             view = self._view_of(node.results[0], destination, access)
             super().call(scheduled(replace(node, schedule={}), self.target), view)
-
-    def _is_device_check(self, node: Node) -> bool:
-        return isinstance(node, Check) and bool(node.loads) and not why_on_cpu(node, self._gpu)
 
     def _launch(
         self,
@@ -127,7 +136,12 @@ class DeviceEntry(Entry):
         )
 
     def _note_on_cpu(self, node: Node) -> None:
-        reason = why_on_cpu(node, self._gpu) or "its schedule says so"
+        chosen = (
+            "a launch would cost more than it saves"
+            if self._gpu.sharing
+            else "its schedule says so"
+        )
+        reason = why_on_cpu(node, self._gpu) or chosen
         sources = node.sources or [x for stage in stages_of(node) for x in stage.sources]
         self._on_cpu |= {(source, reason): None for source in sources or ["a copy"]}
 

@@ -2,13 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from occ.abi.metadata import Placement
 from occ.backend.artifact import Artifact
 from occ.backend.cache import Cache
 from occ.backend.toolchain import Toolchain
@@ -20,7 +21,7 @@ from occ.driver.build.install import install
 from occ.driver.dumps.edits import Kept, location
 from occ.driver.dumps.folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
-from occ.driver.loading import Loaded, idle_options, load_source
+from occ.driver.loading import Loaded, for_device, idle_options, load_source
 from occ.driver.lowering import lower
 from occ.driver.pipelines.pipeline import Pipeline, Position
 from occ.driver.progress import Dumped, Event, Listener, ignore, reported
@@ -30,6 +31,7 @@ from occ.errors import OccError, UsageError
 from occ.frontends.common.protocol import Choices
 from occ.frontends.detection import stem_of
 from occ.targets import TargetArch
+from occ.targets.target_arch import APPLE_DEVICES
 
 _SUFFIXES = (".so", ".dylib", ".o", ".a", ".s", ".ll", ".mlir")
 
@@ -89,6 +91,7 @@ class Report:
     notes: tuple[str, ...] = ()  # of options that have changed nothing
     launches: int = 0  # places where a GPU's kernel is launched
     on_cpu: tuple[tuple[str, str], ...] = ()  # the nodes that a GPU leaves to the CPU, and why
+    devices: Mapping[str, Placement] = field(default_factory=dict)  # a Mac's
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ class _Compiled:
     output: Path  # in the scratch folder
     read: list[Path]
     continues: Position | None  # the dump in the dump folder that the new ones follow on from
-    dump_prefix: str
+    dump_prefixes: list[str]
 
 
 def build(request: Request, listener: Listener = ignore) -> Report:
@@ -136,8 +139,9 @@ def build(request: Request, listener: Listener = ignore) -> Report:
         named = [done.output] if request.output else []
         if scratch.dumps:
             moves |= _moves(scratch.dumps, request.dump_folder)
-            stale = dump_files(request.dump_folder, done.continues, done.dump_prefix)
-            stale += dump_files(request.dump_folder / FAILED, prefix=done.dump_prefix)
+            for prefix in done.dump_prefixes:
+                stale += dump_files(request.dump_folder, done.continues, prefix)
+                stale += dump_files(request.dump_folder / FAILED, prefix=prefix)
         if request.depfile and scratch.depfile:
             moves |= _moves(scratch.depfile, request.depfile.parent)
             named.append(scratch.depfile / request.depfile.name)
@@ -158,7 +162,7 @@ def _check(request: Request) -> None:
         raise UsageError("--stop-after with --no-dumps would write nothing", "-o FILE.mlir")
     if len(request.targets) > 1 and (request.stop_after or request.writes_mlir):
         raise UsageError("a dump is for one target, and --target names several")
-    if len(request.targets) > 1 and any(target.gpu for target in request.targets):
+    if len(request.targets) > 1 and any(x.gpu or x.uses_ane for x in request.targets):
         raise UsageError("a library for a GPU has one target, and --target names several")
     for path in filter(None, (output, request.depfile)):
         check_destination(path)
@@ -168,8 +172,14 @@ def _check(request: Request) -> None:
 
 def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compiled:
     """Runs in the child process."""
-    cache, first = Cache(request.cache), next(iter(request.targets), None)
-    writes_code = not request.stop_after and not request.writes_mlir
+    cache, writes_code = Cache(request.cache), not request.stop_after and not request.writes_mlir
+    beside = {x.device: x for target in request.targets for x in target.parts[1:] if writes_code}
+    pipeline = request.pipeline
+    if beside:
+        is_theirs = pipeline and pipeline.device in beside
+        cpus = [target.parts[0] for target in request.targets]
+        request = replace(request, targets=cpus, pipeline=None if is_theirs else pipeline)
+    first = next(iter(request.targets), None)
     if writes_code:
         cache.expect(Background(Toolchain(first or TargetArch.detect_host(), cache).prepare).result)
     with reported(listener, "import"):
@@ -183,10 +193,20 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
     if writes_code:
         emit.check_output(request.output_folder / name, targets, request.name)
 
-    # These have no dumps, so they go first: a failure in one must not blame the main target's.
+    # These go first: a failure in one must not blame the main target's dumps.
     notes: list[str] = []
     others = [_lower(request, x, cache, listener, notes) for x in targets[1:] if writes_code]
-    dumps = None
+    for target in beside.values():
+        own = for_device(loaded, target, pipeline)
+        writer = (
+            DumpWriter(own, scratch.dumps, listener, request.dump_passes) if scratch.dumps else None
+        )
+        others.append(
+            lower(own, cache, listener, writer, request.dump_passes or request.time_passes)
+        )
+        if writer:
+            writer.wait()
+    dumps, variants = None, []
     if scratch.dumps:
         dumps = DumpWriter(loaded, scratch.dumps, listener, request.dump_passes)
         if loaded.weights and loaded.weights.path.parent.resolve() == request.dump_folder.resolve():
@@ -207,8 +227,8 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
     if request.writes_mlir:
         with reported(listener, "write"):
             writer = DumpWriter(loaded, scratch.outputs, listener)
-            beside = (request.output_folder / name).with_suffix(".weights")
-            if loaded.weights and location(loaded.weights.path) == location(beside):
+            its_weights = (request.output_folder / name).with_suffix(".weights")
+            if loaded.weights and location(loaded.weights.path) == location(its_weights):
                 writer.share(loaded.weights)
             writer.write(name, end)
             writer.wait()
@@ -221,7 +241,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
     arena_bytes, slots = (
         (program.plan.arena_bytes, program.plan.slots) if program.plan else (None, 0)
     )
-    names = ",".join(target.label for target in targets)
+    names = ",".join(target.label for target in (*targets, *beside.values()))
     report = Report(
         names,
         program.kernels,
@@ -232,10 +252,14 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         bytes_before_quantizing=program.bytes_before_quantizing,
         notes=tuple(dict.fromkeys([*idle_options(loaded), *notes])),
         launches=len(program.plan.launches) if program.plan else 0,
-        on_cpu=program.plan.on_cpu if program.plan else (),
+        on_cpu=program.plan.on_cpu if program.plan and program.target.device == "cpu" else (),
+        devices={x.target.device: x.placement for x in variants if x.target.device != "cpu"},
     )
     continues = loaded.position if _resumes_in_place(request, loaded) else None
-    return _Compiled(report, scratch.outputs / name, read, continues, program.dump_prefix)
+    prefixes = [program.dump_prefix]
+    if prefixes == [""] and not continues:
+        prefixes += [f"{device}_" for device in APPLE_DEVICES]
+    return _Compiled(report, scratch.outputs / name, read, continues, prefixes)
 
 
 def _load(request: Request, target: TargetArch | None) -> Loaded:
@@ -276,4 +300,5 @@ def _keep_reproducer(request: Request, dumped: list[Path]) -> str | None:
 
 
 def _moves(scratch: Path, folder: Path) -> dict[Path, Path]:
-    return {path: folder / path.name for path in sorted(scratch.iterdir()) if path.is_file()}
+    files = [*scratch.iterdir(), *scratch.glob("*.mlpackage/**/*")]
+    return {path: folder / path.relative_to(scratch) for path in sorted(files) if path.is_file()}

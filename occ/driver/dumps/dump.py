@@ -72,6 +72,7 @@ def print_dump(
     record = {
         "dump_version": VERSION,
         "kernels": program.kernels if program.plan else None,
+        "on_cpu": program.on_cpu or None,
         "pipeline": {"name": pipeline.name} if pipeline.is_builtin else {"text": pipeline.text},
         "plan": program.plan and _plan_record(program.plan),
         "precision": program.precision,
@@ -118,6 +119,7 @@ def read_dump(text: str, path: Path, target: TargetArch | None, pipeline: Pipeli
             record.get("precision"),
             record.get("kernels", 0),
             quantize=record.get("quantize"),
+            on_cpu=record.get("on_cpu", ()),
             generation=weights.pop(GENERATION, None),
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -18,7 +18,8 @@ _ANY = "any"
 # The values of `input` and `device`, each with its name in messages.
 _INPUTS = {MODEL: "a model", GPU_PROGRAM: "a program in the air or gpu dialect", _ANY: "any input"}
 _DEVICES = {"cpu": "a CPU", "gpu": "an NVIDIA or AMD GPU", "vulkan": "Vulkan", _ANY: "any device"}
-_DEFAULTS = ("default", "gpu", "vulkan", "air", "air-vulkan", "air-cpu")
+_DEVICES |= {"metal": "Metal", "ane": "the Neural Engine"}
+_DEFAULTS = ("default", "gpu", "vulkan", "metal", "ane", "air", "air-vulkan", "air-cpu")
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,10 @@ def pipeline_for(kind: str, target: TargetArch, chosen: Pipeline | None = None) 
     """The pipeline that compiles this kind of program for `target`: `chosen`, or the default."""
     if chosen and chosen.accepts(kind, target):
         return chosen
-    default = next(each for each in map(_builtin, _DEFAULTS) if each.accepts(kind, target))
+    default = next((each for each in map(_builtin, _DEFAULTS) if each.accepts(kind, target)), None)
     wanted = f"{_INPUTS[kind]} for {_DEVICES[_device_of(target)]}"
+    if default is None:
+        raise UsageError(f"no pipeline compiles {wanted}")
     if chosen:
         raise UsageError(
             f"pipeline '{chosen.name}' compiles {_INPUTS[chosen.input]}"
@@ -108,7 +111,9 @@ def parse_pipeline(text: str, name: str, path: Path | None = None) -> Pipeline:
 
 
 def _device_of(target: TargetArch) -> str:
-    return "cpu" if not target.gpu else "vulkan" if target.gpu.runtime == "Vulkan" else "gpu"
+    if not target.gpu or target.device != "cpu":
+        return target.device
+    return "vulkan" if target.gpu.runtime == "Vulkan" else "gpu"
 
 
 def _implied_by(stages: tuple[Stage, ...]) -> dict[str, str]:

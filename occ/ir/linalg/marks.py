@@ -15,6 +15,7 @@ DTYPE = "occ.dtype"  # ONNX's number, where the signless type does not imply it
 # On functions.
 KERNEL = "occ.kernel"  # holds the kernel's name if the function could not have it
 FOREIGN = "occ.foreign"
+CORE_ML = "occ.core_ml"  # a declaration whose calls stand for `Prediction` nodes
 DRAW = "occ.draw"  # "seeded" or "unseeded": a declaration whose calls stand for `Draw` nodes
 
 # On operations.

@@ -18,6 +18,7 @@ from occ.ir.graph import (
     Kernel,
     Loop,
     Node,
+    Prediction,
     Region,
     Size,
     Update,
@@ -216,6 +217,18 @@ class _Writer:
         op = mlir.call(name, _cast_all(node.arguments, type_.inputs, scope), type_.results)
         results = list(map(cast_tensor, op.results, _types(node.outputs)))
         return _leave_region(node, op, results, scope)
+
+    @_write.register
+    def _predict(self, node: Prediction, scope: Scope) -> Operation:
+        name, inputs, results = (
+            self._unique("core_ml"),
+            _types(node.arguments),
+            _types(node.outputs),
+        )
+        with ir.InsertionPoint(self.module.body):
+            marks.flag(mlir.function(name, inputs, results), marks.CORE_ML)
+        op = mlir.call(name, _cast_all(node.arguments, inputs, scope), results)
+        return _leave_region(node, op, list(op.results), scope)
 
     def _define_foreign(self, node: Foreign) -> tuple[str, ir.FunctionType]:
         source = Module.parse(node.module)

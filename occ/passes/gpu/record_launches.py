@@ -5,7 +5,7 @@ import struct
 
 from occ.codegen.common import runtime_calls
 from occ.codegen.common.runtime_calls import address_of
-from occ.codegen.gpu import air
+from occ.codegen.gpu import air, memory
 from occ.codegen.gpu.arguments import host_words
 from occ.codegen.gpu.building import (
     Index,
@@ -25,21 +25,23 @@ from occ.ir.mlir import Operation, Value, ir
 from occ.ir.program import MODEL, Program
 from occ.targets.gpus import GPU
 
-_HEADER = struct.Struct("<7q104s")  # `kernel` in occ/runtime/c/commands.h
+_HEADER = struct.Struct("<8q96s")  # `kernel` in occ/runtime/c/commands.h
 
 
-def _kernel_record(op: Operation, number: int, block: list[Value], gpu: GPU) -> bytes:
+def _kernel_record(op: Operation, number: int, block: list[Value], buffers: int, gpu: GPU) -> bytes:
     from torch_mlir.dialects.gpu import ObjectAttr
 
     module, name = op.attributes["kernel"].value
     binary, sizes = resolve(op, ir.FlatSymbolRefAttr.get(module)), list(map(constant_of, block))
-    if binary.name != "gpu.binary" or None in sizes or len(name.encode()) >= 104:
+    if binary.name != "gpu.binary" or None in sizes or len(name.encode()) >= 96:
         raise refusal(op, "a launch needs a binary, a constant workgroup size and a short name")
     image = ObjectAttr(binary.attributes["objects"][0]).object
     shared = op.attributes[WORKGROUP_BYTES].value if WORKGROUP_BYTES in op.attributes else 0
     matrix = gpu.matrix.shape if gpu.matrix else (0, 0, 0)
     threads = math.prod(filter(None, sizes))
-    return _HEADER.pack(number, threads, shared, len(image), *matrix, name.encode()) + image
+    return (
+        _HEADER.pack(number, threads, shared, len(image), buffers, *matrix, name.encode()) + image
+    )
 
 
 def _record(op: Operation, numbers: dict[str, int], gpu: GPU, is_model: bool) -> None:
@@ -48,7 +50,8 @@ def _record(op: Operation, numbers: dict[str, int], gpu: GPU, is_model: bool) ->
         raise refusal(op, f"{gpu.name} has no clusters or dynamic workgroup memory here")
     rest = list(op.operands)[waits:]
     number = numbers.setdefault(str(op.attributes["kernel"]), len(numbers))
-    kernel = constant_bytes(_kernel_record(op, number, rest[3:6], gpu))
+    buffers = sum(memory.is_memref(x) << k for k, x in enumerate(rest[6:][: min(count, 63)]))
+    kernel = constant_bytes(_kernel_record(op, number, rest[3:6], buffers, gpu))
     words = [word for value in rest[6:][:count] for word in host_words(value, is_model)]
     body = air.body(next(outer for outer in ancestors(op) if outer.name == "func.func"))
     with ir.InsertionPoint.at_block_begin(body):

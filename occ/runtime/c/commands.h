@@ -5,9 +5,10 @@
 // As occ/passes/gpu/record_launches.py lays it out.
 typedef struct {
     int64_t number, threads, workgroup_bytes, image_bytes;
+    int64_t buffers;   // a bit for each of the first arguments that is an address
     int64_t matrix[3]; // the shape of the target's matrix instruction
-    char name[104];
-    char image[]; // PTX, a code object or SPIR-V
+    char name[96];
+    char image[]; // PTX, a code object, SPIR-V or Metal's source
 } kernel;
 
 // Memory of the device's. The host can reach it too if `mapped` is set.
@@ -30,6 +31,17 @@ typedef struct {
 typedef struct {
     int64_t registers, resident_threads, most_resident_threads;
 } kernel_facts;
+
+// A launch in a timed run, as occ/runtime/context.py reads it.
+typedef struct {
+    int64_t site, operations, bytes, nanoseconds, threads, workgroup_bytes;
+    kernel_facts facts;
+} timing;
+
+enum { READS = 1, WRITES = 2 }; // how the host uses a tensor, as occ/codegen/gpu/host.py numbers it
+enum { STATUS_WORDS = 4 };      // the first failed check's message, from 1, and its two values
+
+_Noreturn void occ_fail(occ_context *, int64_t message, int64_t a, int64_t b);
 
 // Where a tensor of the caller's lies.
 typedef enum { IN_HOST_MEMORY, ON_THIS_DEVICE, ON_ANOTHER_DEVICE } whereabouts;

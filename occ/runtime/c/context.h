@@ -57,6 +57,10 @@ struct occ_context {
     char *weights_mapping;
     struct derived *derived;
 
+    // A Mac's other devices each have a context of their own, made when they are first asked for.
+    occ_context *next_sibling;
+    occ_context *last_used; // of those and this one, since the last reset
+
     int threads;
     pool *pool; // started by the first parallel loop
 

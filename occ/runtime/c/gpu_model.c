@@ -5,8 +5,6 @@
 
 #define ENTRY __attribute__((visibility("hidden")))
 
-enum { READS = 1, WRITES = 2 }; // as occ/codegen/gpu/host.py numbers them
-
 // An input or an output.
 typedef struct {
     buffer own;  // on the device, for when the caller's memory will not do
@@ -22,12 +20,6 @@ typedef struct {
     span original;
     bool is_written;
 } host_view;
-
-// A launch in a timed run, as occ/runtime/context.py reads it.
-typedef struct {
-    int64_t site, operations, bytes, nanoseconds, threads, workgroup_bytes;
-    kernel_facts facts;
-} timing;
 
 typedef struct {
     queue queue;

@@ -8,7 +8,6 @@ enum {
     LEAST_STAGING_BYTES = 256 << 10,
     MOST_STAGED_BYTES = 32 << 20, // in one piece
     MOST_COMMAND_BYTES = 1 << 20,
-    STATUS_WORDS = 4,
 };
 
 typedef struct {
@@ -28,11 +27,9 @@ typedef struct queue {
     stream stream;
     bool is_entered, holds_lock;
     list commands, previous, stagings, deliveries;
-    buffer status; // the first failed check's message, from 1, and its two values
+    buffer status;
     bool has_status;
 } queue;
-
-_Noreturn void occ_fail(occ_context *, int64_t message, int64_t a, int64_t b);
 
 static void lock_residences(queue *self) {
     pthread_mutex_lock(&residences_lock);

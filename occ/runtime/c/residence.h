@@ -4,6 +4,8 @@
 
 #ifdef OCC_VULKAN
 #include "vulkan_commands.h"
+#elif defined OCC_METAL
+#include "metal_device.h"
 #else
 #include "driver_commands.h"
 #endif

@@ -77,6 +77,7 @@ static const char *set_up(occ_context *self, const model *model, int threads) {
 
 ENTRY void occ_free_context(occ_context *self) {
     if (!self) return;
+    occ_free_context(self->next_sibling);
     pool_destroy(self->pool);
     release_derived(self, self->derived);
     free_state(self);
@@ -137,8 +138,7 @@ static int failure(occ_context *self) {
     return self->status;
 }
 
-ENTRY int occ_execute(occ_context *self, int entry, const occ_tensor *inputs, occ_tensor *outputs) {
-    if (!self) return OCC_BAD_INPUT;
+static int execute(occ_context *self, int entry, const occ_tensor *inputs, occ_tensor *outputs) {
     if (self->pool && pool_is_orphaned(self->pool)) {
         pool_destroy(self->pool);
         self->pool = NULL;
@@ -158,14 +158,46 @@ ENTRY int occ_execute(occ_context *self, int entry, const occ_tensor *inputs, oc
     return OCC_OK;
 }
 
-ENTRY void occ_start_over(occ_context *self) {
-    if (!self) return;
-    reset_state(self);
-    self->finished_runs = 0;
+static int refuse(occ_context *self, int status, const char *message) {
+    snprintf(self->message, MESSAGE_BYTES, "%s", message);
+    return status;
 }
 
-ENTRY int occ_go_back(occ_context *self, int64_t length) {
+static int as_sibling_says(occ_context *self, const occ_context *sibling, int status) {
+    if (sibling != self) strcpy(self->message, sibling->message);
+    self->finished_runs = sibling->finished_runs;
+    return status;
+}
+
+ENTRY int occ_execute_on(occ_context *self, const model *model, int entry, const occ_tensor *inputs,
+                         occ_tensor *outputs) {
     if (!self) return OCC_BAD_INPUT;
+    occ_context **link = &(occ_context *){self}, *last = self->last_used;
+    while (*link && (*link)->model != model) link = &(*link)->next_sibling;
+    if (!*link && !(*link = occ_new_context(model, self->threads)))
+        return refuse(self, OCC_OUT_OF_MEMORY, creation_message);
+    occ_context *own = *link;
+    if (last && last != own && model->state_count)
+        return refuse(self, OCC_BAD_INPUT, "the state is on another device: reset the context");
+    own->finished_runs = self->finished_runs;
+    int status = execute(own, entry, inputs, outputs);
+    if (!status) self->last_used = own;
+    return as_sibling_says(self, own, status);
+}
+
+ENTRY int occ_execute(occ_context *self, int entry, const occ_tensor *inputs, occ_tensor *outputs) {
+    return occ_execute_on(self, self ? self->model : NULL, entry, inputs, outputs);
+}
+
+ENTRY void occ_start_over(occ_context *self) {
+    for (; self; self = self->next_sibling) {
+        reset_state(self);
+        self->finished_runs = 0;
+        self->last_used = NULL;
+    }
+}
+
+static int go_back(occ_context *self, int64_t length) {
     self->message[0] = 0;
     if (_setjmp(self->on_failure)) return failure(self);
     // The first values may give the state a length.
@@ -176,6 +208,14 @@ ENTRY int occ_go_back(occ_context *self, int64_t length) {
     rewind_state(self, length);
     self->device->finish(self);
     return OCC_OK;
+}
+
+ENTRY int occ_go_back(occ_context *self, int64_t length) {
+    if (!self) return OCC_BAD_INPUT;
+    occ_context *own = self->last_used ? self->last_used : self;
+    int status = as_sibling_says(self, own, go_back(own, length));
+    if (!status && own->model->has_starter) self->last_used = own;
+    return status;
 }
 
 ENTRY void *occ_input(occ_context *self, int64_t index) { return self->device->input(self, index); }

@@ -60,11 +60,11 @@ def nest_of(site: Site, node: Kernel | Compute) -> Nest | None:
 
 def _choose_fused(choices: Choices, gpu: GPU, node: Kernel | Compute) -> None:
     if attention := find_attention(stages_of(node)):
-        choices.take("kind", "attention", ["attention"])
-        choose_attention(choices, gpu, attention)
+        if choices.take("kind", "attention", ["attention", CPU]) != CPU:
+            choose_attention(choices, gpu, attention)
     elif rows := Rows.of_stages(stages_of(node)):
-        choices.take("kind", "rows", ["rows"])
-        choose_rows(choices, gpu, rows)
+        if choices.take("kind", "rows", ["rows", CPU]) != CPU:
+            choose_rows(choices, gpu, rows)
     else:
         choices.take("kind", CPU, [CPU])  # as a CPU's passes have fused it
 

@@ -7,7 +7,7 @@ from occ.ir.outline import used_symbols
 from occ.ir.scalar import Op, walk
 from occ.ir.semantics import F32, F64, INEXACT
 from occ.schedule.gpu.updates import threads_and_steps
-from occ.targets.gpus import GPU, MAX_ARGUMENTS, MAX_ELEMENTS
+from occ.targets.gpus import GPU, MAX_ELEMENTS
 
 # An update with fewer threads, each of more steps, is quicker on the CPU, round trip and all.
 _FEW_THREADS, _MANY_STEPS = 32, 4096
@@ -24,8 +24,8 @@ def why_on_cpu(node: Node, gpu: GPU) -> str | None:
         if is_missing or x.op == "rem":
             return f"a GPU has no {x.op} of {x.dtype}"
     tensors = [*node.reads(), *node.results]
-    if len(tensors) + len(used_symbols(node)) > MAX_ARGUMENTS:
-        return f"it has over {MAX_ARGUMENTS} operands"
+    if len(tensors) + len(used_symbols(node)) > gpu.max_arguments:
+        return f"it has over {gpu.max_arguments} operands"
     if any(index.bounds(tensor.size)[0] > MAX_ELEMENTS for tensor in tensors):
         return "a tensor has 2^31 elements or more"
     if isinstance(node, Update):

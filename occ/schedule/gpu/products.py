@@ -9,11 +9,13 @@ from occ.ir.conversions import narrow_type
 from occ.ir.index import Dim, Var
 from occ.ir.patterns import estimate, extents
 from occ.ir.scalar import Scalar
+from occ.ir.semantics import F32
 from occ.schedule.choices import Choices
 from occ.schedule.gpu.runs import is_adjacent, main_load, take_run
 from occ.schedule.gpu.tilings import Tiling, tilings
 from occ.schedule.nest import Nest
 from occ.targets.gpus import GPU
+from occ.targets.matrices import Matrix
 
 FMA = "fma"
 FEW_ROWS = 4  # up to which a tile would be mostly idle, and each row reads the weights in place
@@ -56,6 +58,16 @@ class Product:
         left, right = map(narrow_type, (self.left, self.right))
         return left if left is right and left and left.bits == 16 else None
 
+    @property
+    def is_long(self) -> bool:
+        return index.bounds(size_of(self.depth))[1] > LONGEST_PLAIN_SUM
+
+    def matrix_on(self, gpu: GPU) -> Matrix | None:
+        """The instruction that takes the factors as they are."""
+        if gpu.matrix and (type := self.narrow_type) and type.name in gpu.matrix.types:
+            return gpu.matrix
+        return gpu.exact_matrix if self.left.dtype == F32 and not self.is_long else None
+
 
 def take_reads(
     choices: Choices, name: str, x: Scalar, outer: Sequence[Var], depth: Sequence[Var], most: int
@@ -68,13 +80,11 @@ def take_reads(
 
 
 def choose_product(choices: Choices, gpu: GPU, nest: Nest, product: Product) -> None:
-    type, itemsize = product.narrow_type, product.left.dtype.itemsize
-    matrix = gpu.matrix if gpu.matrix and type and type.name in gpu.matrix.types else None
+    matrix, itemsize = product.matrix_on(gpu), product.left.dtype.itemsize
     instructions = [matrix.name, FMA] if matrix else [FMA]
     if choices.take("instruction", instructions[0], instructions) == FMA:
         matrix = None
-    is_long = index.bounds(size_of(product.depth))[1] > LONGEST_PLAIN_SUM
-    is_compensated = not matrix and product.left.dtype.kind == "f" and is_long
+    is_compensated = not matrix and product.left.dtype.kind == "f" and product.is_long
     accumulators = gpu.accumulators * 4 // itemsize // (2 if is_compensated else 1)
     parts = product.batch, product.rows, product.columns, product.depth
     sizes = [estimate(size_of(axes)) for axes in parts]

@@ -51,7 +51,7 @@ class Tiling:
     def operand_bytes(self, size: int, itemsize: int) -> int:
         """Two tiles: one is filled while the other is read."""
         if self.matrix:
-            return 2 * size * (self.depth + self.matrix.padding) * 2
+            return 2 * size * (self.depth + self.matrix.padding) * self.matrix.itemsize
         return 2 * self.depth * (size + PADDING) * itemsize
 
     def workgroup_bytes(self, itemsize: int) -> int:

@@ -30,7 +30,7 @@ VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL el
 # Every so many of the cases run on GPUs. OCC_TEST_NODE_STEP=1 takes them all.
 GPU_STEP = int(os.environ.get("OCC_TEST_NODE_STEP", 23 if FULL else 97))
 # With 16 lanes, lavapipe 26.2 overruns its stack as it compiles these cases' 64-bit products.
-CRASHING_LAVAPIPE = r"^(sin|cos|tan)(_|$)|pack_.*expanded|window.*expanded|nonmaxsuppression"
+CRASHING_LAVAPIPE = r"^(sin|cos|tan)(_|$)|pack_|window.*expanded|nonmaxsuppression|reflection_pad"
 FAILURES = tomllib.loads(Path(__file__).with_name("node_suite_failures.toml").read_text())["group"]
 
 

@@ -28,7 +28,7 @@ from occ.schedule.nest import Nest
 def emit_contraction(launcher: Launcher, nest: Nest, schedule: Schedule) -> None:
     product, gpu = Product.of(nest), launcher.gpu
     assert product
-    matrix = None if schedule["instruction"] == FMA else gpu.matrix
+    matrix = None if schedule["instruction"] == FMA else product.matrix_on(gpu)
     height, width, depth = schedule["tile"]
     tiling = Tiling(height, width, depth, schedule["share"], schedule["slices"], matrix)
     down, across = (
@@ -43,7 +43,9 @@ def emit_contraction(launcher: Launcher, nest: Nest, schedule: Schedule) -> None
         rows, columns = Window(product.rows, row * height), Window(product.columns, column * width)
         factors = [at(product.left, point), at(product.right, point)]
         tile: RegisterTile | LaneMatrices | OpaqueMatrices
-        if matrix and (type := product.narrow_type):
+        if matrix and matrix is gpu.exact_matrix:
+            tile = OpaqueMatrices(code, tiling)
+        elif matrix and (type := product.narrow_type):
             factors = [encode(x, type) for x in factors]
             tile = (
                 LaneMatrices(code, tiling, type) if matrix.result else OpaqueMatrices(code, tiling)

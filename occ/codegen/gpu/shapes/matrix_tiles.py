@@ -151,10 +151,10 @@ class OpaqueMatrices(_Parts):
         )
         self._owners = tiling.owners[0] * tiling.owners[1]
         super().__init__(code, tiling, code.clamped(self._subgroup, self._owners))
-        rows, columns, depth = self._matrix.shape
+        (rows, columns, depth), element = self._matrix.shape, f"f{8 * self._matrix.itemsize}"
         shapes = {
-            "A": f"{rows}x{depth}xf16",
-            "B": f"{depth}x{columns}xf16",
+            "A": f"{rows}x{depth}x{element}",
+            "B": f"{depth}x{columns}x{element}",
             "C": f"{rows}x{columns}xf32",
         }
         self._types = {k: Type.parse(f'!gpu.mma_matrix<{x}, "{k}Op">') for k, x in shapes.items()}

@@ -12,6 +12,7 @@ from occ.ir import index
 from occ.ir.index import Dim, Var
 from occ.ir.mlir import Value, ir
 from occ.ir.scalar import Load, Scalar, Tensor, less, select
+from occ.ir.semantics import F32
 from occ.schedule.gpu.products import LONGEST_PLAIN_SUM, size_of
 from occ.schedule.gpu.tilings import PADDING, Tiling
 from occ.schedule.nest import Reduction
@@ -79,7 +80,8 @@ class Staged:
         self._outer_run, self._depth_run = (1, run) if along == "depth" else (run, 1)
         elements = tiling.operand_bytes(size, element.dtype.itemsize) // element.dtype.itemsize
         # The gpu dialect loads a whole matrix only from a buffer of floats.
-        self._as_float = ir.F16Type.get() if tiling.matrix and not tiling.matrix.result else None
+        self._is_opaque = bool(tiling.matrix and not tiling.matrix.result)
+        self._as_float = ir.F16Type.get() if self._is_opaque and element.dtype != F32 else None
         self._buffer = code.shared(element.dtype, elements, "tile", self._as_float)
         self._half = elements // 2
         self._count = size * tiling.depth // run
@@ -137,7 +139,7 @@ class Staged:
 
     def _line(self, outer: Dim, pitch: int) -> Dim:
         """Two runs of short lines are stored at once. Odd ones swap pairs, to meet other banks."""
-        if pitch > _SHORT_LINE or self._outer_run < 4 or self._as_float:
+        if pitch > _SHORT_LINE or self._outer_run < 4 or self._is_opaque:
             return outer
         return outer // 2 * 2 + (outer + outer // self._outer_run) % 2
 

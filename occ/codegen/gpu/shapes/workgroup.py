@@ -16,7 +16,7 @@ from occ.ir import arith, index, mlir
 from occ.ir.index import Binary, Dim, Expr, Lookup, Symbol
 from occ.ir.mlir import Operation, Type, Value, ir
 from occ.ir.scalar import Scalar, Tensor
-from occ.ir.semantics import I32, I64
+from occ.ir.semantics import F32, I32, I64
 from occ.targets import TargetArch
 from occ.targets.gpus import MAX_ELEMENTS, WIDEST_ACCESS
 
@@ -141,7 +141,11 @@ class Workgroup(Code):
         All the workgroup's threads must come here.
         """
         lanes, totals = self.subgroup_size() if width > 1 else 1, list(values)
-        for step in (1 << n for n in range(width.bit_length() - 1)):
+        has_sum = self.gpu.runtime == "Metal" and (op, dtype) == ("add", F32)
+        if is_summed := has_sum and index.is_nonnegative(width - lanes) and width > 1:
+            kind = ir.Attribute.parse("#gpu<all_reduce_op add>")
+            totals = [mlir.value("gpu.subgroup_reduce", [x], x.type, op=kind) for x in totals]
+        for step in (1 << n for n in range(0 if is_summed else width.bit_length() - 1)):
             if not index.is_nonnegative(step - lanes):
                 totals = [self._with_neighbour(op, dtype, x, step, lanes) for x in totals]
         if index.is_nonnegative(lanes - width):

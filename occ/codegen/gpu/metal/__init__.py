@@ -1,0 +1,1 @@
+"""Prints a kernel in the gpu dialect as Metal Shading Language."""

@@ -40,6 +40,7 @@ _DEVICE_FUNCTIONS = {
     "occ_host_view": ("pii", "p"),
     "occ_launch": ("piiipi", ""),
     "occ_leave_host": ("", ""),
+    "occ_predict": ("pii", ""),
     "occ_write_input": ("i", ""),
 }
 _ALL_FUNCTIONS = _FUNCTIONS | _DEVICE_FUNCTIONS

@@ -16,6 +16,8 @@ from occ.codegen.cpu.counters import add_counters, counted
 from occ.codegen.cpu.foreign import emit_foreign
 from occ.codegen.cpu.frame import Frame
 from occ.codegen.cpu.functions import KernelFunctions
+from occ.codegen.cpu.predictions import emit_prediction
+from occ.errors import UsageError
 from occ.ir import arith, mlir
 from occ.ir.entries import entry_graphs
 from occ.ir.graph import (
@@ -29,6 +31,7 @@ from occ.ir.graph import (
     Kernel,
     Loop,
     Node,
+    Prediction,
     Region,
     Size,
     Update,
@@ -53,7 +56,7 @@ def lower_program(
     layout = plan_memory(graph, program.signature)
     with mlir.new_context(), ir.Location.unknown():
         module = Module.create()
-        runtime_calls.declare_runtime(module, bool(program.target.gpu))
+        runtime_calls.declare_runtime(module, bool(program.target.gpu or program.target.uses_ane))
         entry = new_entry(program, module, layout)
         entry.counters = counters
         if STARTER in program.signature.entry_ranges():
@@ -89,6 +92,7 @@ class Entry(Frame):
     def __init__(self, program: Program, module: Module, layout: Layout, vectorize: bool) -> None:
         super().__init__(program, module, layout)
         self._sites, self._state = program.sites, program.signature.state
+        self._launched: list[tuple[str, tuple[str, ...], str]] = []  # on another device
         self.kernels = KernelFunctions(module, self.names, program.target, vectorize)
 
     @property
@@ -96,7 +100,7 @@ class Entry(Frame):
         return self.kernels.count
 
     def completed(self, plan: MemoryPlan) -> MemoryPlan:
-        return plan
+        return replace(plan, launches=tuple(self._launched))
 
     def emit_nodes(self, nodes: Sequence[Node]) -> None:
         steps = [node for node in nodes if not self._is_free(node)]
@@ -161,6 +165,11 @@ class Entry(Frame):
             )
         elif isinstance(node, Loop):
             self._emit_loop(node)
+        elif isinstance(node, Prediction):
+            if not self.target.uses_ane:
+                raise UsageError("this graph calls Core ML", "--target apple-m1:ane")
+            emit_prediction(self, node)
+            self._launched.append(("core_ml", node.sources, ""))
         else:
             assert isinstance(node, Foreign)
             emit_foreign(self, node)

@@ -53,7 +53,6 @@ class DeviceEntry(Entry):
             self._has_status,
             lambda: self.message_number(_TOO_LARGE),
         )
-        self._launched: list[tuple[str, tuple[str, ...], str]] = []
         self._on_cpu: dict[tuple[str, str], None] = {}
 
     @property
@@ -61,7 +60,7 @@ class DeviceEntry(Entry):
         return self.kernels.count + self._launches.count
 
     def completed(self, plan: MemoryPlan) -> MemoryPlan:
-        return replace(plan, launches=tuple(self._launched), on_cpu=tuple(self._on_cpu))
+        return replace(super().completed(plan), on_cpu=tuple(self._on_cpu))
 
     def buffer(self, tensor: Tensor) -> Value:
         buffer = super().buffer(tensor)

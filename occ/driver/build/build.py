@@ -18,6 +18,7 @@ from occ.driver.build import emit
 from occ.driver.build.depfile import make_rule
 from occ.driver.build.files_read import files_read
 from occ.driver.build.install import install
+from occ.driver.dumps.companions import companions_in, remove_empty_packages
 from occ.driver.dumps.edits import Kept, location
 from occ.driver.dumps.folder import FAILED, DumpWriter, dump_files
 from occ.driver.isolation import Breakdown, DiskFull, run_isolated
@@ -142,12 +143,15 @@ def build(request: Request, listener: Listener = ignore) -> Report:
             for prefix in done.dump_prefixes:
                 stale += dump_files(request.dump_folder, done.continues, prefix)
                 stale += dump_files(request.dump_folder / FAILED, prefix=prefix)
+            stale += [] if done.continues else companions_in(request.dump_folder)
         if request.depfile and scratch.depfile:
             moves |= _moves(scratch.depfile, request.depfile.parent)
             named.append(scratch.depfile / request.depfile.name)
         # The output goes last, since make judges the whole compile by it.
         moves = dict(sorted(moves.items(), key=lambda move: move[0] == done.output))
         kept = install(moves, stale, done.read, named, request.dump_folder)
+    if request.dumps:
+        remove_empty_packages(request.dump_folder)
     failed = request.dump_folder / FAILED
     if request.dumps and failed.is_dir() and not any(failed.iterdir()):
         failed.rmdir()

@@ -8,6 +8,7 @@ from pathlib import Path
 from occ.abi.metadata import read_signature
 from occ.backend import weights_file as external_weights
 from occ.driver.dumps import weights_file as dump_weights
+from occ.driver.dumps.companions import is_companion, is_unedited
 from occ.driver.dumps.folder import is_dump_file
 from occ.driver.dumps.seal import read_seal
 from occ.driver.dumps.text import contents_of
@@ -35,6 +36,8 @@ def check_side_file(new: Path, path: Path) -> None:
                 f"{path}: this header has been edited since occ wrote it, so it is not replaced",
                 "move your changes to a header that includes it, and delete it",
             )
+    elif is_companion(path):
+        is_ours = is_unedited(path)
     elif path.suffix == ".mlir":
         is_ours = is_dump_file(path)
     elif path.suffix in (".so", ".dylib"):  # named after the model, for want of an -o

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from occ.backend.cache import Cache, key_of
 from occ.driver.background import Background
+from occ.driver.dumps.companions import write_metal, write_packages
 from occ.driver.dumps.dump import print_dump, weights_record
 from occ.driver.dumps.seal import UNNAMED, read_seal, sealed
 from occ.driver.dumps.text import contents_of, is_dump, weights_named
@@ -60,6 +61,9 @@ class DumpWriter:
             self._write_numbered(f"pass{number}_{name}", position)
 
     def after_stage(self, index: int) -> None:
+        if self.program.target.uses_ane and not self.program.plan:
+            self.wait()
+            write_packages(self.program.graph, self.folder)
         self._write_numbered(self._stage_name(index), Position(index + 1))
 
     def write(self, name: str, position: Position, sealed_as: str = UNNAMED) -> None:
@@ -101,17 +105,22 @@ class DumpWriter:
         record = stored, self.pipeline.name, self.pipeline.text, options
         self._memory = cache, (key := key_of(key, repr(record)))
         names = list(map(self._stage_name, stages))
-        texts = [cache.get(key_of(key, f"{name}.mlir")) if may_recall else "" for name in names]
+        texts = [
+            cache.get(key_of(key, f"{self.prefix}{name}.mlir")) if may_recall else ""
+            for name in names
+        ]
         if all(texts):
             self.wait()
             for name, text in zip(names, texts):
-                self._save(f"{name}.mlir", text, name)
+                self._save(f"{self.prefix}{name}.mlir", text, name)
         return all(texts)
 
     def _save(self, name: str, text: str, sealed_as: str) -> str:
         digest = self.weights.digest if self.weights else ""
         text = text.replace(f'sha256 = "{_SOME_DIGEST}"', f'sha256 = "{digest}"', 1)
         (self.folder / name).write_bytes(sealed(text, "// {}", sealed_as))
+        if self.program.target.device == "metal" and sealed_as != UNNAMED:
+            write_metal(text, (self.folder / name).with_suffix(".metal"))
         self.listener(Dumped(self.folder / name))
         return digest
 

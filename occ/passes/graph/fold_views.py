@@ -1,5 +1,7 @@
 """Folds transposes, reshapes, slices and broadcasts into the subscripts of their users."""
 
+from collections.abc import Callable
+
 from occ.ir.graph import Compute, Graph
 from occ.ir.patterns import cost
 from occ.ir.program import Program
@@ -17,13 +19,13 @@ def is_view(node: Compute) -> bool:
     return not node.loads and cost(node.body) <= tuning.MAX_GENERATED_COST
 
 
-def fold_views(graph: Graph) -> None:
+def fold_views(graph: Graph, is_wanted: Callable[[Compute], bool] = lambda _: True) -> None:
     views: dict[Tensor, Compute] = {}
     for number, node in enumerate(graph.nodes):
         folded = inlined(node, views)
         if folded is not node and payload_size(folded) <= max(MAX_PAYLOAD, payload_size(node)):
             graph.nodes[number] = node = folded
-        if isinstance(node, Compute) and is_view(node):
+        if isinstance(node, Compute) and is_view(node) and is_wanted(node):
             views[node.result] = node
     drop_unread(graph)
 

@@ -20,6 +20,7 @@ static struct {
     void (*pop_pool)(void *);
     void (*release)(id);
     id (*retain)(id);
+    id (*autorelease)(id);
 } objc;
 
 // A function for each method, which calls objc_msgSend with exactly that prototype.
@@ -72,6 +73,7 @@ static void *open_framework(const char *name, char fault[MESSAGE_BYTES]) {
     objc.pop_pool = dlsym(runtime, "objc_autoreleasePoolPop");
     objc.release = dlsym(runtime, "objc_release");
     objc.retain = dlsym(runtime, "objc_retain");
+    objc.autorelease = dlsym(runtime, "objc_autorelease");
     return framework;
 }
 

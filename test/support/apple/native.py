@@ -28,7 +28,7 @@ from support.tools import need_linux
 
 FUNCTIONS = (
     *("objc_msgSend", "objc_getClass", "sel_registerName", "objc_retain", "objc_release"),
-    *("objc_autoreleasePoolPush", "objc_autoreleasePoolPop"),
+    *("objc_autorelease", "objc_autoreleasePoolPush", "objc_autoreleasePoolPop"),
     *("MTLCreateSystemDefaultDevice", "MLAllComputeDevices"),
 )
 FRAMEWORKS = [

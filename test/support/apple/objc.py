@@ -102,6 +102,9 @@ class System:
                     self.release(each)
             case "objc_retain":
                 return words[0] and self.retain(self._object(words[0])).address
+            case "objc_autorelease":
+                self.pools[-1].append(self._object(words[0]))
+                return words[0]
             case "objc_release":
                 self.release(self._object(words[0]))
             case "MTLCreateSystemDefaultDevice":

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from occ.ir.graph import Compute, Draw, Kernel, Node
+from occ.ir.graph import Compute, Draw, Kernel, Node, Prediction
 from occ.ir.linalg import marks
 from occ.ir.linalg.foreign import read_foreign_call
 from occ.ir.linalg.reader import OpReader, Reader
 from occ.ir.linalg.values import Item, Unsupported, View
 from occ.ir.mlir import Operation
-from occ.ir.scalar import from_index
+from occ.ir.scalar import Tensor, from_index
+from occ.ir.semantics import I16
+from occ.targets.neural_engine import MAX_RANK
 
 
 def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
@@ -19,6 +21,8 @@ def _read_call(reader: Reader, op: Operation) -> Sequence[Item]:
     blocks, arguments = function.regions[0].blocks, list(map(reader.item, op.operands))
     if (kind := marks.text(function.attributes, marks.DRAW)) is not None:
         return [_read_draw(reader, op, kind == "seeded")]
+    if marks.CORE_ML in function.attributes and place.loops is None:
+        return _read_prediction(reader, op, arguments)
     if not len(blocks):
         raise reader.error(f"@{name} is declared but not defined")
     if marks.FOREIGN in function.attributes and place.loops is None:
@@ -45,6 +49,21 @@ def _read_draw(reader: Reader, op: Operation, is_seeded: bool) -> Item:
     symbol = reader.new_symbol(marks.text(op.attributes, marks.SIZE), signed=True)
     reader.add(Draw(symbol, is_seeded))
     return from_index(symbol)
+
+
+def _read_prediction(reader: Reader, op: Operation, arguments: Sequence[Item]) -> Sequence[Item]:
+    tensors, types = (
+        tuple(map(reader.tensor, arguments)),
+        [x.type for x in (*op.operands, *op.results)],
+    )
+    widths = [8] * 3 + [16] * (len(types) - 3)
+    if [str(x.element_type) for x in types] != [f"i{width}" for width in widths] or not all(
+        x.has_static_shape and x.rank <= MAX_RANK for x in types
+    ):
+        raise reader.error("a Core ML program takes three files, and then tensors of float16 bits")
+    outputs = tuple(Tensor(I16, tuple(result.type.shape)) for result in op.results)
+    reader.add(Prediction(outputs, (), tensors))
+    return outputs
 
 
 def _group(kernel: Kernel, nodes: list[Node], results: Sequence[Item]) -> list[Node]:

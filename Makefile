@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: demo test lavapipe lint clean
+.PHONY: demo test lavapipe mac lint clean
 
 # Compiles a small model, runs it, and shows a piece of each dump.
 demo: $(VENV)/installed
@@ -27,6 +27,10 @@ build/lavapipe/installed:
 	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels -c conda-forge \
 		'mesa-lavapipe>=26.2' libvulkan-loader libvulkan-headers vulkan-validation-layers spirv-tools
 	@touch $@
+
+# Checks and times whole models on a Mac's CPU, GPU and Neural Engine.
+mac: $(VENV)/installed-test
+	$(BIN)/python -m benchmarks.mac
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

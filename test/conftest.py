@@ -39,6 +39,12 @@ def command(tmp_path, monkeypatch, capfd):
 
 
 @pytest.fixture
+def host_as_mac(monkeypatch):
+    """Lets a target's name put a Mac's devices beside any CPU, for their stand-ins to run."""
+    monkeypatch.setattr("occ.targets.TargetArch.is_apple_silicon", True)
+
+
+@pytest.fixture
 def pipeline_with(tmp_path, monkeypatch):
     """Writes the plain pipeline with a function as one more pass, `extra`, opening a stage."""
     from occ.driver.pipelines import steps

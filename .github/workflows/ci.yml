@@ -15,7 +15,7 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 40
+    timeout-minutes: 50
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -33,3 +33,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         if: runner.os == 'Linux'
       - run: .ci/run
+      - run: make mac
+        if: runner.os == 'macOS' && !cancelled()

@@ -16,11 +16,11 @@ from occ.analysis.own_rounding import Rounding
 from occ.analysis.reference import open_model, run_reference, with_external_data
 from occ.analysis.terms import estimates
 from occ.driver.compiler import CPUCompiler
-from occ.driver.isolation import run_isolated
-from occ.driver.progress import ignore
+from occ.driver.staging import temporary_folder
 from occ.errors import OccError
 from occ.frontends.common.protocol import Choices
 from occ.frontends.onnx.structure import all_nodes, names_read, running_order
+from occ.runtime.library import CPURuntimeExecutor
 
 _ROUNDS = 4
 _COARSE = "against the largest element: the reference cannot run the model with nudged weights"
@@ -47,13 +47,17 @@ class Trial:
         return self._differences(outputs, open_model(self.path))
 
     def locate(self, wrong: Difference, compiler: CPUCompiler, sizes: Choices) -> Divergence | None:
-        def probe(model: onnx.ModelProto) -> Difference | None:
-            def work(_: object) -> list[Difference]:
-                compiled = compiler.jit(model, shapes=sizes.shapes, dims=sizes.dims)
-                return self._differences(compiled.run(self.inputs), model)
+        assert compiler.target
+        suffix = compiler.target.library_suffix
 
+        def probe(model: onnx.ModelProto) -> Difference | None:
+            # Only the compile is forked, since no GPU's driver works in a forked child.
             try:
-                differences = run_isolated(work, ignore, str(self.path))
+                with temporary_folder() as folder:
+                    library = folder / f"model{suffix}"
+                    compiler.compile(model, library, shapes=sizes.shapes, dims=sizes.dims)
+                    with CPURuntimeExecutor(library) as compiled:
+                        differences = self._differences(compiled.run(self.inputs), model)
             except OccError:  # such as for a node that returns a sequence
                 return None
             return max(differences, key=lambda d: (not d.passed, d.error), default=None)

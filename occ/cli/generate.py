@@ -36,6 +36,7 @@ from occ.errors import OccError, UsageError
 @click.option(
     "--threads", type=click.IntRange(0, 1024), metavar="N", help="[default: every core allowed]"
 )
+@options.device
 @options.as_json
 def generate_command(
     library: Path,
@@ -47,6 +48,7 @@ def generate_command(
     top_p: float,
     seed: int,
     threads: int | None,
+    device: str | None,
     as_json: bool,
 ) -> None:
     """Generate text from a compiled language model.
@@ -66,7 +68,7 @@ def generate_command(
         system = system and os.fsencode(system).decode()
     except UnicodeDecodeError:
         raise UsageError("the prompt is not text in UTF-8") from None
-    model = CPURuntimeExecutor(library, threads)
+    model = CPURuntimeExecutor(library, threads, device)
     tokens, pieces, marks = [], [], []
     try:
         generator = Generator(model)

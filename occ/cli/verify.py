@@ -46,10 +46,9 @@ def verify_command(
     from occ.analysis.reference import default_reference
     from occ.analysis.verify import Trial
     from occ.driver.compiler import CPUCompiler
-    from occ.driver.isolation import run_isolated
-    from occ.driver.progress import ignore
     from occ.frontends.common.protocol import Choices
     from occ.frontends.detection import format_of
+    from occ.targets import TargetArch
 
     original = against or subject.source
     if is_compiled(original) or format_of(original) != "onnx":
@@ -60,8 +59,7 @@ def verify_command(
     model, inputs = subject.open()
     if model.state:
         raise UsageError("the reference has no state to compare with", "leave out --state")
-    # In a child, since the search below forks, which a GPU's driver does not survive.
-    outputs = run_isolated(lambda _: subject.run(model, inputs), ignore, str(subject.source))
+    outputs = subject.run(model, inputs)
     model.close()
     precision, quantize = model.metadata.precision, model.metadata.quantize
     reference = reference or default_reference()
@@ -80,7 +78,8 @@ def verify_command(
     if wrong:
         console.note("looking for the first node that diverges")
         pipeline = options.choose_pipeline(subject.pipeline, subject.level)
-        target = subject.compile_target().parts[0] if model.device == "cpu" else model.target
+        target = subject.compile_target().parts[0]
+        target = target if model.device == "cpu" else TargetArch.named(model.target).parts[-1]
         compiler = CPUCompiler(target, pipeline, precision=precision, quantize=quantize)
         found = trial.locate(wrong, compiler, Choices(subject.shapes, subject.dims))
     if as_json:

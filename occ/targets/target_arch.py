@@ -87,8 +87,7 @@ class TargetArch:
                     f"'{modifier}' in target '{name}' is neither a system nor a feature",
                     f"{cpu}:linux, {cpu}:macos or {cpu}:+FEATURE",
                 )
-        is_apple = (target.arch, target.os) == ("aarch64", "macos")
-        if (target.devices or target.device != "cpu") and not is_apple:
+        if (target.devices or target.device != "cpu") and not target.is_apple_silicon:
             raise UsageError(
                 f"target '{name}': Metal and the Neural Engine need a Mac with Apple silicon",
                 "apple-m1:metal or apple-m1:ane",
@@ -132,6 +131,10 @@ class TargetArch:
         """For the code of one of a Mac's devices, or "cpu"."""
         gpu = METAL if device == "metal" else None
         return replace(self, gpu=gpu, uses_ane=device == "ane", devices=())
+
+    @property
+    def is_apple_silicon(self) -> bool:
+        return (self.arch, self.os) == ("aarch64", "macos")
 
     @property
     def device(self) -> str:

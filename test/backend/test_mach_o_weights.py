@@ -14,21 +14,27 @@ from occ.ir.weights import Weight
 LC_UUID, LC_CODE_SIGNATURE = 0x1B, 0x1D
 
 
-def comparable(path):
-    """The file less its UUID, the weights' protections and, once checked, its page hashes."""
-    image = bytearray(path.read_bytes())
+def assert_signed(path):
+    """Returns the file less its page hashes."""
+    image, command = bytearray(path.read_bytes()), commands_of(path)
+    directory = struct.unpack_from("<I", image, command[LC_CODE_SIGNATURE] + 8)[0] + 20
+    offset, _, _, pages, end, _, _, _, shift = struct.unpack_from(">5I4B", image, directory + 16)
+    assert end == directory - 20 and pages == -(-end >> shift)
+    for page in range(pages):
+        at, content = directory + offset + 32 * page, image[:end][page << shift :][: 1 << shift]
+        assert image[at : at + 32] == hashlib.sha256(content).digest()
+        image[at : at + 32] = bytes(32)
+    return image
+
+
+def commands_of(path):
     with path.open("rb") as file:
-        command = {kind: at for at, kind in binary.MachO(file).commands.items()}
-    if LC_CODE_SIGNATURE in command:
-        directory = struct.unpack_from("<I", image, command[LC_CODE_SIGNATURE] + 8)[0] + 20
-        offset, _, _, pages, end, _, _, _, shift = struct.unpack_from(
-            ">5I4B", image, directory + 16
-        )
-        assert end == directory - 20
-        for page in range(pages):
-            at, content = directory + offset + 32 * page, image[:end][page << shift :][: 1 << shift]
-            assert image[at : at + 32] == hashlib.sha256(content).digest()
-            image[at : at + 32] = bytes(32)
+        return {kind: at for at, kind in binary.MachO(file).commands.items()}
+
+
+def comparable(path):
+    """The file less its UUID, the weights' protections and its page hashes."""
+    image, command = assert_signed(path), commands_of(path)
     segment = image.index(b"__OCC\0")
     for field in segment + 24, segment + 40:  # zig does not round its sizes up to a page
         size = struct.unpack_from("<Q", image, field)[0]

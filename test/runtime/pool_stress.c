@@ -27,7 +27,8 @@ int main(int argc, char **argv) {
         int count = 1 + number % MAX_TASKS;
         tally tally = {.slow = number % 20000 == 1};
         pool_run(pool, (job){task, &tally, 0, scratch[0], LINE_BYTES}, count);
-        for (int index = 0; index < MAX_TASKS; index++) assert(tally.runs[index] == (index < count));
+        for (int index = 0; index < MAX_TASKS; index++)
+            assert(tally.runs[index] == (index < count));
         if (number % 2000 == 0) usleep(900 + number % 300);
     }
     pool_destroy(pool);

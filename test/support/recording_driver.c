@@ -25,7 +25,8 @@ _Static_assert(PICK(CU_STREAM_DEFAULT, hipStreamDefault) == 0, "");
 _Static_assert(PICK(4, hipMemcpyDefault) == 4, "");
 _Static_assert(PICK(CU_STREAM_NON_BLOCKING, hipStreamNonBlocking) == 1, "");
 _Static_assert(PICK(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, hipStreamCaptureModeThreadLocal) == 1, "");
-_Static_assert(PICK(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL) == 9, "");
+_Static_assert(PICK(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL) == 9,
+               "");
 _Static_assert(PICK(CU_FUNC_ATTRIBUTE_NUM_REGS, HIP_FUNC_ATTRIBUTE_NUM_REGS) == 4, "");
 _Static_assert(PICK(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
                     hipDeviceAttributeMaxThreadsPerMultiProcessor) == PICK(39, 57), "");
@@ -152,9 +153,13 @@ status hipSetDevice(int device) { return device ? INVALID : 0; }
 const char *hipGetErrorString(status code) { return "as the driver puts it"; }
 #else
 static char primary;
-status cuGetErrorString(status code, const char **text) { return *text = "as the driver puts it", 0; }
+status cuGetErrorString(status code, const char **text) {
+    return *text = "as the driver puts it", 0;
+}
 status cuCtxGetCurrent(context *found) { return *found = has_context ? P(&primary) : NULL, 0; }
-status cuCtxGetId(context which, unsigned long long *id) { return *id = 1, has_context ? 0 : NO_CONTEXT; }
+status cuCtxGetId(context which, unsigned long long *id) {
+    return *id = 1, has_context ? 0 : NO_CONTEXT;
+}
 status cuCtxGetDevice(int *device) { return *device = 0, has_context ? 0 : NO_CONTEXT; }
 status cuDeviceGet(int *device, int ordinal) { return *device = 40 + ordinal, 0; }
 
@@ -225,7 +230,8 @@ status PICK(cuMemFree_v2, hipFree)(address data) {
     return destroy(P(data));
 }
 
-status PICK(cuMemGetAddressRange_v2, hipMemGetAddressRange)(address *base, size_t *bytes, address data) {
+status PICK(cuMemGetAddressRange_v2, hipMemGetAddressRange)(address *base, size_t *bytes,
+                                                            address data) {
     int i = find(P(data));
     return i < 0 ? NOT_FOUND : (*base = (address)objects[i].data, *bytes = objects[i].bytes, 0);
 }
@@ -240,12 +246,14 @@ status cuMemcpyAsync(address to, address from, size_t bytes, stream on) {
     return start(&(work){.words = {(int64_t)to, (int64_t)from, bytes}}, on);
 }
 
-status PICK(cuMemsetD16Async, hipMemsetD16Async)(address to, unsigned short x, size_t n, stream on) {
+status PICK(cuMemsetD16Async, hipMemsetD16Async)(address to, unsigned short x, size_t n,
+                                                 stream on) {
     RECORD("%s, %d, %zu, %s", name(P(to)), x, n, name(on));
     return fits(P(to), 2 * n) ? 0 : INVALID;
 }
 
-status PICK(cuMemsetD32Async, hipMemsetD32Async)(address to, PICK(unsigned, int) x, size_t n, stream on) {
+status PICK(cuMemsetD32Async, hipMemsetD32Async)(address to, PICK(unsigned, int) x, size_t n,
+                                                 stream on) {
     RECORD("%s, %d, %zu, %s", name(P(to)), (int)x, n, name(on));
     return fits(P(to), 4 * n) ? 0 : INVALID;
 }

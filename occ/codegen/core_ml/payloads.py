@@ -151,6 +151,8 @@ def _operation(op: str, values: Sequence[Value]) -> Value:
         return make("mul", shape, x=values[0], y=number(-1))
     if op == "log":
         return make("log", shape, x=values[0], epsilon=number(0))
+    if op == "log1p":
+        return _operation("log", [_operation("add", [values[0], number(1)])])
     if op == "fma":
         return _operation("add", [_operation("mul", values[:2]), values[2]])
     if op in _UNARY:

@@ -62,9 +62,10 @@ def weight(shape: Sequence[int], load: Callable[[], np.ndarray]) -> Value:
 
 
 def reshaped(x: Value, shape: Sequence[int]) -> Value:
-    x = x["x"] if x.op == "reshape" else x
     if x.shape == tuple(shape):
         return x
+    if x.op == "reshape":
+        return reshaped(x["x"], shape)
     if x.op == WEIGHT:
         return weight(shape, lambda: x["load"]().reshape(shape))
     return make("reshape", shape, x=x, shape=list(shape))

@@ -41,7 +41,8 @@ static int64_t check_input(occ_context *self, const tensor_spec *spec, const occ
         } else if (self->sizes[symbol] < 0) {
             self->sizes[symbol] = size;
         } else if (self->sizes[symbol] != size) {
-            FAIL(self, OCC_BAD_INPUT, "dimension '%s' is %lld in input '%s', but %lld in input '%s'",
+            FAIL(self, OCC_BAD_INPUT,
+                 "dimension '%s' is %lld in input '%s', but %lld in input '%s'",
                  self->model->symbols[symbol], (long long)self->sizes[symbol],
                  first_input_with(self, spec->dims[d]), (long long)size, spec->name);
         }

@@ -70,7 +70,8 @@ static void add_command(occ_context *context, list *commands, command head, cons
     memcpy(added->words, words, head.count * sizeof *words);
 }
 
-static void add_copy(occ_context *context, list *commands, void *to, const void *from, size_t bytes) {
+static void add_copy(occ_context *context, list *commands, void *to, const void *from,
+                     size_t bytes) {
     int64_t words[] = {(intptr_t)to, (intptr_t)from, bytes};
     if (bytes) add_command(context, commands, (command){.count = 3}, words);
 }

@@ -135,7 +135,8 @@ static int64_t checked_bytes(occ_context *self, int64_t element_bytes, int64_t r
 
 static void *reserve(occ_context *self, buffer *buffer, int64_t bytes) {
     if (!buffer_reserve(buffer, bytes))
-        FAIL(self, OCC_OUT_OF_MEMORY, "out of memory: cannot allocate %lld bytes", (long long)bytes);
+        FAIL(self, OCC_OUT_OF_MEMORY, "out of memory: cannot allocate %lld bytes",
+             (long long)bytes);
     return buffer->data;
 }
 

@@ -54,7 +54,8 @@ static void make_way(path file) {
 
 // Whoever can write there chooses what the model computes.
 static path cache_folder(occ_context *context) {
-    const char *own = getenv("OCC_CACHE_DIR"), *shared = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    const char *own = getenv("OCC_CACHE_DIR"), *shared = getenv("XDG_CACHE_HOME"),
+               *home = getenv("HOME");
     path folder = own && *own         ? joined(own, "core-ml-v1")
                   : shared && *shared ? joined(shared, "occ/core-ml-v1")
                                       : joined(home ? home : "", ".cache/occ/core-ml-v1");
@@ -66,8 +67,8 @@ static path cache_folder(occ_context *context) {
     else if (!S_ISDIR(found.st_mode) || found.st_uid != geteuid() || found.st_mode & 022)
         fault = "it must be a folder that only you can write to";
     if (fault)
-        FAIL(context, OCC_CHECK_FAILED, "cannot keep Core ML's models in %s: %s (see OCC_CACHE_DIR)",
-             folder.text, fault);
+        FAIL(context, OCC_CHECK_FAILED,
+             "cannot keep Core ML's models in %s: %s (see OCC_CACHE_DIR)", folder.text, fault);
     return folder;
 }
 
@@ -82,10 +83,12 @@ static bool write_file(path file, span content) {
 static void compile_into(occ_context *context, const package *source, path cache, path compiled) {
     path work = joined(cache.text, "work-XXXXXX");
     bool has_room = mkdtemp(work.text);
-    path written = joined(work.text, "model.mlpackage"), moved = joined(work.text, "model.mlmodelc");
+    path written = joined(work.text, "model.mlpackage"),
+         moved = joined(work.text, "model.mlmodelc");
     path data = joined(written.text, "Data/com.apple.CoreML");
     has_room = has_room &&
-               write_file(joined(written.text, "Manifest.json"), (span){(char *)MANIFEST, sizeof MANIFEST - 1}) &&
+               write_file(joined(written.text, "Manifest.json"),
+                          (span){(char *)MANIFEST, sizeof MANIFEST - 1}) &&
                write_file(joined(data.text, "model.mlmodel"), source->specification) &&
                write_file(joined(data.text, "weights/weight.bin"), source->weights);
     int reason = errno;
@@ -95,8 +98,10 @@ static void compile_into(occ_context *context, const package *source, path cache
     if (is_moved) rename(moved.text, compiled.text); // which fails if another has got there first
     else if (made) remove_item(files(), made, NULL);
     remove_item(files(), url_of(work), NULL);
-    if (!has_room) FAIL(context, OCC_CHECK_FAILED, "cannot write in %s: %s", cache.text, strerror(reason));
-    if (!is_moved) FAIL(context, OCC_CHECK_FAILED, "Core ML cannot compile the model: %s", message_of(error));
+    if (!has_room)
+        FAIL(context, OCC_CHECK_FAILED, "cannot write in %s: %s", cache.text, strerror(reason));
+    if (!is_moved)
+        FAIL(context, OCC_CHECK_FAILED, "Core ML cannot compile the model: %s", message_of(error));
 }
 
 // It is autoreleased.
@@ -104,11 +109,13 @@ static id open_model(occ_context *context, const package *source) {
     char name[DIGEST_BYTES + 16];
     snprintf(name, sizeof name, "%.*s.mlmodelc", DIGEST_BYTES, source->digest);
     path cache = cache_folder(context), compiled = joined(cache.text, name);
-    id settings = objc.autorelease(new_object(objc.class_named("MLModelConfiguration"))), error = NULL;
+    id settings = objc.autorelease(new_object(objc.class_named("MLModelConfiguration"))),
+       error = NULL;
     set_compute_units(settings, MLComputeUnitsCPUAndNeuralEngine);
     id class = objc.class_named("MLModel"), model = NULL;
     struct stat found;
-    if (!lstat(compiled.text, &found) && !(model = load_model(class, url_of(compiled), settings, &error)))
+    if (!lstat(compiled.text, &found) &&
+        !(model = load_model(class, url_of(compiled), settings, &error)))
         remove_item(files(), url_of(compiled), NULL); // it is damaged, or from another macOS
     if (model) return model;
     compile_into(context, source, cache, compiled);

@@ -15,7 +15,8 @@ METHOD(number_from, "numberWithInteger:", id, NSInteger)
 METHOD(integer_of, "integerValue", NSInteger)
 METHOD(new_dictionary, "dictionary", id)
 METHOD(set_entry, "setObject:forKey:", void, id, id)
-METHOD(init_array, "initWithDataPointer:shape:dataType:strides:deallocator:error:", id, bytes_in, id, NSInteger, id, id, error_out)
+METHOD(init_array, "initWithDataPointer:shape:dataType:strides:deallocator:error:", id, bytes_in,
+       id, NSInteger, id, id, error_out)
 METHOD(feature_from, "featureValueWithMultiArray:", id, id)
 METHOD(init_provider, "initWithDictionary:error:", id, id, error_out)
 METHOD(predict, "predictionFromFeatures:error:", id, id, error_out)
@@ -56,7 +57,8 @@ static void look_for_engine(char fault[MESSAGE_BYTES]) {
     void *pool = objc.push_pool();
     id devices = list_devices(), kind = objc.class_named("MLNeuralEngineComputeDevice");
     bool is_there = false;
-    for (NSUInteger d = 0; d < count_of(devices); d++) is_there |= is_kind_of(item_of(devices, d), kind);
+    for (NSUInteger d = 0; d < count_of(devices); d++)
+        is_there |= is_kind_of(item_of(devices, d), kind);
     if (!is_there) append(fault, "this machine has no Neural Engine");
     objc.pop_pool(pool);
 }
@@ -98,7 +100,8 @@ static id model_of(occ_context *self, const operand files[FILES]) {
     held_model **link = &state_of(self)->models;
     while (*link && (*link)->digest != files[0].data) link = &(*link)->next;
     if (*link) return (*link)->model;
-    package source = {files[0].data, {files[1].data, files[1].shape[0]}, {files[2].data, files[2].shape[0]}};
+    package source = {
+        files[0].data, {files[1].data, files[1].shape[0]}, {files[2].data, files[2].shape[0]}};
     id model = open_model(self, &source);
     if (!(*link = malloc(sizeof **link))) FAIL(self, OCC_OUT_OF_MEMORY, "out of memory");
     **link = (held_model){NULL, source.digest, objc.retain(model)};
@@ -117,7 +120,8 @@ static id as_feature(occ_context *self, const operand *input) {
     id shape = new_array(list), strides = new_array(list), error = NULL;
     for (int64_t d = 0; d < input->rank; d++) {
         add_to(shape, number_from(number, input->shape[d]));
-        add_to(strides, number_from(number, tensor_bytes(1, input->rank - d - 1, input->shape + d + 1)));
+        add_to(strides,
+               number_from(number, tensor_bytes(1, input->rank - d - 1, input->shape + d + 1)));
     }
     id array = init_array(allocated(objc.class_named("MLMultiArray")), input->data, shape,
                           MLMultiArrayDataTypeFloat16, strides, NULL, &error);
@@ -126,7 +130,8 @@ static id as_feature(occ_context *self, const operand *input) {
 }
 
 // Returns where it has got to.
-static char *gather(char *to, const char *from, int64_t rank, const int64_t *shape, const int64_t *strides) {
+static char *gather(char *to, const char *from, int64_t rank, const int64_t *shape,
+                    const int64_t *strides) {
     if (!rank || (rank == 1 && strides[0] == 1)) {
         size_t bytes = HALF_BYTES * (rank ? shape[0] : 1);
         return (char *)memcpy(to, from, bytes) + bytes;
@@ -139,7 +144,8 @@ static char *gather(char *to, const char *from, int64_t rank, const int64_t *sha
 // The Neural Engine pads its rows.
 static void copy_out(occ_context *self, id array, const operand *output) {
     id shape = shape_of(array), steps = strides_of(array);
-    bool fits = type_of(array) == MLMultiArrayDataTypeFloat16 && count_of(shape) == (NSUInteger)output->rank;
+    bool fits = type_of(array) == MLMultiArrayDataTypeFloat16 &&
+                count_of(shape) == (NSUInteger)output->rank;
     int64_t strides[MOST_AXES];
     for (int64_t d = 0; fits && d < output->rank; d++) {
         fits = integer_of(item_of(shape, d)) == output->shape[d];
@@ -150,16 +156,19 @@ static void copy_out(occ_context *self, id array, const operand *output) {
 }
 
 // The operands are the package's files, the inputs and the outputs.
-ENTRY void occ_predict(occ_context *self, const operand *operands, int64_t inputs, int64_t outputs) {
+ENTRY void occ_predict(occ_context *self, const operand *operands, int64_t inputs,
+                       int64_t outputs) {
     state_of(self)->pool = objc.push_pool();
     id model = model_of(self, operands), error = NULL;
     id features = new_dictionary(objc.class_named("NSMutableDictionary"));
     for (int64_t i = 0; i < inputs; i++)
         set_entry(features, as_feature(self, &operands[FILES + i]), feature_name('x', i));
-    id given = init_provider(allocated(objc.class_named("MLDictionaryFeatureProvider")), features, &error);
+    id given =
+        init_provider(allocated(objc.class_named("MLDictionaryFeatureProvider")), features, &error);
     id results = given ? predict(model, objc.autorelease(given), &error) : NULL;
     if (!results) FAIL(self, OCC_CHECK_FAILED, "Core ML has failed: %s", message_of(error));
     for (int64_t o = 0; o < outputs; o++)
-        copy_out(self, array_of(feature_named(results, feature_name('y', o))), &operands[FILES + inputs + o]);
+        copy_out(self, array_of(feature_named(results, feature_name('y', o))),
+                 &operands[FILES + inputs + o]);
     end_prediction(self);
 }

@@ -5,7 +5,11 @@
 
 #define ASK(...) CALL(current_run()->context, __VA_ARGS__)
 
-enum { ON_HOST, ON_DEVICE, ON_BOTH }; // who touches an argument, as occ/codegen/gpu/entry.py numbers it
+enum {
+    ON_HOST,
+    ON_DEVICE,
+    ON_BOTH
+}; // who touches an argument, as occ/codegen/gpu/entry.py numbers it
 
 typedef struct loaded_module {
     struct loaded_module *next;
@@ -127,7 +131,8 @@ void occ_gpu_copy(void *to, const void *from, size_t bytes) {
     mgpuStreamSynchronize(NULL);
 }
 
-// The memory that the entry works in. A tensor that only kernels touch may be on the device already.
+// The memory that the entry works in. A tensor that only kernels touch may be on the device
+// already.
 void *occ_gpu_argument(occ_context *self, int64_t index, int64_t output_index, int64_t users) {
     void *input = self->inputs[index].data, *output = output_for(self, index, output_index);
     void *data = output ? output : input;

@@ -1,7 +1,9 @@
 // A model whose kernels run on the emulator. Its device's memory is the host's own.
 #include "gpu_emulator.c"
 
-void *occ_device_weight(occ_context *self, int64_t offset) { return (char *)self->weights + offset; }
+void *occ_device_weight(occ_context *self, int64_t offset) {
+    return (char *)self->weights + offset;
+}
 
 void occ_device_copy(occ_context *self, void *to, const void *from, int64_t bytes) {
     occ_gpu_copy(to, from, bytes);

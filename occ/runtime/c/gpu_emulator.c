@@ -1,5 +1,5 @@
-// Runs a GPU program on the CPU. Workgroups are shared out among the CPU's threads. Within one, each
-// GPU thread is a coroutine that runs until it has to wait for others.
+// Runs a GPU program on the CPU. Workgroups are shared out among the CPU's threads. Within one,
+// each GPU thread is a coroutine that runs until it has to wait for others.
 #define _GNU_SOURCE
 #include "gpu_run.h"
 

@@ -58,7 +58,8 @@ static void release_on_device(occ_context *self, buffer old) {
 
 static void destroy_state(occ_context *self) {
     device_state *state = state_of(self);
-    for (int64_t e = 0; e < edge_count(self->model); e++) release_on_device(self, state->edges[e].own);
+    for (int64_t e = 0; e < edge_count(self->model); e++)
+        release_on_device(self, state->edges[e].own);
     close_queue(&state->queue);
     EACH(host_view, each, state->views) free(each->copy.data);
     free(state->views.data);
@@ -83,10 +84,12 @@ static void upload_weights(occ_context *self, queue *queue) {
     lock_residences(queue);
     for (int64_t s; (s = home->uploaded) < self->variant->segment_count; home->uploaded++) {
         size_t bytes = starts[s + 1] - starts[s];
-        if (!home->segments[s].address) home->segments[s].address = allocate_on_device(self, bytes).data;
+        if (!home->segments[s].address)
+            home->segments[s].address = allocate_on_device(self, bytes).data;
         for (size_t done = 0, piece; done < bytes; done += piece) {
             piece = next_piece(bytes, done);
-            upload(self, queue, home->segments[s].address + done, self->weights + starts[s] + done, piece);
+            upload(self, queue, home->segments[s].address + done, self->weights + starts[s] + done,
+                   piece);
             submit(self, queue);
         }
     }
@@ -116,7 +119,8 @@ static void *input_on_device(occ_context *self, int64_t index) {
     if (edge->place) return edge->place;
     span given = {self->inputs[index].data, self->input_bytes[index]};
     if (place_edge(self, edge, given) == given.data && edge->where) return edge->place;
-    if (edge->where) add_copy(self, &queue_of(self)->commands, edge->place, given.data, given.bytes);
+    if (edge->where)
+        add_copy(self, &queue_of(self)->commands, edge->place, given.data, given.bytes);
     else upload(self, queue_of(self), edge->place, given.data, given.bytes);
     return edge->place;
 }
@@ -166,7 +170,8 @@ ENTRY void occ_write_input(occ_context *self, int64_t index) {
 ENTRY void *occ_device_status(occ_context *self) {
     queue *queue = queue_of(self);
     if (queue->has_status) return queue->status.data;
-    upload(self, queue, reserve_tensor(self, &queue->status, STATUS_WORDS * 8), NULL, STATUS_WORDS * 8);
+    upload(self, queue, reserve_tensor(self, &queue->status, STATUS_WORDS * 8), NULL,
+           STATUS_WORDS * 8);
     queue->has_status = true;
     return queue->status.data;
 }

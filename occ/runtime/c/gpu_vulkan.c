@@ -6,7 +6,11 @@
 #include "gpu_run.h"
 #include "queue.h"
 
-enum { ON_HOST, ON_DEVICE, ON_BOTH }; // who touches an argument, as occ/codegen/gpu/entry.py numbers it
+enum {
+    ON_HOST,
+    ON_DEVICE,
+    ON_BOTH
+}; // who touches an argument, as occ/codegen/gpu/entry.py numbers it
 
 // Host code knows memory by a pointer. If the host cannot reach the memory, that points into an
 // empty mapping, since the device's own address may be one of the host's too.

@@ -11,7 +11,6 @@ typedef struct {
 
 enum {
     MTLResourceStorageModeShared = 0,
-    MTLMathModeSafe = 0,
     MTLCommandBufferStatusCompleted = 4,
     MTLCommandBufferErrorOutOfMemory = 8,
     MTLGPUFamilyApple7 = 1007,
@@ -21,9 +20,9 @@ enum { PAGE = 16 << 10, SIMD_LANES = 32 };
 METHOD(name_of, "name", id)
 METHOD(supports_family, "supportsFamily:", bool, NSInteger)
 METHOD(new_queue, "newCommandQueue", id)
-METHOD(new_buffer_over, "newBufferWithBytesNoCopy:length:options:deallocator:", id, bytes_in, NSUInteger, NSUInteger, id)
+METHOD(new_buffer_over, "newBufferWithBytesNoCopy:length:options:deallocator:", id, bytes_in,
+       NSUInteger, NSUInteger, id)
 METHOD(set_fast_math, "setFastMathEnabled:", void, bool)
-METHOD(set_math_mode, "setMathMode:", void, NSInteger)
 METHOD(new_library, "newLibraryWithSource:options:error:", id, id, id, error_out)
 METHOD(new_function, "newFunctionWithName:", id, id)
 METHOD(new_pipeline, "newComputePipelineStateWithFunction:error:", id, id, error_out)
@@ -76,7 +75,8 @@ static void share(occ_context *context, gpu *self, span memory, bool is_ours) {
     char *first = memory.data - (uintptr_t)memory.data % PAGE;
     span pages = {first, round_up(memory.data + memory.bytes - first, PAGE)};
     shared_range *new = malloc(sizeof *new);
-    id buffer = new ? new_buffer_over(metal, first, pages.bytes, MTLResourceStorageModeShared, 0) : 0;
+    id buffer =
+        new ? new_buffer_over(metal, first, pages.bytes, MTLResourceStorageModeShared, 0) : 0;
     if (!buffer) {
         free(new);
         if (is_ours) munmap(pages.data, pages.bytes);
@@ -115,7 +115,8 @@ static shared_range **range_at(gpu *self, const char *address) {
 static void free_block(gpu *self, block old) {
     pthread_mutex_lock(&self->lock);
     shared_range **link = &self->ranges;
-    while ((*link)->pages.data != old.address - (uintptr_t)old.address % PAGE) link = &(*link)->next;
+    while ((*link)->pages.data != old.address - (uintptr_t)old.address % PAGE)
+        link = &(*link)->next;
     shared_range *found = *link;
     *link = found->next;
     pthread_mutex_unlock(&self->lock);
@@ -127,8 +128,7 @@ static void free_block(gpu *self, block old) {
 static void load_kernel(occ_context *context, gpu *self, loaded_kernel *new) {
     const kernel *source = new->source;
     id options = new_object(objc.class_named("MTLCompileOptions")), error = NULL;
-    if (responds_to(options, objc.selector("setMathMode:"))) set_math_mode(options, MTLMathModeSafe);
-    set_fast_math(options, false); // which also chooses the precise functions
+    set_fast_math(options, false); // from macOS 15: the safe mode, and the precise functions
     id library = new_library(metal, string_of(source->image), options, &error);
     id function = library ? new_function(library, string_of(source->name)) : NULL;
     id pipeline = function ? new_pipeline(metal, function, &error) : NULL;
@@ -136,7 +136,8 @@ static void load_kernel(occ_context *context, gpu *self, loaded_kernel *new) {
     objc.release(library);
     objc.release(options);
     if (!pipeline)
-        FAIL(context, OCC_CHECK_FAILED, "Metal rejects kernel %s: %s", source->name, message_of(error));
+        FAIL(context, OCC_CHECK_FAILED, "Metal rejects kernel %s: %s", source->name,
+             message_of(error));
     NSUInteger most = most_threads(pipeline), lanes = lanes_of(pipeline);
     if (most < (NSUInteger)source->threads || lanes != SIMD_LANES) {
         objc.release(pipeline);

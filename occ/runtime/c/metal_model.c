@@ -43,7 +43,9 @@ typedef struct {
 
 static device_state *state_of(occ_context *self) { return self->device_state; }
 static int64_t edge_count(const model *model) { return model->input_count + model->output_count; }
-static bool is_ours(const device_state *state) { return state->home && state->home->process == getpid(); }
+static bool is_ours(const device_state *state) {
+    return state->home && state->home->process == getpid();
+}
 
 ENTRY const char *occ_lacks_metal(void) { return absence(look_for_metal); }
 
@@ -76,7 +78,9 @@ static int64_t submit(occ_context *self) {
     wait_for(commands);
     if (status_of(commands) != MTLCommandBufferStatusCompleted) {
         id error = error_of(commands);
-        FAIL(self, code_of(error) == MTLCommandBufferErrorOutOfMemory ? OCC_OUT_OF_MEMORY : OCC_CHECK_FAILED,
+        FAIL(self,
+             code_of(error) == MTLCommandBufferErrorOutOfMemory ? OCC_OUT_OF_MEMORY
+                                                                : OCC_CHECK_FAILED,
              "the GPU has failed: %s", message_of(error));
     }
     double seconds = state->is_timed ? end_time(commands) - start_time(commands) : 0;
@@ -94,7 +98,8 @@ static buffer allocate(occ_context *self, size_t bytes) {
 }
 
 static void release(occ_context *self, buffer old) {
-    if (old.data && is_ours(state_of(self))) free_block(&state_of(self)->home->gpu, (block){old.data});
+    if (old.data && is_ours(state_of(self)))
+        free_block(&state_of(self)->home->gpu, (block){old.data});
 }
 
 static void destroy_state(occ_context *self) {
@@ -186,10 +191,13 @@ static void finish(occ_context *self) {
 }
 
 ENTRY const device occ_gpu = {
-    create_state, destroy_state, allocate, settle, release, move, begin, input, output, finish, leave,
+    create_state, destroy_state, allocate, settle, release, move,
+    begin,        input,         output,   finish, leave,
 };
 
-ENTRY void *occ_device_weight(occ_context *self, int64_t offset) { return (char *)self->weights + offset; }
+ENTRY void *occ_device_weight(occ_context *self, int64_t offset) {
+    return (char *)self->weights + offset;
+}
 
 ENTRY void occ_device_copy(occ_context *self, void *to, const void *from, int64_t bytes) {
     move(self, to, from, bytes);

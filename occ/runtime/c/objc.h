@@ -47,7 +47,6 @@ static struct {
     }
 
 METHOD(new_object, "new", id)
-METHOD(responds_to, "respondsToSelector:", bool, bytes_in)
 METHOD(string_from, "stringWithUTF8String:", id, text_in)
 METHOD(utf8_of, "UTF8String", text_in)
 METHOD(description_of, "localizedDescription", id)

@@ -219,7 +219,9 @@ ENTRY int occ_go_back(occ_context *self, int64_t length) {
 }
 
 ENTRY void *occ_input(occ_context *self, int64_t index) { return self->device->input(self, index); }
-ENTRY void *occ_output(occ_context *self, int64_t at) { return output_state_of(self, at)->computed_at; }
+ENTRY void *occ_output(occ_context *self, int64_t at) {
+    return output_state_of(self, at)->computed_at;
+}
 ENTRY void *occ_entry(occ_context *self) { return &self->entry_number; }
 ENTRY void *occ_state(occ_context *self, int64_t index) { return self->state[index].now.data; }
 ENTRY void *occ_next_state(occ_context *self, int64_t at) { return self->state[at].next.data; }

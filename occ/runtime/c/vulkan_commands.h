@@ -30,7 +30,8 @@ typedef struct {
 static allocation *allocation_at(gpu *self, const char *address) {
     pthread_mutex_lock(&self->lock);
     allocation *found = self->allocations;
-    while ((uintptr_t)address - (uintptr_t)found->block.address >= found->bytes) found = found->next;
+    while ((uintptr_t)address - (uintptr_t)found->block.address >= found->bytes)
+        found = found->next;
     pthread_mutex_unlock(&self->lock);
     return found;
 }
@@ -43,7 +44,8 @@ static void destroy_allocation(gpu *self, allocation *old) {
 
 static int memory_type(const gpu *self, uint32_t allowed, uint32_t flags) {
     for (uint32_t t = 0; t < self->memory.memoryTypeCount; t++)
-        if (allowed >> t & 1 && (self->memory.memoryTypes[t].propertyFlags & flags) == flags) return t;
+        if (allowed >> t & 1 && (self->memory.memoryTypes[t].propertyFlags & flags) == flags)
+            return t;
     return -1;
 }
 
@@ -64,10 +66,13 @@ static VkResult fill_allocation(gpu *self, allocation *new, bool is_mapped) {
     VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     VkMemoryAllocateInfo memory = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size,
-                                   type < 0 ? memory_type(self, needs.memoryTypeBits, needed) : type};
+                                   type < 0 ? memory_type(self, needs.memoryTypeBits, needed)
+                                            : type};
     if ((result = vk.AllocateMemory(self->device, &memory, NULL, &new->memory)) < 0) return result;
-    if ((result = vk.BindBufferMemory(self->device, new->buffer, new->memory, 0)) < 0) return result;
-    VkBufferDeviceAddressInfo where = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, 0, new->buffer};
+    if ((result = vk.BindBufferMemory(self->device, new->buffer, new->memory, 0)) < 0)
+        return result;
+    VkBufferDeviceAddressInfo where = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, 0,
+                                       new->buffer};
     new->block.address = (char *)vk.GetBufferDeviceAddress(self->device, &where);
     if (!is_mapped) return result;
     return vk.MapMemory(self->device, new->memory, 0, new->bytes, 0, (void **)&new->block.mapped);
@@ -161,7 +166,8 @@ static void load_kernel(occ_context *context, gpu *self, loaded_kernel *new) {
     if (uses(source, SUBGROUPS))
         pipeline.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     CALL(CreateShaderModule, self->device, &code, NULL, &pipeline.stage.module);
-    VkResult result = vk.CreateComputePipelines(self->device, NULL, 1, &pipeline, NULL, &new->pipeline);
+    VkResult result =
+        vk.CreateComputePipelines(self->device, NULL, 1, &pipeline, NULL, &new->pipeline);
     vk.DestroyShaderModule(self->device, pipeline.stage.module, NULL);
     check(context, self, result, "CreateComputePipelines");
 }
@@ -196,8 +202,10 @@ static void leave_gpu(stream *stream) {}
 static void record_barrier(VkCommandBuffer commands, uint32_t later_stages, uint32_t later_access) {
     uint32_t stages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
     VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_MEMORY_WRITE_BIT,
-                               VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT | later_access};
-    vk.CmdPipelineBarrier(commands, stages, stages | later_stages, 0, 1, &barrier, 0, NULL, 0, NULL);
+                               VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT |
+                                   later_access};
+    vk.CmdPipelineBarrier(commands, stages, stages | later_stages, 0, 1, &barrier, 0, NULL, 0,
+                          NULL);
 }
 
 static void record_command(gpu *self, VkCommandBuffer commands, const command *each) {

@@ -205,7 +205,8 @@ static void open_gpu(occ_context *context, gpu *self, int64_t place) {
     chain_features(&offered, has_matrices);
     chain_features(&self->enabled, has_matrices);
     vk.GetPhysicalDeviceFeatures2(self->physical, &offered.base);
-    for (int f = 0; f < FEATURE_COUNT; f++) *feature_of(&self->enabled, f) = *feature_of(&offered, f);
+    for (int f = 0; f < FEATURE_COUNT; f++)
+        *feature_of(&self->enabled, f) = *feature_of(&offered, f);
 
     float priority = 1;
     VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -220,7 +221,8 @@ static void open_gpu(occ_context *context, gpu *self, int64_t place) {
 
     VkPushConstantRange words = {VK_SHADER_STAGE_COMPUTE_BIT, 0, DIRECT_WORDS * sizeof(int64_t)};
     VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                         .pushConstantRangeCount = 1, .pPushConstantRanges = &words};
+                                         .pushConstantRangeCount = 1,
+                                         .pPushConstantRanges = &words};
     CALL(CreatePipelineLayout, self->device, &layout, NULL, &self->layout);
 }
 

@@ -20,6 +20,7 @@ def test_a_builtin_pipeline_has_its_stages_and_only_known_passes(name):
     stages = {"air": "rocdl outlined gpu binary", "air-cpu": "rocdl outlined threads llvm"}
     stages |= {"neutral": "linalg", "air-vulkan": stages["air"]}
     stages |= dict.fromkeys(("gpu", "vulkan"), "linalg launch outlined gpu binary llvm")
+    stages |= {"metal": "linalg launch outlined gpu source llvm", "ane": "linalg vector llvm"}
     stages["gpu-emulated"] = "linalg launch outlined threads llvm"
     assert " ".join(x.name for x in pipeline.stages) == stages.get(name, "linalg vector llvm")
     check_steps([step for stage in pipeline.stages for step in stage.steps], name)

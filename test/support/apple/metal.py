@@ -14,10 +14,6 @@ class MTLCompileOptions(Object):
     def set_fast_math(self, is_on):
         self.has_fast_math = is_on
 
-    @method("setMathMode:", "vq")
-    def set_math_mode(self, mode):
-        self.has_fast_math = mode != 0
-
 
 class MTLDevice(Object):
     @method("name", "@")

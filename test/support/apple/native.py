@@ -4,6 +4,7 @@ That is far quicker than the emulator, and so suits whole models.
 """
 
 import ctypes
+import importlib
 import itertools
 import os
 import platform
@@ -15,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import occ
 from occ.targets import TargetArch
@@ -84,6 +86,12 @@ def _send(system, words):
     )
 
 
+def need_coremltools():
+    """The interpreter. It is imported here, once, and not in every child."""
+    pytest.importorskip("coremltools", reason="coremltools has no wheel for this machine")
+    return importlib.import_module("support.apple.mil")
+
+
 def on_a_mac(work):
     """`work(system)`, in a child."""
     need_linux("the stand-in for a Mac")
@@ -131,7 +139,7 @@ class StandIn(Gpu):
         """A function that loads it, which only a child can."""
         folder = tempfile.TemporaryDirectory()
         self.compiler().compile(model, Path(folder.name, "model.so"), **options)
-        return lambda: occ.load(Path(folder.name, "model.so"))
+        return lambda device=None: occ.load(Path(folder.name, "model.so"), device=device)
 
     def compile(self, model, pipeline=None):
         load = self.library(model)

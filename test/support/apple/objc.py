@@ -49,10 +49,6 @@ class Object:
     def alloc(self):
         return type(self)(self.system)
 
-    @method("respondsToSelector:", "B^v")
-    def responds(self, selector):
-        return bool(self.find(self.system.selectors[selector - 1]))
-
     @method("isKindOfClass:", "B@")
     def is_kind_of(self, other):
         return isinstance(self, type(other))

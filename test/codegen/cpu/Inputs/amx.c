@@ -48,7 +48,8 @@ void amx_tdpbusd(int8_t c, int8_t a, int8_t b) {
     for (int m = 0; m < rows(c); m++)
         for (int k = 0; k < config.bytes[a]; k++)
             for (int n = 0; n < config.bytes[c] / 4; n++)
-                ((int32_t *)tiles[c][m])[n] += tiles[a][m][k] * (int8_t)tiles[b][k / 4][4 * n + k % 4];
+                ((int32_t *)tiles[c][m])[n] +=
+                    tiles[a][m][k] * (int8_t)tiles[b][k / 4][4 * n + k % 4];
 }
 
 static float widened(const uint8_t *row, int at) {

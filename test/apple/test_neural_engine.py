@@ -128,6 +128,7 @@ def test_an_ineligible_operator_splits_the_model(tmp_path, host_as_mac):
         (Case("y = MatMul(a, b)", a=given(1, 4), b=weight(4, 16385)), "it is over 16,384 wide"),
         (Case("y = Conv(x, w)", x=given(1, 1, 40), w=weight(2, 1, 14)), "window is over 13 wide"),
         (Case("y = Neg(x)", x=given(*[2] * 6)), "it has over 5 axes"),
+        (Case("y = MatMul(a, a)", a=weight(4, 4)), "it depends only on weights"),
         (Case("y = Neg(x)", x=given(9)), "it is too little work"),
     ],
 )

@@ -95,6 +95,11 @@ def _offload(graph: Graph, folded: Graph, weights: Weights) -> dict[Node, str]:
     """`folded` is the same graph with its constants folded. Returns why nodes are left."""
     candidates = [x for x in folded.nodes if not isinstance(x, Constant | Region | Check)]
     reasons = {x: why for x in candidates if (why := _why_not(x, weights))}
+    steady = set(weights)
+    for node in candidates:
+        if isinstance(node, Compute) and steady.issuperset(node.reads()):
+            steady.add(node.result)
+            reasons.setdefault(node, "it depends only on weights")
     eligible = {x.result: x for x in candidates if isinstance(x, Compute) and x not in reasons}
     offloaded = near_products(list(eligible.values()))
     light = (x for result, x in eligible.items() if result not in offloaded)

@@ -1,10 +1,13 @@
 """Fixtures for driving the command, and a collector that lets pytest run the lit tests."""
 
+import gc
+import logging
 import os
 import subprocess
 import sys
 import tempfile
 import types
+from collections import defaultdict
 
 import pytest
 
@@ -18,6 +21,30 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         os.environ["OCC_CACHE_DIR"] = folder.name
         os.environ.pop("OCC_CACHE_SIZE", None)
+
+
+def pytest_collection_modifyitems(items):
+    """Outside the full suite, a test runs on the first of its machines and on one of the others."""
+    if {"OCC_FULL_SUITE", "OCC_TEST_MACHINES", "OCC_TEST_GPU"} & os.environ.keys():
+        return
+    by_machine = defaultdict(list)
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        rest = [id(x) for name, x in parameters.items() if name not in ("machine", "cpu", "gpu")]
+        if len(rest) < len(parameters):
+            by_machine[item.path.name, item.originalname, *rest].append(item)
+    left_out = set()
+    for number, (_, *others) in enumerate(by_machine.values()):
+        left_out.update(x for k, x in enumerate(others) if k != number % len(others))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    # Or every collection, here and in each forked child, would walk all of PyTorch and JAX.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    # With pytest's handler on it, this logger would describe every tensor that is traced.
+    logging.getLogger("torch.__trace").disabled = True
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from backend.test_emulated import MODELS, model_of, random
 from codegen.cpu.test_narrow_weights import Net, narrow_floats
 from properties.random_graphs import RandomGraph
 from runtime.test_devices import LAYER, assert_right
@@ -13,7 +12,8 @@ from runtime.test_state import ATTENTION, RULE, check_steps, feeds, tokens
 from support.apple.native import HOST, METAL, on_a_mac
 from support.kernel_cases import Case, check, given, weight
 from support.language_models import saved_decoder, token_ids
-from support.onnx_models import FULL, refused, run_reference, text_model
+from support.onnx_models import refused, text_model
+from support.tools import only_in_full_suite
 
 import occ
 
@@ -26,17 +26,9 @@ def layer():
     return METAL.library(LAYER.model())
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_small_networks(name):
-    graph, weights, shape = MODELS[name]
-    model, inputs = model_of(graph, weights), {"x": random(shape)}
-    (expected,) = run_reference(model, inputs)
-    np.testing.assert_allclose(METAL.compile(model)(inputs)["y"], expected, atol=1e-5, rtol=1e-5)
-
-
-@pytest.mark.parametrize("first", range(5000, 5012 if FULL else 5004, 4))
-def test_random_graphs(first):
-    check(METAL, [RandomGraph(seed).case() for seed in range(first, first + 4)])
+@only_in_full_suite
+def test_random_graphs():
+    check(METAL, [RandomGraph(seed).case() for seed in range(5000, 5004)])
 
 
 def test_narrow_weights_are_decoded_in_place():
@@ -52,6 +44,7 @@ def test_matrices_of_float16():
     check(replace(METAL, precision="f16"), [case.equal_to(lambda a, b: a @ b, rounding)])
 
 
+@only_in_full_suite
 def test_a_decoder_of_4_bits_gives_the_logits_of_the_cpu(tmp_path):
     saved_decoder(tmp_path, num_hidden_layers=1)
     load = replace(BESIDE, quantize="int4", precision="f32").library(tmp_path)

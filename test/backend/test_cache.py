@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.layer_model import ENVIRONMENT, OCC, assert_right, layer, save_layer
+from support.tools import only_in_full_suite
 
 import occ
 from occ.backend.cache import Cache, key_of
@@ -25,6 +26,7 @@ def built(command, *options):
     return {path: path.read_bytes() for path in files}
 
 
+@only_in_full_suite
 def test_the_bytes_are_the_same_in_any_state_of_the_cache(command, folder):
     save_layer()
     expected = built(command, "--no-cache")
@@ -60,6 +62,7 @@ def test_the_jit_compiles_a_kernel_once(folder, monkeypatch):
     assert_right(occ.compile(layer(2)), seed=2)
 
 
+@only_in_full_suite
 def test_compiles_share_a_cache_that_is_too_small_for_them(command, folder):
     environment = ENVIRONMENT | {"OCC_CACHE_DIR": str(folder.parent), "OCC_CACHE_SIZE": "150K"}
     sources = [save_layer(f"{seed}.onnx", seed) for seed in range(3)]

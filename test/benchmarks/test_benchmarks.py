@@ -1,18 +1,17 @@
 """The benchmarks' harness, on a case too small to time."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import onnx
-import pytest
 from support.kernel_cases import Case, given, weight
+from support.tools import only_in_full_suite
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.skipif(not os.environ.get("OCC_FULL_SUITE"), reason="OCC_FULL_SUITE is not set")
+@only_in_full_suite
 def test_the_sweep_prints_a_row_for_a_case():
     command = [sys.executable, "-m", "benchmarks.sweep", "matmul 64x64x64", "--rounds=1"]
     lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()

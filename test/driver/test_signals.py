@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.layer_model import OCC, contents, save_layer
-from support.tools import FULL_SUITE
+from support.tools import FULL_SUITE, only_in_full_suite
 
 from occ.driver import signals
 
@@ -67,7 +67,7 @@ def test_a_signal_leaves_nothing(folder, number, event, text, name):
     assert list(contents()) == ["layer.onnx"]
 
 
-@pytest.mark.skipif(not FULL_SUITE, reason="takes a process of its own")
+@only_in_full_suite
 def test_a_signal_waits_for_all_the_files_to_be_in_place(folder):
     signalled(
         signal.SIGTERM, "os.rename", "layer.steps", "compile", "layer.onnx", "-o", "layer.mlir"
@@ -88,7 +88,7 @@ def test_a_signal_to_another_thread_waits_too():
     assert events == ["work", "signal"]
 
 
-@pytest.mark.skipif(not FULL_SUITE, reason="takes a process of its own")
+@only_in_full_suite
 def test_a_model_that_never_ends_can_be_stopped(folder):
     Path("a.onnxtxt").write_text(ENDLESS)
     np.savez("in.npz", turns=np.int64(2**62), x=np.float32(1))

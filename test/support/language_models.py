@@ -1,9 +1,7 @@
 """Tiny language models with random weights, saved as the hub has them."""
 
-import os
 
 import numpy as np
-import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -23,9 +21,6 @@ SIZES = {
     "pad_token_id": 257,
 }
 TEMPLATE = "{% for m in messages %}<s>{{ m.role }}:{{ m.content }}</s>{% endfor %}<s>assistant:"
-in_full_suite = pytest.mark.skipif(
-    not os.environ.get("OCC_FULL_SUITE"), reason="OCC_FULL_SUITE is not set"
-)
 
 
 def byte_tokenizer():

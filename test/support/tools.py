@@ -23,11 +23,12 @@ _ONLY_ON_LINUX = {"aarch64-linux-gnu-gcc", "ptxas", "qemu-aarch64", "qemu-x86_64
 _ONLY_ON_LINUX |= {"nvdisasm"}
 
 
+only_in_full_suite = pytest.mark.skipif(not FULL_SUITE, reason="left to the full suite")
+
+
 def in_full_suite(*values):
     """A test's parameters, for a case that `make test` leaves out."""
-    return pytest.param(
-        *values, marks=pytest.mark.skipif(not FULL_SUITE, reason="left to the full suite")
-    )
+    return pytest.param(*values, marks=only_in_full_suite)
 
 
 def missing(what):

@@ -1,11 +1,11 @@
 """`torch.compile(model, backend="occ")`"""
 
-import os
 import runpy
 from pathlib import Path
 
 import pytest
 import torch
+from support.tools import only_in_full_suite
 from support.torch_batches import assert_matches, randn
 from torch import nn
 
@@ -81,7 +81,7 @@ def test_a_buffer_keeps_its_earlier_writes(freezing):
         assert_matches(compiled(randn(1, 16), position), eager(randn(1, 16), position))
 
 
-@pytest.mark.skipif(not os.environ.get("OCC_FULL_SUITE"), reason="OCC_FULL_SUITE is not set")
+@only_in_full_suite
 @torch.inference_mode()
 def test_a_llama_with_a_static_cache():
     import transformers

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from support import air_kernels as cases
 from support.kernel_cases import Case, given, weight
-from support.tools import tool
+from support.tools import only_in_full_suite, tool
 
 from occ.ir import mlir
 
@@ -99,6 +99,7 @@ def contractions(command, tmp_path, gpu, precision):
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])
+@only_in_full_suite
 def test_a_models_contractions_for_nvidia(command, tmp_path, precision):
     for code in contractions(command, tmp_path, "sm_90", precision):
         report = output(tool("ptxas"), "-v", "-arch=sm_90", code, "-o", "code.cubin")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.layer_model import ENVIRONMENT, OCC, assert_right, save_layer
-from support.tools import FULL_SUITE, tool
+from support.tools import FULL_SUITE, only_in_full_suite, tool
 
 import occ
 from occ.driver.build.depfile import make_rule
@@ -56,7 +56,7 @@ def test_every_format_takes_any_name(command, monkeypatch, name, suffix):
         assert_right("linked.so")
 
 
-@pytest.mark.skipif(not FULL_SUITE, reason="builds the runtime afresh")
+@only_in_full_suite
 def test_the_cache_and_the_temporary_folder_take_any_name(tmp_path):
     (folder := tmp_path / AWKWARD).mkdir()
     environment = ENVIRONMENT | {"TMPDIR": str(folder), "XDG_CACHE_HOME": str(folder)}

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support.language_models import assert_follows, in_full_suite, saved_decoder, token_ids
+from support.language_models import assert_follows, saved_decoder, token_ids
 from support.onnx_models import refused
-from support.tools import tool
+from support.tools import only_in_full_suite, tool
 
 import occ
 from occ.frontends.detection import format_of, stem_of
@@ -98,7 +98,7 @@ def test_generate(llama, command):
     assert "tokens per second" in command("generate", folder / "chat.so", "x", "-n", 2).err
 
 
-@in_full_suite
+@only_in_full_suite
 @pytest.mark.parametrize(
     ("kind", "changes"),
     [
@@ -118,7 +118,7 @@ def test_architectures(tmp_path, kind, changes):
     assert_follows(occ.compile(tmp_path).context(), reference)
 
 
-@in_full_suite
+@only_in_full_suite
 def test_an_encoder_has_a_symbolic_batch_and_length(tmp_path):
     sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2}
     config = transformers.BertConfig(vocab_size=256, num_hidden_layers=1, **sizes)
@@ -133,7 +133,7 @@ def test_an_encoder_has_a_symbolic_batch_and_length(tmp_path):
         np.testing.assert_allclose(model.run(inputs)["logits"], want.detach(), atol=1e-5)
 
 
-@in_full_suite
+@only_in_full_suite
 @torch.no_grad()
 def test_an_encoder_decoder(tmp_path):
     sizes = {"d_model": 64, "d_ff": 64, "d_kv": 16, "num_heads": 2, "num_layers": 2}
@@ -152,7 +152,7 @@ def test_an_encoder_decoder(tmp_path):
             np.testing.assert_allclose(got, want[end - 1], atol=1e-4)
 
 
-@in_full_suite
+@only_in_full_suite
 def test_the_whisper_example(tmp_path):
     """Downloads whisper-tiny, by its name."""
     name, speech = "openai/whisper-tiny", tmp_path / "speech.wav"

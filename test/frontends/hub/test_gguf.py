@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support.language_models import assert_follows, in_full_suite
+from support.language_models import assert_follows
+from support.tools import only_in_full_suite
 
 import occ
 
@@ -52,7 +53,7 @@ def write(path, extra=None, matrices=MATRICES, stretch=1.0):
 
 
 @pytest.mark.parametrize(
-    ("precision", "tolerance"), [("f32", 2e-4), pytest.param(None, 3e-2, marks=in_full_suite)]
+    ("precision", "tolerance"), [("f32", 2e-4), pytest.param(None, 3e-2, marks=only_in_full_suite)]
 )
 def test_blocks_keep_their_bits(tmp_path, precision, tolerance):
     path = write(tmp_path / "Tiny.GGUF")

@@ -4,7 +4,6 @@ The full suite takes a seeded share of the samples of every third operator, in e
 `OCC_OP_DB=20` takes that many of every operator, and `OCC_OP_DB=all` every sample.
 """
 
-import logging
 import os
 import tomllib
 from functools import cache
@@ -40,8 +39,6 @@ def quick_exports(monkeypatch):
     """Each export looks up all of PyTorch's operators 52 times, unless once is made to do."""
     once = cache(export_utils._materialize_cpp_cia_ops)
     monkeypatch.setattr(export_utils, "_materialize_cpp_cia_ops", once)
-    # With pytest's handler on it, this logger would describe every tensor that is traced.
-    monkeypatch.setattr(logging.getLogger("torch.__trace"), "disabled", True)
     with torch.random.fork_rng():
         yield
 

@@ -1,15 +1,14 @@
 """Programs that branch on whether a symbolic size is 0 or 1."""
 
-import os
 
 import pytest
 import torch
+from support.tools import only_in_full_suite
 from support.torch_batches import assert_matches, randn
 from torch import nn
 
 import occ
 
-SLOW = pytest.mark.skipif(not os.environ.get("OCC_FULL_SUITE"), reason="OCC_FULL_SUITE is not set")
 SHAPES = {"x": ("n", "m")}
 X = randn(3, 4)
 
@@ -28,11 +27,11 @@ def in_a_condition(x):
     "function",
     [
         lambda x: x - x.mean(0) if x.shape[0] > 1 else x,
-        pytest.param(lambda x: x * 2 if x.numel() != 1 else -x, marks=SLOW),
+        pytest.param(lambda x: x * 2 if x.numel() != 1 else -x, marks=only_in_full_suite),
         lambda x: x * torch.tensor(3.0 if x.shape[1] == 1 else 4.0),
         lambda x: x * max(x.shape[0], 2) + min(x.shape[1], 2),
-        pytest.param(nested, marks=SLOW),
-        pytest.param(in_a_condition, marks=SLOW),
+        pytest.param(nested, marks=only_in_full_suite),
+        pytest.param(in_a_condition, marks=only_in_full_suite),
     ],
 )
 def test_a_size_of_one_takes_its_own_branch(function):
@@ -87,7 +86,7 @@ def test_torch_compile_takes_the_branch_of_a_small_size():
         assert_matches(compiled(randn(rows, 4)), function(randn(rows, 4)))
 
 
-@SLOW
+@only_in_full_suite
 def test_a_llama_needs_one_graph_for_all_sizes(tmp_path):
     import transformers
 

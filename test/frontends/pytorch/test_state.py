@@ -5,8 +5,9 @@ import copy
 import numpy as np
 import pytest
 import torch
-from support.language_models import assert_follows, in_full_suite, saved_decoder
+from support.language_models import assert_follows, saved_decoder
 from support.onnx_models import refused
+from support.tools import only_in_full_suite
 from torch import nn
 
 import occ
@@ -154,7 +155,7 @@ def test_a_transformers_cache_is_state():
     assert_near(context(token).last_hidden_state, net(token).last_hidden_state)
 
 
-@in_full_suite
+@only_in_full_suite
 @pytest.mark.parametrize("is_static", [False, True])
 @torch.no_grad()
 def test_an_empty_cache_with_any_length(tmp_path, is_static):

@@ -97,7 +97,10 @@ class Metadata:
     @staticmethod
     def of(fields: dict[str, Any]) -> "Metadata":
         def specs(tensors: Sequence[dict[str, Any]]) -> tuple[TensorSpec, ...]:
-            return tuple(TensorSpec(t["name"], t["dtype"], tuple(t["shape"])) for t in tensors)
+            return tuple(
+                TensorSpec(t["name"], t["dtype"], tuple(t["shape"]), tuple(t.get("labels", ())))
+                for t in tensors
+            )
 
         entries = {
             entry["name"]: Signature(
@@ -132,7 +135,7 @@ def _tensor(spec: TensorSpec) -> dict[str, Any]:
         "dtype": int(spec.dtype),
         "type": element_type(spec.dtype).name,
         "shape": [dim if isinstance(dim, str) else int(dim) for dim in spec.shape],
-    }
+    } | ({"labels": list(spec.labels)} if spec.labels else {})
 
 
 def _tensors(signature: Signature) -> dict[str, Any]:

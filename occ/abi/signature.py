@@ -14,11 +14,14 @@ class TensorSpec:
     `dtype` is ONNX's element type number; types narrower than a byte take a byte an element. A
     dimension that is a string is symbolic: inputs that share a name must agree on its size, and an
     output's string only describes how its size comes about.
+
+    A classifier's `labels` name the columns of its scores, or the values of an integer output.
     """
 
     name: str
     dtype: int
     shape: tuple[int | str, ...]
+    labels: tuple[int | str, ...] = ()
 
 
 @dataclass(frozen=True)

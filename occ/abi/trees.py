@@ -14,3 +14,4 @@ class Trees:
 
     flatten: Callable[[tuple[Any, ...], dict[str, Any]], Sequence[Any]]
     unflatten: Callable[[Sequence[Any]], Any]
+    is_plain: bool = True  # tensors that are given in order need no `flatten`

@@ -3,12 +3,14 @@
 import importlib.util
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 from occ.errors import OccError
 from occ.frontends.onnx.external_data import external_locations, external_tensors, locate
+from occ.frontends.onnx.labels import without_strings
 from occ.frontends.onnx.model_file import map_file, read_model
 from occ.frontends.onnx.tensor_reader import TensorReader
 
@@ -23,8 +25,8 @@ def default_reference() -> str:
 def open_model(path: Path) -> onnx.ModelProto:
     """The model with the weights that its own file holds. External data stays where it is."""
     if path.suffix.lower() == ".onnx":
-        return onnx.load(path, "protobuf", load_external_data=False)
-    return read_model(path).model
+        return without_strings(onnx.load(path, "protobuf", load_external_data=False))
+    return without_strings(read_model(path).model)
 
 
 def with_external_data(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
@@ -44,12 +46,19 @@ def run_reference(
     """The model's external data lies beside `path`."""
     run = _run_onnxruntime if reference == ONNXRUNTIME else _run_evaluator
     try:
-        return {name: np.asarray(output) for name, output in run(model, path, dict(inputs))}
+        return {name: _as_array(output) for name, output in run(model, path, dict(inputs))}
     except Exception as error:  # each has exceptions of its own, with no common base
         other = ONNX_REFERENCE if reference == ONNXRUNTIME else ONNXRUNTIME
         cause = " ".join(str(error).split())[:400]
         message = f"{reference} cannot run the model: {cause}"
         raise OccError(message, f"--reference {other}") from None
+
+
+def _as_array(output: Any) -> np.ndarray:
+    """ZipMap gives a dict for each row."""
+    if isinstance(output, list) and output and isinstance(output[0], dict):
+        return np.array([list(row.values()) for row in output], np.float32)
+    return np.asarray(output)
 
 
 def _run_onnxruntime(model: onnx.ModelProto, path: Path, inputs: dict[str, np.ndarray]) -> Iterable:

@@ -55,6 +55,8 @@ def inspect_command(path: Path, as_json: bool) -> None:
     console.show("")
     rows = [(role, t["name"], t["type"], _shape(t["shape"])) for role, t in tensors]
     console.show_table(("", "name", "type", "shape"), rows)
+    for tensor in (tensor for _, tensor in tensors if "labels" in tensor):
+        console.show(f"the labels of {tensor['name']}: {', '.join(map(str, tensor['labels']))}")
     if operators:
         console.show("")
         lacking = facts["unsupported"]

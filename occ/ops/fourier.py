@@ -57,6 +57,20 @@ def spectrum(build: Builder, shape: Shape, sample: Callable[[Shape], Scalar], bi
     return build.reshape(_transform(build, signals, bins), (*shape[:2], bins, 2))
 
 
+def overlap_added(
+    build: Builder, shape: Shape, hop: Dim, sample: Callable[[Shape], Scalar]
+) -> Tensor:
+    """The sum of frames that start `hop` apart. `shape` ends with their number and their length."""
+    *outer, count, size = shape
+    blank = build.full(build.shape((*outer, size + hop * (count - 1))), 0, F64)
+
+    def step(y: Tensor, i: Shape) -> tuple:
+        target = y[(*i[:-2], i[-2] * hop + i[-1])]
+        return target, target + sample(i)
+
+    return build.update(blank, shape, step)
+
+
 def _transform(build: Builder, x: Tensor, bins: Dim) -> Tensor:
     """The first `bins` frequencies of each row of (rows, length, parts), with both parts."""
     length = x.shape[1]

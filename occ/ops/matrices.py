@@ -1,54 +1,100 @@
-"""Determinants, Cholesky's factorisation and triangular systems, of batches of matrices."""
+"""Factorisations, determinants and triangular systems, of batches of matrices."""
 
 import math
+from collections.abc import Sequence
 
-from occ.ir.index import Shape, maximum, product
-from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
-from occ.ir.semantics import F64
+from occ.ir.index import Dim, Shape, minimum, product
+from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, equal, from_index, less, select
+from occ.ir.semantics import F64, I64
 from occ.ops.builder import Builder, replaced
 from occ.ops.checks import require_rank
+from occ.ops.indexing import scattered
 from occ.ops.reductions import extreme_position
 from occ.ops.views import matrix_transpose
 
 
-def determinant(build: Builder, x: Tensor) -> Tensor:
-    """By Gaussian elimination with partial pivoting, in float64."""
+def factorised(build: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
+    """LU with partial pivoting, in float64: both factors in one matrix, and each step's row."""
     require_rank(x, 2)
-    size = build.same(x.shape[-2], x.shape[-1], "the rows and columns")
-    batch = product(x.shape[:-2])
-    if size == 0:
-        return build.full(x.shape[:-2], 1, F64)
-    matrices = build.map(lambda x: cast(x, F64), build.reshape(x, (batch, size, size)))
-    _, result = build.loop(
-        [matrices, build.full((batch,), 1, F64)],
-        lambda done, _: less(done, size),
-        lambda _, carried: _eliminate(build, *carried),
+    *batch, rows, columns = x.shape
+    count, steps = product(batch), minimum(rows, columns)
+
+    def eliminate(done: Dim, carried: Sequence[Tensor]) -> list[Tensor]:
+        a, swaps = carried
+        sizes = build.compute(
+            (count, rows), lambda i: select(less(i[1], done), -1, abs(a[(*i, done)]))
+        )
+        best = extreme_position(build, sizes, 1, "max")
+
+        def element(i: Shape) -> Scalar:
+            b, row, column = i
+            chosen = apply("max", best[b, 0], done)
+            source = select(equal(row, done), chosen, select(equal(row, chosen), done, row))
+            pivot, own = a[b, chosen, done], a[b, source, column]
+            factor = a[b, source, done] / select(equal(pivot, 0), 1, pivot)
+            below = select(equal(column, done), factor, own - factor * a[b, chosen, column])
+            return select(less(done, row) & apply("le", done, column), below, own)
+
+        noted = build.compute(
+            swaps.shape, lambda i: select(equal(i[1], done), best[i[0], 0], swaps[i])
+        )
+        return [build.compute(a.shape, element), noted]
+
+    matrices = build.converted(build.reshape(x, (count, rows, columns)), F64)
+    found = [matrices, build.full((count, steps), 0)]
+    a, swaps = (
+        found if steps == 0 else build.loop(found, lambda done, _: less(done, steps), eliminate)
     )
-    return build.reshape(result, x.shape[:-2])
+    return build.reshape(a, x.shape), build.reshape(swaps, (*batch, steps))
 
 
-def _eliminate(build: Builder, a: Tensor, so_far: Tensor) -> tuple[Tensor, Tensor]:
-    """Clears the first column. Gives the smaller matrices left, and the product of the pivots."""
-    batch, size, _ = a.shape
-    magnitudes = build.compute((batch, size), lambda i: abs(a[(*i, 0)]))
-    best = extreme_position(build, magnitudes, 1, "max")
-    pivots = build.compute((batch,), lambda i: a[i[0], best[i[0], 0], 0])
-
-    def element(i: Shape) -> Scalar:
-        b, row, column = i[0], i[1] + 1, i[2] + 1
-        swapped = select(equal(best[b, 0], row), 0, row)
-        factor = a[b, swapped, 0] / select(equal(pivots[b], 0), 1, pivots[b])
-        return a[b, swapped, column] - factor * a[b, best[b, 0], column]
-
-    def multiplied(i: Shape) -> Scalar:
-        return so_far[i] * select(equal(best[i[0], 0], 0), pivots[i], -pivots[i])
-
-    rest = maximum(size - 1, 0)
-    return build.compute((batch, rest, rest), element), build.compute((batch,), multiplied)
+def signed_pivots(build: Builder, x: Tensor) -> Tensor:
+    """Their product is the determinant."""
+    require_rank(x, 2)
+    build.same(x.shape[-2], x.shape[-1], "the rows and columns")
+    a, swaps = factorised(build, x)
+    return build.compute(
+        swaps.shape, lambda i: select(equal(swaps[i], i[-1]), a[(*i, i[-1])], -a[(*i, i[-1])])
+    )
 
 
-def cholesky(build: Builder, a: Tensor, *, lower: bool) -> Tensor:
-    """A matrix that is not positive definite has a factor of NaNs."""
+def determinant(build: Builder, x: Tensor) -> Tensor:
+    pivots = signed_pivots(build, x)
+    return build.reshape(build.reduce_axes(pivots, [pivots.rank - 1], "mul"), x.shape[:-2])
+
+
+def row_order(build: Builder, swaps: Tensor, rows: Dim) -> Tensor:
+    """Where each row has come from. Each starts at its place, and goes back through the swaps."""
+    *batch, steps = swaps.shape
+
+    def step(order: Tensor, i: Shape) -> tuple:
+        target, own = order[(*i[:-2], i[-1])], steps - 1 - i[-2]
+        other = cast(swaps[(*i[:-2], own)], I64)
+        return target, select(equal(target, own), other, select(equal(target, other), own, target))
+
+    places = build.compute((*batch, rows), lambda i: from_index(i[-1]))
+    return build.update(places, (*batch, steps, rows), step)
+
+
+def solve_factorised(
+    build: Builder, factors: Tensor, swaps: Tensor, b: Tensor, *, transposed: bool = False
+) -> Tensor:
+    """The x for which a x = b, where a or its transpose has been `factorised`."""
+    size = build.same(factors.shape[-2], b.shape[-2], "the operands' sizes")
+    order = row_order(build, swaps, size)
+
+    def moved(i: Shape) -> Shape:
+        return (*i[:-2], as_index(order[i[:-1]]), i[-1])
+
+    a = matrix_transpose(build, factors) if transposed else factors
+    given = b if transposed else build.compute(b.shape, lambda i: b[moved(i)])
+    y = solve_triangular(build, a, given, lower=True, unit_diagonal=not transposed)
+    x = solve_triangular(build, a, y, lower=False, unit_diagonal=transposed)
+    return scattered(build, b, x, moved) if transposed else x
+
+
+def cholesky(build: Builder, a: Tensor, *, lower: bool, spoils: bool = True) -> Tensor:
+    """A matrix that is not positive definite gets a 0 on its diagonal or, if it `spoils`, NaNs."""
     size = build.same(a.shape[-2], a.shape[-1], "the matrix's sizes")
     a = a if lower else matrix_transpose(build, a)
 
@@ -64,7 +110,7 @@ def cholesky(build: Builder, a: Tensor, *, lower: bool) -> Tensor:
     found = build.update(triangle, (*a.shape, size), step)
     failed = build.reduce(a.shape[:-2], (size,), "or", lambda i, k: equal(found[i + k + k], 0))
     factor = build.compute(
-        a.shape, lambda i: select(failed[i[:-2]] & ~less(i[-2], i[-1]), math.nan, found[i])
+        a.shape, lambda i: select(failed[i[:-2]] & spoils & ~less(i[-2], i[-1]), math.nan, found[i])
     )
     return factor if lower else matrix_transpose(build, factor)
 

@@ -33,7 +33,7 @@ class Entry:
         names, trees = self._input_names, self.trees
         is_flat = not named and len(inputs) == len(names)
         if trees:
-            is_flat = is_flat and all(map(is_tensor, inputs))
+            is_flat = is_flat and trees.is_plain and all(map(is_tensor, inputs))
             return trees.unflatten(
                 self._run(run, inputs if is_flat else trees.flatten(inputs, named))
             )

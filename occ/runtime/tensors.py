@@ -32,6 +32,16 @@ def as_array(value: Any) -> np.ndarray:
         return np.from_dlpack(value.view(bits)).view(dtype)
 
 
+def as_pairs(value: Any) -> np.ndarray:
+    """A complex tensor, with a last axis for its two parts."""
+    array = as_array(value)[..., None]
+    return array.view(array.real.dtype)
+
+
+def as_complex(pairs: np.ndarray) -> np.ndarray:
+    return pairs.view(f"c{2 * pairs.itemsize}")[..., 0]
+
+
 def plain(tensor: Any) -> Any:
     """Without what PyTorch keeps beside a tensor's memory, and DLPack cannot carry."""
     return tensor.detach().resolve_conj().resolve_neg() if _is_torch(tensor) else tensor

@@ -1,7 +1,7 @@
 """Chooses how a map or a scatter walks its elements."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from occ.ir import index
 from occ.ir.graph import Update
@@ -13,6 +13,7 @@ from occ.schedule import tuning
 from occ.schedule.choices import NATURAL, Choices, ImpossibleSchedule
 from occ.schedule.nest import Nest, normalised
 from occ.schedule.site import Site
+from occ.schedule.updates import independent_axes
 
 _MAX_SHORT_ROW = 64  # each of its elements gets code of its own
 
@@ -132,3 +133,6 @@ def choose_update(choices: Choices, node: Update) -> None:
             kinds.append("map")
             best = "map" if estimate(inner.extent) >= tuning.MIN_UPDATE_RUN else best
     choices.take("kind", best, kinds)
+    independent = independent_axes(node)
+    leading = list(takewhile(independent.__contains__, varying(loop_vars(node.extents))[:-1]))
+    choices.take("shared_loops", len(leading), range(len(leading) + 1))

@@ -18,6 +18,7 @@ from occ.frontends.pytorch.guards import sizes_of
 from occ.frontends.pytorch.operations import memory_order
 from occ.frontends.pytorch.private import OpOverload, write_count
 from occ.frontends.pytorch.writer import Function, write_function
+from occ.runtime.tensors import as_complex, as_pairs
 from occ.targets import TargetArch
 
 ORIGIN = "torch.compile"
@@ -184,11 +185,14 @@ def _passed(x: Any, order: list[int]) -> Any:
         return x
     if order != sorted(order):
         x = x.permute(order)
+    if x.is_complex():
+        return as_pairs(x)
     return x.numpy(force=True) if x.is_cpu and x.dtype not in _UNKNOWN_TO_NUMPY else x
 
 
 def _returned(array: np.ndarray, traced: Any, order: list[int]) -> Any:
     if not isinstance(traced, torch.Tensor):
         return array.item()
-    tensor = torch.from_numpy(array.view(f"u{array.itemsize}")).view(traced.dtype)
+    bits = as_complex(array) if traced.is_complex() else array.view(f"u{array.itemsize}")
+    tensor = torch.from_numpy(bits).view(traced.dtype)
     return tensor.permute(_inverse(order)).detach()  # or autograd would take it for a view

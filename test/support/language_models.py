@@ -1,6 +1,5 @@
 """Tiny language models with random weights, saved as the hub has them."""
 
-
 import numpy as np
 import torch
 import transformers

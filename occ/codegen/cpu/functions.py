@@ -4,7 +4,8 @@ from occ.codegen.common import payload
 from occ.codegen.common.code import Code, buffer_type
 from occ.codegen.common.runtime_calls import pointer_type
 from occ.codegen.cpu.kernel import emit_kernel
-from occ.codegen.cpu.plain import emit_plain, emit_update
+from occ.codegen.cpu.plain import emit_plain
+from occ.codegen.cpu.updates import emit_update
 from occ.errors import OccError
 from occ.ir import mlir
 from occ.ir.graph import Compute, Kernel, Update
@@ -57,7 +58,7 @@ class KernelFunctions:
             for value, label in zip(block.arguments, [*names, *map(str, outlined.symbols)]):
                 mlir.named(value, label)
             if isinstance(node, Update):
-                emit_update(code, node, node.schedule["kind"] if self._vectorize else "plain")
+                emit_update(code, node, **node.schedule if self._vectorize else {"kind": "plain"})
             elif self._vectorize:
                 emit_kernel(code, node)
             elif isinstance(node, Compute):

@@ -1,16 +1,12 @@
 """Plain loops, an element at a time: all of `-O0`, and whatever has no better shape."""
 
-from occ.codegen.common import payload
 from occ.codegen.common.code import Code
-from occ.codegen.common.payload import Lanes
 from occ.codegen.common.sums import Bindings, fold, sweep
 from occ.codegen.cpu import tile
-from occ.ir.graph import Update
-from occ.ir.index import Dim, loop_vars, product
+from occ.ir.index import product
 from occ.ir.mlir import Value
-from occ.ir.patterns import extents, varying
+from occ.ir.patterns import extents
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Const, Load
 from occ.schedule.nest import Nest
 
 
@@ -38,29 +34,3 @@ def _emit_element(code: Code, nest: Nest, point: tile.Point) -> None:
 
     start = tile.starting_sums(code, reduction, [point])
     tile.finish(code, nest, [point], sweep(code, reduction, reduction.axes, start, add_term))
-
-
-def emit_update(code: Code, node: Update, kind: str) -> None:
-    axes = loop_vars(node.extents)
-    inner = varying(axes)[-1] if kind == "map" else None
-    outer = [axis for axis in varying(axes) if axis is not inner]
-    with code.loops(extents(outer)) as position:
-        condition, target, value = map(Rewriter(zip(outer, position)), node.scalars)
-        assert isinstance(target, Load)
-        nest, lanes = Nest((), target, value), Lanes(code.lanes(target.dtype))
-
-        def store_vector(start: Dim, size: Dim) -> None:
-            assert inner is not None
-            point = tile.Point(((inner, start + lanes.lane),), lanes.first(size))
-            tile.store_point(code, nest, point)
-
-        def store() -> None:
-            if inner is None:
-                tile.store_point(code, nest, tile.Point((), None))
-            else:
-                tile.for_strips(code, inner.extent, lanes.count, store_vector)
-
-        if not isinstance(condition, Const):
-            code.branch(payload.emit(code, condition), store)
-        elif condition.value:
-            store()

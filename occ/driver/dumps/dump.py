@@ -23,6 +23,7 @@ VERSION = 2
 _KEYS = (
     "dump_version",
     "kernels",
+    "on_cpu",
     "pipeline",
     "plan",
     "precision",
@@ -32,6 +33,7 @@ _KEYS = (
     "target",
     "weights",
 )
+_OPTIONAL_FIELDS = ("state", "entries", "written", "labels")
 
 
 @dataclass(frozen=True)
@@ -207,7 +209,10 @@ def _plan(entry: Mapping[str, Any]) -> MemoryPlan:
 
 
 def _signature_record(signature: Signature) -> dict[str, Any]:
-    return {k: x for k, x in asdict(signature).items() if x or k in ("inputs", "outputs")}
+    def stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {k: x for k, x in fields if x or k not in _OPTIONAL_FIELDS}
+
+    return asdict(signature, dict_factory=stated)
 
 
 def _signature(entry: Mapping[str, Any]) -> Signature:

@@ -1,6 +1,7 @@
 """From an ONNX model to a program."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from occ.frontends.onnx.element_types import element_type, type_name
 from occ.frontends.onnx.external_data import external_locations
 from occ.frontends.onnx.importer import import_main_graph
 from occ.frontends.onnx.interface import input_specs
+from occ.frontends.onnx.labels import labels_by_tensor, without_strings
 from occ.frontends.onnx.model_file import ModelFile, read_model
 from occ.frontends.onnx.structure import opsets_of
 from occ.frontends.onnx.support import NEWEST_OPSET, expanded_size, unsupported_operators
@@ -55,11 +57,14 @@ def _read(source: Parsed | onnx.ModelProto | str | Path) -> ModelFile:
 
 def _translate(file: ModelFile, target: TargetArch, choices: Choices) -> Program:
     _check_support(file.model)
-    graph, builder = file.model.graph, Builder()
+    named, scored = labels_by_tensor(file.model.graph)
+    numbered = replace(file, model=without_strings(file.model))
+    graph, builder = numbered.model.graph, Builder()
     inputs = input_specs(graph, choices.shapes, choices.dims)
     arguments = {spec.name: _add_input(builder, spec) for spec in inputs}
-    results = import_main_graph(file, builder, arguments)
+    results = import_main_graph(numbered, builder, arguments)
     outputs = tuple(_add_output(builder, *pair) for pair in zip(graph.output, results))
+    outputs = tuple(replace(x, labels=(named | scored).get(x.name, ())) for x in outputs)
 
     def text() -> str:
         from occ.frontends.onnx.dialect.writer import write_dialect

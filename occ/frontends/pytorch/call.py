@@ -27,6 +27,7 @@ class Call:
     wanted: Sequence[bool]  # whether each result is used
     rank: int  # of the first result
     length: int | None  # of a result that is a list, if that is unpacked
+    is_complex: bool = False  # whether the first result is. Its type is then that of its parts.
 
     @property
     def dtype(self) -> np.dtype:

@@ -10,6 +10,7 @@ _TYPES = {
     if type.held in DTYPES and type.bits >= 8 and type.encoding != PowerOfTwo()
 }
 _SPELLINGS = {f"torch.{type.name}": spelling for spelling, type in _TYPES.items()}
+_SPELLINGS |= {"torch.complex64": "complex<f32>", "torch.complex128": "complex<f64>"}
 
 
 def spelling_of(dtype: object) -> str:

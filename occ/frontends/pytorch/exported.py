@@ -27,6 +27,7 @@ from occ.frontends.pytorch.nesting import TENSOR, Arguments, Nest
 from occ.frontends.pytorch.small_sizes import any_sizes
 from occ.frontends.pytorch.traced import Traced
 from occ.frontends.pytorch.writer import Function, write_function
+from occ.runtime.tensors import as_complex, as_pairs
 from occ.targets import TargetArch
 
 
@@ -79,9 +80,23 @@ def translate(
     if kept or written:
         with blame(traced.origin):
             keep_state(program, dict(zip(kept, results)), dict(zip(written, results)))
-    outputs = traced.outputs  # the closures must not keep the exported program alive
-    trees = Trees(traced.inputs.flatten, lambda xs: outputs.filled(iter(xs)))
-    return replace(program, trees={MAIN_ENTRY: trees})
+    return replace(program, trees={MAIN_ENTRY: _trees(traced, whole)})
+
+
+def _trees(traced: Traced, whole: Function) -> Trees:
+    inputs, outputs = traced.inputs, traced.outputs  # which do not keep the exported program alive
+    takes, gives = (
+        [torch.is_tensor(x := node.meta["val"]) and x.is_complex() for node in nodes]
+        for nodes in (whole.inputs, (node for _, node in whole.outputs))
+    )
+
+    def flatten(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        return [as_pairs(x) if z else x for x, z in zip(inputs.flatten(args, kwargs), takes)]
+
+    def unflatten(arrays: Sequence[Any]) -> Any:
+        return outputs.filled(as_complex(x) if z else x for x, z in zip(arrays, gives))
+
+    return Trees(flatten, unflatten, is_plain=not any(takes))
 
 
 def _function(traced: Traced, buffers: Mapping[Hashable, Buffer], written: list[int]) -> Function:

@@ -1,11 +1,13 @@
 """Creates the types, constants and operations of the `torch` dialect from PyTorch's objects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from occ.errors import OccError
+from occ.frontends.pytorch.complex_values import part_type
 from occ.frontends.pytorch.element_types import spelling_of
 from occ.ir import mlir
 from occ.ir.mlir import Operation, Type, Value, ir
@@ -21,6 +23,7 @@ _TESTS = ("eq", "ne", "lt", "le", "gt", "ge", "__and__", "__or__", "__not__")
 # The numbers that PyTorch's enumerations have in its schemas.
 _ENUMERATED: dict[Any, int] = {torch.uint8: 0, torch.int8: 1, torch.int16: 2, torch.int32: 3}
 _ENUMERATED |= {torch.int64: 4, torch.float16: 5, torch.float32: 6, torch.float64: 7}
+_ENUMERATED |= {torch.complex64: 9, torch.complex128: 10}
 _ENUMERATED |= {torch.bool: 11, torch.bfloat16: 15, torch.float8_e5m2: 23, torch.float8_e4m3fn: 24}
 _ENUMERATED |= {torch.float8_e5m2fnuz: 25, torch.float8_e4m3fnuz: 26, torch.uint16: 27}
 _ENUMERATED |= {torch.uint32: 28, torch.uint64: 29, torch.strided: 0, torch.contiguous_format: 0}
@@ -56,6 +59,22 @@ def type_of(x: Any) -> Type:
     return Type.parse(f"!torch.{number_type(x) or 'none'}")
 
 
+def edge_type(type_: Type) -> Type:
+    """At a model's edges, a complex tensor has a last axis for its two parts."""
+    part = part_type(TensorType.of(type_))
+    return Type.parse(str(replace(part, shape=(*part.shape, 2)))) if part else type_
+
+
+def from_edge(value: Value, traced: Any) -> Value:
+    is_real = value.type == (type_ := type_of(traced))
+    return value if is_real else create("aten.view_as_complex", [value], [type_]).result
+
+
+def to_edge(value: Value) -> Value:
+    is_real = value.type == (type_ := edge_type(value.type))
+    return value if is_real else create("aten.view_as_real", [value], [type_]).result
+
+
 def constant(x: Any) -> Value:
     if isinstance(x, str | torch.device):
         kind, type_ = ("str", "str") if isinstance(x, str) else ("device", "Device")
@@ -65,6 +84,9 @@ def constant(x: Any) -> Value:
         if x not in _ENUMERATED:
             raise OccError(f"{x} is not supported")
         x = _ENUMERATED[x]
+    if isinstance(x, complex):
+        parts = [constant(x.real), constant(x.imag)]
+        return create("prim.complex", parts, [Type.parse("!torch.number")]).result
     type_ = type_of(x)
     if x is None:
         return mlir.value("torch.constant.none", [], type_)

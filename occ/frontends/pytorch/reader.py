@@ -8,6 +8,7 @@ from typing import Any
 from occ.errors import MISFITS, OccError
 from occ.frontends.pytorch import numbers
 from occ.frontends.pytorch.call import Call
+from occ.frontends.pytorch.complex_values import OVERLOADS, Complex, ComplexValue, part_type
 from occ.frontends.pytorch.element_types import spelt_type
 from occ.frontends.pytorch.literals import Resource, read_literal
 from occ.frontends.pytorch.registry import lowerings
@@ -21,6 +22,7 @@ from occ.ir.semantics import BOOL
 from occ.ir.torch_dialect import TensorType
 from occ.ops.builder import Builder, Value
 from occ.ops.limits import check_shape
+from occ.ops.views import stacked
 
 _SOURCE_LINE = re.compile(r'"([^"]+)":(\d+):\d+')
 _WITHOUT_EFFECT = ("torch.symbolic_int", "torch.bind_symbolic_shape")
@@ -90,6 +92,7 @@ class Reader:
                 self.build.sources = (source_name(users[-1] if users else op),)
                 return [read_literal(self.build, op, self._constants, self._weights)]
             case "torch.runtime.assert":
+                self.build.sources = (source_name(op),)
                 self.build.check(cast(operands[0], BOOL), op.attributes["message"].value)
                 return []
             case "torch.prim.If":
@@ -106,12 +109,19 @@ class Reader:
         family = [*name.split("."), ""][1]
         if family in numbers.OPERATIONS and all(map(numbers.is_number, operands)):
             return [numbers.calculate(family, operands)]
-        if (lowering := lowerings().get(name)) is None:
+        lowering, declared = lowerings().get(name), [TensorType.of(x.type) for x in op.results]
+        users = [use.owner.operation for result in op.results for use in result.uses]
+        items = next((u.results for u in users if u.name == "torch.prim.ListUnpack"), None)
+        is_complex = any(part_type(TensorType.of(x.type)) for x in items or op.results)
+        if (is_complex or any(map(_is_complex, operands))) and not (
+            lowering := OVERLOADS.get(name)
+        ):
+            raise OccError("the operation is not supported for complex numbers")
+        if lowering is None:
             return lower_upstream(self.build, op, self._items)
-        tensor_types = [TensorType.of(result.type) for result in op.results]
+        tensor_types = [part_type(type_) or type_ for type_ in declared]
         types = [spelt_type(type_.element) if type_ else None for type_ in tensor_types]
         wanted = [any(True for _ in result.uses) for result in op.results]
-        users = [use.owner.operation for result in op.results for use in result.uses]
         call = Call(
             name.partition(".")[2],
             self.build,
@@ -119,7 +129,8 @@ class Reader:
             types,
             wanted,
             rank=next((len(type_.shape) for type_ in tensor_types if type_), 0),
-            length=next((len(u.results) for u in users if u.name == "torch.prim.ListUnpack"), None),
+            length=None if items is None else len(items),
+            is_complex=is_complex,
         )
         results = lowering(call, *_tensors(operands))
         if len(op.results) == 1:
@@ -130,7 +141,7 @@ class Reader:
         return [item if is_wanted else None for item, is_wanted in zip(results, wanted)]
 
     def _typed(self, item: Any, type_: Type) -> Any:
-        if item is None or isinstance(item, list):
+        if item is None or isinstance(item, list | complex):
             return item
         if numbers.is_number(item):
             return numbers.as_number(self.build, item, str(type_))
@@ -139,9 +150,17 @@ class Reader:
                 f"its result is a {type_}",
                 "a !torch.vtensor with a rank and an element type, as torch.export gives",
             )
-        tensor = item.tensor if isinstance(item, Value) else item
+        if not (part := part_type(declared)):
+            return self._as_declared(item.tensor if isinstance(item, Value) else item, declared)
+        item = _tensors(item)
+        parts = item if isinstance(item, Complex) else Complex.of(self.build, item)
+        real, imag = (self._as_declared(x, part) for x in parts)
+        parts = Complex(real.tensor, imag.tensor)
+        return ComplexValue(stacked(self.build, parts, len(part.shape)), real.type, parts)
+
+    def _as_declared(self, tensor: Tensor, declared: TensorType) -> Value:
         if tensor.rank != len(declared.shape):
-            raise OccError(f"its result has the shape {list(tensor.shape)}, and is no {type_}")
+            raise OccError(f"its result has the shape {list(tensor.shape)}, and is no {declared}")
         shape = [
             dim if size in (None, dim) else self.build.same(size, dim, "a size and its type's")
             for dim, size in zip(tensor.shape, declared.shape)
@@ -218,7 +237,14 @@ def _constant(op: Operation) -> Any:
 def _tensors(item: Any) -> Any:
     if isinstance(item, list):
         return list(map(_tensors, item))
+    if isinstance(item, ComplexValue):
+        return item.parts
     return item.tensor if isinstance(item, Value) else item
+
+
+def _is_complex(item: Any) -> bool:
+    is_one = isinstance(item, ComplexValue | complex)
+    return any(map(_is_complex, item)) if isinstance(item, list) else is_one
 
 
 def _unescaped(text: str) -> str:

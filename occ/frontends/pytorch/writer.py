@@ -23,11 +23,14 @@ from occ.frontends.pytorch.literals import Resource, Sources
 from occ.frontends.pytorch.operations import (
     constant,
     create,
+    edge_type,
     fixed_size,
+    from_edge,
     listed,
     memory_order,
     number_operation,
     number_type,
+    to_edge,
     type_of,
 )
 from occ.frontends.pytorch.private import OpOverload, schema_of
@@ -61,12 +64,14 @@ def write_function(
     torch_dialect.register(context)
     with context, ir.Location.unknown():
         module, writer = Module.create(), _Writer(sources or {})
-        inputs = [type_of(node.meta["val"]) for node in function.inputs]
+        traced = [node.meta["val"] for node in function.inputs]
+        inputs = [edge_type(type_of(x)) for x in traced]
         with ir.InsertionPoint(module.body):
             op = mlir.function("main", [], public=True)
         with ir.InsertionPoint(block := mlir.add_block(op, inputs)):
             writer.write_weights(function)
-            results = writer.write_body(function, list(block.arguments))
+            arguments = list(map(from_edge, block.arguments, traced))
+            results = list(map(to_edge, writer.write_body(function, arguments)))
             mlir.create("func.return", results)
         type_ = ir.FunctionType.get(inputs, [result.type for result in results])
         op.attributes["function_type"] = ir.TypeAttr.get(type_)
@@ -207,7 +212,11 @@ class _Writer:
         operands = [self.operand(given.get(f.name, f.default_value), f.type) for f in formals]
         name = functional_name(node)
         if name == "aten.as_strided":
-            operands[0] = self._in_memory_order(node.args[0])
+            operands[0] = self._in_memory_order(_whole_memory(node.args[0]))
+            if given.get("storage_offset") is None:
+                operands[3] = constant(_offset_of(node.args[0]))
+        elif name == "aten.as_strided_scatter" and not _is_row_major(node.args[0].meta["val"]):
+            raise OccError("its tensor is not contiguous", ".contiguous() it first")
         if len(returns) == 1 and isinstance(result, list | tuple):
             parts = create(name, operands, [Type.parse("!torch.list<vtensor>")]).results
             return list(
@@ -221,7 +230,7 @@ class _Writer:
         """The dialect's tensors have no strides, so the traced ones are spelt out."""
         traced = node.meta["val"]
         order = memory_order(traced)
-        if traced.storage_offset() != 0 or not traced.permute(order).is_contiguous():
+        if not _is_row_major(traced.permute(order)):
             raise OccError("its tensor is only a part of some memory", ".clone() it first")
         operands = [self.values[node], self.operand(order)]
         return create("aten.permute", operands, [type_of(traced.permute(order))]).result
@@ -263,6 +272,9 @@ class _Writer:
         name = re.sub(r"^[pbc]_(model_)?", "", name.encode("ascii", "ignore").decode())
         if tensor.is_meta or tensor.layout != torch.strided or tensor.is_quantized:
             raise OccError(f"the weight '{name}' is not a dense tensor that holds its data")
+        if tensor.is_complex():
+            pairs = torch.view_as_real(tensor.resolve_conj())
+            return from_edge(self._literal(name, pairs, is_shared), tensor)
         key = (tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)
         if is_shared and key in self._literals:
             return self._literals[key]
@@ -274,6 +286,26 @@ class _Writer:
         attribute = ir.Attribute.parse(f"dense_resource<{name}> : tensor<{builtin}>")
         value = mlir.value("torch.vtensor.literal", [], type_of(tensor), value=attribute)
         return self._literals.setdefault(key, value) if is_shared else value
+
+
+def _is_row_major(traced: torch.Tensor) -> bool:
+    return traced.storage_offset() == 0 and traced.is_contiguous()
+
+
+def _offset_of(node: Node) -> int:
+    if (offset := fixed_size(node.meta["val"].storage_offset())) is None:
+        raise OccError("its tensor starts at a symbolic offset", ".clone() it first")
+    return offset
+
+
+def _whole_memory(node: Node) -> Node:
+    """The tensor of which the node is a view, or else itself."""
+    part = node.args[0] if node.target is operator.getitem else node
+    if not (isinstance(part.target, OpOverload) and part.target.is_view):
+        return node
+    own, source = node.meta["val"], part.args[0].meta["val"]
+    is_shared = own.untyped_storage() is source.untyped_storage() and own.dtype == source.dtype
+    return _whole_memory(part.args[0]) if is_shared else node
 
 
 def _attribute(node: Node) -> Any:

@@ -6,7 +6,7 @@ from occ.ir.graph import Foreign, Node, Update
 from occ.ir.outline import used_symbols
 from occ.ir.scalar import Op, walk
 from occ.ir.semantics import F32, F64, INEXACT
-from occ.schedule.gpu.updates import threads_and_steps
+from occ.schedule.updates import threads_and_steps
 from occ.targets.gpus import GPU, MAX_ELEMENTS
 
 # An update with fewer threads, each of more steps, is quicker on the CPU, round trip and all.

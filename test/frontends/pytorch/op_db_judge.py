@@ -10,7 +10,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from occ.runtime.tensors import as_array
+from occ.runtime.tensors import as_array, as_pairs
 
 aten = torch.ops.aten
 
@@ -27,7 +27,7 @@ def fault(sample, results):
     found, expected = _arrays(results), _arrays(sample.expected)
     if (kinds := _kinds(found)) != (wanted := _kinds(expected)):
         return f"it gives {kinds}, not {wanted}"
-    if sample.operator.name.startswith(_UNINITIALISED):
+    if sample.operator.name.startswith(_UNINITIALISED) or sample.is_random:
         return None
     if _has_unordered_ties(sample):
         found[-1], expected[-1] = (_pointed_at(sample, each[-1]) for each in (found, expected))
@@ -45,11 +45,8 @@ def fault(sample, results):
 
 def _arrays(results):
     tensors = (x.to_dense() if isinstance(x, torch.Tensor) else x for x in results)
-    return [
-        as_array(x) if isinstance(x, torch.Tensor) else np.asarray(x)
-        for x in tensors
-        if x is not None
-    ]
+    arrays = (as_array(x) for x in tensors if x is not None)
+    return [as_pairs(x) if np.iscomplexobj(x) else x for x in arrays]
 
 
 def _spans(x, result):
@@ -103,7 +100,13 @@ def _are_close(sample, k, got, eager):
 
 def _reference(sample, k, nudge=lambda x: x):
     def wider(dtype):
-        return torch.float64 if dtype.is_floating_point else dtype
+        return (
+            torch.float64
+            if dtype.is_floating_point
+            else torch.cdouble
+            if dtype.is_complex
+            else dtype
+        )
 
     tensors = [(nudge(x.double()) if _is_float(x) else x).clone() for x in sample.tensors]
     if sample.is_elementwise:

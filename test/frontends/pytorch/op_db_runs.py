@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 import occ
 
 _CALLS_IN_A_MODEL = 48
-_UNSUPPORTED = re.compile("the operation is not supported|complex|random|cannot trace")
+_UNSUPPORTED = re.compile("the operation is not supported|random|cannot trace")
 
 
 def outcomes(samples, pipeline=None):

@@ -87,6 +87,12 @@ class Sample:
             self.eager(map(torch.clone, self.tensors))
         return frozenset(recorder.seen)
 
+    @property
+    def is_random(self):
+        """Attention is tagged for its dropout, which a compiled model refuses."""
+        drawing = [x for x in self.kernels if torch.Tag.nondeterministic_seeded in x.tags]
+        return any("attention" not in str(x) and "rrelu" not in str(x) for x in drawing)
+
     def __str__(self):
         return f"{self.operator.full_name}({self.signature}), sample {self.rank}"
 

@@ -1,6 +1,5 @@
 """Programs that branch on whether a symbolic size is 0 or 1."""
 
-
 import pytest
 import torch
 from support.tools import only_in_full_suite

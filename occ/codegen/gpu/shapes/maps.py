@@ -15,8 +15,8 @@ from occ.ir.scalar import Scalar, Tensor, cast
 from occ.ir.semantics import I64
 from occ.schedule.gpu.products import size_of
 from occ.schedule.gpu.runs import THREADS
-from occ.schedule.gpu.updates import independent_axes
 from occ.schedule.nest import Nest
+from occ.schedule.updates import independent_axes
 
 
 def _each_run(

@@ -1,33 +1,31 @@
-"""The numeric operators of the ai.onnx.ml domain."""
+"""The ai.onnx.ml domain's linear models, and the operators that prepare their features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
-from occ.ir.index import Dim, Shape
+from occ.frontends.onnx.scores import (
+    DOMAIN,
+    best_labels,
+    both_sides,
+    class_labels,
+    final_scores,
+    rows_of,
+)
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select, when
-from occ.ir.semantics import BOOL, F64, I64, identity
-from occ.ops.activations import sigmoid
+from occ.ir.semantics import F32, I64
 from occ.ops.arithmetic import as_float
-from occ.ops.builder import Builder
-from occ.ops.checks import check_range, require_rank, require_shape
+from occ.ops.builder import Builder, Value
+from occ.ops.checks import check_range, require_rank
 from occ.ops.indexing import take
-from occ.ops.reductions import softmax_along
-
-_DOMAIN = "ai.onnx.ml"
-
-# How a feature can compare with a split, and the outcomes that take each mode's true branch.
-_BELOW, _EQUAL, _ABOVE, _MISSING = 1, 2, 4, 8
-_OUTCOMES = (_BELOW | _EQUAL, _BELOW, _EQUAL | _ABOVE, _ABOVE, _EQUAL, _BELOW | _ABOVE, _EQUAL)
-_MEMBER = 6
+from occ.ops.products import matrix_product
+from occ.ops.reductions import norm_along
 
 
-@operator("ArrayFeatureExtractor", domain=_DOMAIN)
+@operator("ArrayFeatureExtractor", domain=DOMAIN)
 def array_feature_extractor(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     build = node.build
     require_rank(x, 1)
@@ -37,128 +35,124 @@ def array_feature_extractor(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return take(build, rows, build.reshape(indices, (indices.size,)), rows.rank - 1)
 
 
-@operator("Binarizer", domain=_DOMAIN)
+@operator("Binarizer", domain=DOMAIN)
 def binarizer(node: Node, x: Tensor) -> Tensor:
     threshold = node.real("threshold")
     return node.build.map(lambda x: as_float(x) > threshold, x)
 
 
-@dataclass
-class _Branch:
-    """`children` are the false and the true one. Leaf k is numbered -1 - k."""
+def _for_each_feature(node: Node, x: Tensor, name: str, default: Sequence[float] | None) -> Tensor:
+    """An attribute with one number for all features, or one for each."""
+    values = np.array(node.attribute(name, default), x.dtype)
+    require_rank(x, 1)
+    if len(values) != 1:
+        node.build.same(x.shape[-1], len(values), f"the numbers of features and of {name}")
+    return node.build.constant(values, name)
 
-    feature: int
-    outcomes: int
-    split: float
-    children: tuple[int, int]
 
-
-@operator("TreeEnsemble", domain=_DOMAIN)
-def tree_ensemble(node: Node, x: Tensor) -> Tensor:
+@operator("Scaler", domain=DOMAIN)
+def scaler(node: Node, x: Tensor) -> Value:
     build = node.build
-    node.ignore("nodes_hitrates")
-    require_shape(build, x, [None, None], "the input")
-    targets, weights = np.array(node.integers("leaf_targetids"), I64), node.array("leaf_weights")
-    width = node.integer("n_targets", int(targets.max(initial=0)) + 1)
-    if targets.shape != weights.shape or not all((targets >= 0) & (targets < width)):
-        raise OccError(f"each leaf must have one weight, and one target below {width}")
-    branches, roots = _branches(node, targets.size)
-    most = max(branch.feature for branch in branches)
-    message = "it reads feature {}, but its input has only {}"
-    build.check(less(most, x.shape[1]), message, most, x.shape[1])
-    leaves = _descend(build, x, branches, roots)
-    scores = _aggregate(node, leaves, build.constant(targets), build.constant(weights), width)
-    return _post_transform(node, scores)
-
-
-def _branches(node: Node, leaf_count: int) -> tuple[list[_Branch], Sequence[int]]:
-    """Also the roots. A test of membership becomes a chain of tests of equality."""
-    modes, roots = node.array("nodes_modes").ravel().tolist(), node.integers("tree_roots")
-    names = ("featureids", "falsenodeids", "falseleafs", "truenodeids", "trueleafs")
-    columns = [node.integers(f"nodes_{name}") for name in names]
-    columns += [node.integers("nodes_missing_value_tracks_true", [0] * len(modes))]
-    columns += [node.array("nodes_splits").ravel().tolist()]
-    if any(len(column) != len(modes) for column in columns):
-        raise OccError("its lists of nodes differ in length")
-
-    def child(number: int, is_leaf: int) -> int:
-        if not 0 <= number < (leaf_count if is_leaf else len(modes)):
-            raise OccError(f"it has no {'leaf' if is_leaf else 'node'} {number}")
-        return -1 - number if is_leaf else number
-
-    branches = []
-    for mode, feature, no, no_leaf, yes, yes_leaf, missing, split in zip(modes, *columns):
-        if mode not in range(len(_OUTCOMES)) or feature < 0:
-            raise OccError(f"a node cannot have mode {mode} and feature {feature}")
-        outcomes = _OUTCOMES[mode] | (_MISSING if missing else 0)
-        children = child(no, no_leaf), child(yes, yes_leaf)
-        branches.append(_Branch(feature, outcomes, split, children))
-    members = node.array("membership_values") if node.has("membership_values") else np.zeros(0)
-    tests = [branch for branch, mode in zip(branches, modes) if mode == _MEMBER]
-    sets = np.split(members.ravel(), np.flatnonzero(np.isnan(members)) + 1)[:-1]
-    if len(sets) != len(tests) or not roots:
-        raise OccError("it must have a tree, and a set that ends in NaN for each membership test")
-    for branch, values in zip(tests, sets):
-        branch.split = values[0]
-        for value in values[1:-1]:
-            branches.append(_Branch(branch.feature, _EQUAL, value, branch.children))
-            branch.children = len(branches) - 1, branch.children[1]
-    try:
-        TopologicalSorter({k: branch.children for k, branch in enumerate(branches)}).prepare()
-    except CycleError:
-        raise OccError("its trees have a cycle") from None
-    return branches, [child(root, False) for root in roots]
-
-
-def _descend(build: Builder, x: Tensor, branches: list[_Branch], roots: Sequence[int]) -> Tensor:
-    """The leaf that each row reaches in each tree. All go down a level together."""
-    features, outcomes, splits, children = (
-        build.constant(np.array([getattr(branch, name) for branch in branches], dtype), name)
-        for name, dtype in (("feature", I64), ("outcomes", I64), ("split", F64), ("children", I64))
+    x = build.converted(x, x.dtype if x.dtype.kind == "f" else F32)
+    offset, scale = (
+        _for_each_feature(node, x, *pair) for pair in (("offset", [0]), ("scale", [1]))
     )
-    starts, shape = build.constant(np.array(roots, I64)), (x.shape[0], len(roots))
-
-    def level(_: Dim, carried: Sequence[Tensor]) -> list[Tensor]:
-        def element(i: Shape) -> Scalar:
-            at = carried[0][i]
-            value, split = cast(x[i[0], features[at]], F64), splits[at]
-            ordered = select(value < split, _BELOW, select(equal(value, split), _EQUAL, _ABOVE))
-            outcome = select(equal(value, value), ordered, _MISSING)
-            return when(at >= 0, children[at, cast(outcomes[at] & outcome, BOOL)], at)
-
-        lower = build.compute(shape, element)
-        return [lower, build.reduce((), shape, "or", lambda _, k: lower[k] >= 0)]
-
-    initial = [build.compute(shape, lambda i: starts[i[1]]), build.full((), True, BOOL)]
-    ends, _ = build.loop(initial, lambda _, carried: carried[1][()], level)
-    return build.map(lambda at: -1 - at, ends)
+    return build.native(build.map(lambda x, a, b: cast((x - a) * b, F32), x, offset, scale))
 
 
-def _aggregate(node: Node, leaves: Tensor, targets: Tensor, weights: Tensor, width: int) -> Tensor:
-    """A target that no leaf contributes to scores 0."""
-    build, function = node.build, node.integer("aggregate_function")
-    if function not in range(4):
-        raise OccError(f"attribute 'aggregate_function' is {function}, not 0 to 3")
-    combiner = ("add", "add", "min", "max")[function]
-    start, divisor = identity(combiner, F64), leaves.shape[1] if function == 0 else 1
+@operator("Imputer", domain=DOMAIN)
+def imputer(node: Node, x: Tensor) -> Tensor:
+    kind = "float" if x.dtype.kind == "f" else "int64"
+    node.ignore("replaced_value_float", "replaced_value_int64")
+    missing = node.attribute(f"replaced_value_{kind}")
 
-    def step(y: Tensor, i: Shape) -> tuple:
-        target = y[i[0], targets[leaves[i]]]
-        return target, apply(combiner, target, cast(weights[leaves[i]], F64))
+    def element(x: Scalar, imputed: Scalar) -> Scalar:
+        return select(~equal(x, x) if np.isnan(missing) else equal(x, missing), imputed, x)
 
-    blank = build.full(build.shape((leaves.shape[0], width)), start, F64)
-    totals = build.update(blank, leaves.shape, step)
-    return build.map(lambda x: select(equal(x, start), 0, x / divisor), totals)
+    return node.build.map(element, x, _for_each_feature(node, x, f"imputed_value_{kind}s", None))
 
 
-def _post_transform(node: Node, scores: Tensor) -> Tensor:
-    build, kind = node.build, node.integer("post_transform")
-    if kind not in range(4):
-        raise OccError(f"post_transform {kind} is not supported")
-    if kind == 3:  # a softmax over the scores that are not zero
-        masked = build.map(lambda x: select(equal(x, 0), -np.inf, x), scores)
-        shares = softmax_along(build, masked, [1])
-        return build.map(lambda x, share: select(equal(x, 0), 0, share), scores, shares)
-    if kind == 2:
-        return build.map(sigmoid, scores)
-    return softmax_along(build, scores, [1]) if kind == 1 else scores
+@operator("Normalizer", domain=DOMAIN)
+def normalizer(node: Node, x: Tensor) -> Value:
+    build, norm = node.build, node.choice("norm", "MAX", "L1", "L2")
+    rows = build.converted(rows_of(build, x), F32)
+    if norm == "MAX":
+        sizes = build.reduce_axes(rows, [1], "max")
+    else:
+        sizes = norm_along(build, rows, [1], order=int(norm[1]))
+    scaled = build.map(lambda x, size: select(equal(size, 0), x, x / size), rows, sizes)
+    return build.native(build.reshape(scaled, x.shape))
+
+
+@operator("OneHotEncoder", domain=DOMAIN)
+def one_hot_encoder(node: Node, x: Tensor) -> Value:
+    build = node.build
+    if node.has("cats_strings"):
+        raise OccError("the element type string is not supported")
+    known = build.constant(np.array(node.integers("cats_int64s"), I64), "categories")
+    hits = build.compute(
+        (*x.shape, known.size), lambda i: equal(cast(x[i[:-1]], I64), known[i[-1]])
+    )
+    if not node.flag("zeros"):
+        found = build.reduce_axes(hits, [x.rank], "or")
+        all_found = build.reduce((), found.shape, "and", lambda _, k: found[k])
+        build.check(all_found[()], "its input holds a category that it does not know")
+    return build.native(build.converted(hits, F32))
+
+
+@operator("FeatureVectorizer", domain=DOMAIN)
+def feature_vectorizer(node: Node, *parts: Tensor) -> Value:
+    """Each input is cut or padded to its width."""
+    build, widths = node.build, node.integers("inputdimensions")
+    if len(widths) != len(parts) or min(widths) < 0:
+        raise OccError("it must have a width for each input")
+
+    def fitted(x: Tensor, width: int) -> Tensor:
+        rows = build.converted(rows_of(build, x), F32)
+        inside = rows.shape[1]
+        return build.compute(
+            (rows.shape[0], width), lambda i: when(apply("lt", i[1], inside), rows[i], 0)
+        )
+
+    return build.native(build.concat(list(map(fitted, parts, widths)), 1))
+
+
+@operator("ZipMap", domain=DOMAIN)
+def zip_map(node: Node, scores: Tensor) -> Value:
+    """The scores stay a tensor, and the signature names its columns."""
+    node.ignore("classlabels_int64s")
+    return node.build.native(scores)
+
+
+def linear_scores(
+    build: Builder, x: Tensor, coefficients: Sequence[float], intercepts: Sequence[float]
+) -> Tensor:
+    if not intercepts or len(coefficients) % len(intercepts):
+        raise OccError(f"its {len(coefficients)} coefficients do not make {len(intercepts)} rows")
+    x = rows_of(build, x)
+    weights = np.array(coefficients, x.dtype).reshape(len(intercepts), -1).T.copy()
+    build.same(x.shape[1], len(weights), "the numbers of features and of coefficients")
+    products = matrix_product(build, x, build.constant(weights, "coefficients"))
+    return build.map(lambda a, b: a + b, products, build.constant(np.array(intercepts, x.dtype)))
+
+
+@operator("LinearRegressor", domain=DOMAIN)
+def linear_regressor(node: Node, x: Tensor) -> Value:
+    coefficients, count = node.reals("coefficients"), node.integer("targets")
+    intercepts = node.reals("intercepts", ()) or (0,) * min(count, len(coefficients))
+    if len(intercepts) != count:
+        raise OccError(f"it has {len(intercepts)} intercepts for {count} targets")
+    return final_scores(node, linear_scores(node.build, x, coefficients, intercepts))
+
+
+@operator("LinearClassifier", domain=DOMAIN)
+def linear_classifier(node: Node, x: Tensor) -> tuple[Value, Value]:
+    node.ignore("multi_class")
+    build, labels = node.build, class_labels(node)
+    intercepts = node.reals("intercepts", [0] * len(labels))
+    scores = linear_scores(build, x, node.reals("coefficients"), intercepts)
+    if (len(intercepts), len(labels)) == (1, 2):
+        scores = both_sides(build, scores)
+    elif len(intercepts) != len(labels):
+        raise OccError(f"it has {len(intercepts)} intercepts for {len(labels)} classes")
+    return best_labels(build, scores, labels), final_scores(node, scores)

@@ -115,14 +115,3 @@ def dropout(call: Call, x: Tensor, chance: float, is_training: bool | None) -> A
     if chance and is_training is not False:
         raise OccError("dropout is random in training mode", TRAINING_HINT)
     return (x, call.build.full(x.shape, True, BOOL)) if call.name == "native_dropout" else x
-
-
-@aten(
-    *("rand", "rand_like", "randn", "randn_like", "randint", "randint.low", "randint_like"),
-    *("randperm", "bernoulli", "bernoulli.p", "multinomial", "normal_functional", "uniform"),
-    *("exponential", "normal.Tensor_Tensor", "normal.Tensor_float", "poisson"),
-)
-def random(call: Call, *_: Any) -> None:
-    raise OccError(
-        "a compiled model draws no random numbers", f"{TRAINING_HINT}, or pass them as an input"
-    )

@@ -142,6 +142,22 @@ def scatter(
 aten("scatter_add")(partial(scatter, reduction="sum"))
 
 
+@aten("index_reduce")
+def index_reduce(
+    call: Call, x: Tensor, dim: int, positions: Tensor, source: Tensor, *how: Any
+) -> Tensor:
+    (positions, source), axis = _with_an_axis(call, positions, source), axis_of(x, dim)
+    call.build.same(positions.size, source.shape[axis], "the numbers of indices and of slices")
+    spread = call.build.compute(source.shape, lambda i: positions[i[axis]])
+    return scatter(call, x, dim, spread, source, *how)
+
+
+@aten("put")
+def put(call: Call, x: Tensor, *operands: Any) -> Tensor:
+    flat, positions, values = (call.build.reshape(y, (y.size,)) for y in (x, *operands[:2]))
+    return call.build.reshape(index_put(call, flat, [positions], values, operands[2]), x.shape)
+
+
 @aten("masked_scatter")
 def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     build, shape = call.build, call.build.broadcast(x.shape, mask.shape)

@@ -8,7 +8,6 @@ from occ.frontends.pytorch.registry import aten
 from occ.ir.scalar import Tensor
 from occ.ops.checks import require_shape
 from occ.ops.convolution import add_channel_bias, check_groups, correlate
-from occ.ops.matrices import determinant
 from occ.ops.products import matrix_product
 from occ.ops.transposed_convolution import convolve_transposed, spread_size
 
@@ -30,9 +29,6 @@ def add_product(call: Call, c: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: A
     if beta == 0:  # even a NaN in `c` is ignored
         return mapped(call, lambda y, alpha: y * alpha, y, alpha)
     return mapped(call, lambda y, alpha, c, beta: y * alpha + c * beta, y, alpha, c, beta)
-
-
-aten("linalg_det", "det")(lambda call, x: determinant(call.build, x))
 
 
 @aten("convolution", "_convolution")

@@ -5,9 +5,9 @@ from typing import Any
 
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import product
-from occ.ir.scalar import Tensor, apply, cast, equal, less, select
-from occ.ir.semantics import BOOL
+from occ.ir.index import Shape, product
+from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
+from occ.ir.semantics import BOOL, F64
 from occ.ops.reductions import (
     accumulated,
     extreme_position,
@@ -121,6 +121,28 @@ def cumulative(call: Call, x: Tensor, dim: int, _: Any) -> Tensor:
     if not x.rank:
         return x
     return running(call.build, x, axis_of(x, dim), combiner)
+
+
+@aten("logcumsumexp")
+def running_log_sum(call: Call, x: Tensor, dim: int) -> Tensor:
+    def added(a: Scalar, b: Scalar) -> Scalar:
+        larger, gap = apply("max", a, b), select(equal(a, b), 0, -abs(a - b))
+        return larger + apply("log1p", apply("exp", gap))
+
+    return accumulated(call.build, call.tensor(x, F64), axis_of(x, dim), added) if x.rank else x
+
+
+@aten("_pdist_forward")
+def pairwise_distances(call: Call, x: Tensor, order: float) -> Tensor:
+    build, count = call.build, x.shape[0]
+    square = distances(call, x, x, order, None)
+
+    def step(y: Tensor, i: Shape) -> tuple:
+        before = i[0] * (2 * count - i[0] - 3) // 2
+        return y[before + i[1] - 1], square[i], less(*i)
+
+    blank = build.full(build.shape([count * (count - 1) // 2]), 0, square.dtype)
+    return build.update(blank, square.shape, step)
 
 
 @aten("cummax", "cummin")

@@ -1,8 +1,11 @@
 """Operations that give the same elements another shape or order, or take a part of them."""
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from occ.errors import OccError
 from occ.frontends.pytorch.call import Call, axes_of, axis_of, fixed, per_axis
@@ -19,10 +22,22 @@ from occ.ir.index import (
     product,
     total,
 )
-from occ.ir.scalar import Scalar, Tensor, apply, bitcast, equal, from_index, less, when, within
+from occ.ir.scalar import (
+    Scalar,
+    Tensor,
+    apply,
+    bitcast,
+    cast,
+    equal,
+    from_index,
+    less,
+    when,
+    within,
+)
 from occ.ops.axes import normal_axes, normal_axis
 from occ.ops.builder import from_end, replaced
-from occ.ops.checks import require_shape
+from occ.ops.checks import equal_share, require_shape
+from occ.ops.indexing import Addressing, scattered
 from occ.ops.padding import padded
 from occ.ops.views import (
     flipped,
@@ -256,28 +271,60 @@ def unfold(call: Call, x: Tensor, dim: int, size: Dim, step: int) -> Tensor:
     return call.build.compute(shape, lambda i: x[replaced(i[:-1], axis, i[axis] * step + i[-1])])
 
 
-@aten("as_strided")
-def as_strided(call: Call, x: Tensor, sizes: list[Dim], strides: list[Dim], offset: Any) -> Tensor:
+def _strided_places(
+    call: Call, x: Tensor, sizes: Sequence[Dim], strides: list[Dim], offset: Any
+) -> tuple[Shape, Addressing]:
     """The memory is the elements of `x` in row-major order."""
     build, shape, start = call.build, call.build.shape(sizes), offset or 0
     strides = [build.size(stride, "a stride") for stride in strides]
 
-    def place(i: Sequence[Dim]) -> Dim:
-        return start + total([k * stride for k, stride in zip(i, strides, strict=True)])
+    def place(i: Sequence[Dim]) -> Shape:
+        return (start + total([k * stride for k, stride in zip(i, strides, strict=True)]),)
 
-    last, flat = place([size - 1 for size in shape]), build.reshape(x, (x.size,))
+    (last,) = place([size - 1 for size in shape])
     fits = (apply("le", 0, start) & less(last, x.size)) | equal(product(shape), 0)
     build.check(fits, "it reaches element {} of a tensor of {}", last, x.size)
-    return build.compute(shape, lambda i: flat[place(i)])
+    return shape, place
+
+
+@aten("as_strided")
+def as_strided(call: Call, x: Tensor, *layout: Any) -> Tensor:
+    (shape, place), flat = _strided_places(call, x, *layout), call.build.reshape(x, (x.size,))
+    return call.build.compute(shape, lambda i: flat[place(i)])
+
+
+@aten("as_strided_scatter")
+def as_strided_scatter(call: Call, x: Tensor, part: Tensor, *layout: Any) -> Tensor:
+    build, (shape, place) = call.build, _strided_places(call, x, *layout)
+    require_shape(build, part, shape, "the part")
+    flat = scattered(build, build.reshape(x, (x.size,)), call.tensor(part), place)
+    return build.reshape(flat, x.shape)
 
 
 @aten("view.dtype")
 def bit_cast(call: Call, x: Tensor, _: int) -> Tensor:
-    (source, *_others), result = call.operand_types, call.types[0]
+    """Between types of two sizes, the last axis changes its length. Low bytes come first."""
+    build, (source, *_others), result = call.build, call.operand_types, call.types[0]
     assert source and result
-    if source.bits != result.bits:
-        raise OccError(f"{source} and {result} differ in size")
-    return call.build.map(lambda x: decode(bitcast(encode(x, source), result.stored), result), x)
+    old, new = (np.dtype(f"u{type_.stored.itemsize}") for type_ in (source, result))
+    codes = build.map(lambda x: bitcast(encode(x, source), old), x)
+    if (count := old.itemsize // new.itemsize) > 1:
+
+        def part(i: Shape) -> Scalar:
+            return cast(codes[(*i[:-1], i[-1] // count)] >> i[-1] % count * 8 * new.itemsize, new)
+
+        found = build.compute((*x.shape[:-1], x.shape[-1] * count), part)
+    elif (count := new.itemsize // old.itemsize) > 1:
+
+        def whole(i: Shape) -> Scalar:
+            parts = (cast(codes[(*i[:-1], i[-1] * count + k)], new) for k in range(count))
+            return reduce(operator.or_, (y << 8 * old.itemsize * k for k, y in enumerate(parts)))
+
+        length = equal_share(build, x.shape[-1] * old.itemsize, new.itemsize, "bytes")
+        found = build.compute((*x.shape[:-1], length), whole)
+    else:
+        found = codes
+    return build.map(lambda code: decode(bitcast(code, result.stored), result), found)
 
 
 @aten("pad")

@@ -58,6 +58,7 @@ def compile(
     precision: str | None = None,
     quantize: str | None = None,
     state: str | Sequence[str] = (),
+    tuning: str | os.PathLike[str] | None = None,
     cache: bool = True,
 ) -> JITModel:
     """Compiles a path, an `onnx.ModelProto`, or a PyTorch or JAX program, for this machine.
@@ -65,13 +66,15 @@ def compile(
     `example_inputs` or `shapes` fix the inputs' dimensions; the rest stay symbolic. A function is
     traced with its examples, and a name in `shapes` makes that dimension symbolic. `target` may
     name this machine's GPU. `pipeline` is a name or a file: the target's default unless the source
-    is a dump, which records its own. `precision`, `quantize` and `state` are as for `occ compile`.
-    With `cache=False`, the cache of compiled kernels is neither read nor written. A dict of
-    (source, examples) gives a model several entries.
+    is a dump, which records its own. `precision`, `quantize`, `state` and `tuning` are as for
+    `occ compile`. With `cache=False`, the cache of compiled kernels is neither read nor written.
+    A dict of (source, examples) gives a model several entries.
     """
     from occ.driver.compiler import CPUCompiler
 
-    compiler = CPUCompiler(target, pipeline, precision=precision, quantize=quantize, cache=cache)
+    compiler = CPUCompiler(
+        target, pipeline, precision=precision, quantize=quantize, tuning=tuning, cache=cache
+    )
     return compiler.jit(source, example_inputs, shapes=shapes, threads=threads, state=state)
 
 

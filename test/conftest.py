@@ -74,14 +74,12 @@ def host_as_mac(monkeypatch):
 @pytest.fixture
 def pipeline_with(tmp_path, monkeypatch):
     """Writes the plain pipeline with a function as one more pass, `extra`, opening a stage."""
-    from occ.driver.pipelines import steps
+    from occ.driver.pipelines import passes as found
     from occ.driver.pipelines.pipeline import load_pipeline
 
     def write(function, stage, options=""):
-        names = steps.our_passes() | {"extra": "occ.passes.extra"}
-        monkeypatch.setattr(steps, "our_passes", lambda: names)
+        monkeypatch.setitem(found.our_passes(), "extra", "occ.passes.extra")
         monkeypatch.setitem(sys.modules, "occ.passes.extra", types.SimpleNamespace(run=function))
-        steps._option_types.cache_clear()
         lines = ["version = 2", "input = 'model'", "device = 'cpu'"]
         for each in load_pipeline("plain").stages:
             passes = [f"extra{{{options}}}"] * (each.name == stage) + list(map(str, each.steps))

@@ -1,6 +1,8 @@
 """What a compiled model takes and returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 MAIN_ENTRY = "main"  # of a model that names none
 STARTER = ""  # the entry that gives the state its first values, which the runtime calls itself
@@ -92,6 +94,12 @@ class Signature:
         """The inputs' symbolic dimensions, in order of first appearance."""
         names = (dim for spec in self.inputs for dim in spec.shape if isinstance(dim, str))
         return list(dict.fromkeys(names))
+
+    def sizes_in(self, inputs: Mapping[str, Any]) -> list[int]:
+        """Those of the symbols, in arrays that fit."""
+        given = (zip(x.shape, inputs[x.name].shape) for x in self.inputs if x.name in inputs)
+        sizes = {dim: size for pairs in given for dim, size in pairs}
+        return [sizes[name] for name in self.symbols if name in sizes]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tokenize import TokenError
 import numpy as np
 
 from occ.abi.element_types import numpy_dtype
-from occ.abi.signature import Signature
+from occ.abi.signature import Signature, TensorSpec
 from occ.driver.staging import check_destination, replacing
 from occ.errors import OccError, UsageError
 
@@ -41,6 +41,14 @@ def read_inputs(arguments: Sequence[str], signature: Signature) -> Arrays:
         raise UsageError(f"input '{missing[0]}' is not given", f"--input {missing[0]}=FILE.npy")
     inputs |= zip(left, unnamed)
     return {name: _typed(inputs[name], numpy_dtype(spec.dtype)) for name, spec in specs.items()}
+
+
+def read_arrays(path: Path, specs: Sequence[TensorSpec]) -> Arrays:
+    """All of an .npz file's, with the types of those that `specs` name."""
+    if not isinstance(content := _read(path), dict):
+        raise OccError(f"{path}: it must be an .npz file, which names its arrays")
+    dtypes = {spec.name: numpy_dtype(spec.dtype) for spec in specs}
+    return {name: _typed(x, dtypes.get(name, x.dtype)) for name, x in content.items()}
 
 
 def input_paths(arguments: Sequence[str], signature: Signature) -> list[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx.parser
 
 from occ.analysis.bench import time_model
-from occ.analysis.profile import FEWEST_RUNS, VERSION, KernelProfile, Profile, Site, judge
+from occ.analysis.profile import FEWEST_RUNS, VERSION, KernelProfile, Profile, Site, judge, sized
 from occ.analysis.roofline import Bandwidth, Roofline
 from occ.codegen.cpu.counters import COUNTERS
 from occ.driver.compiler import CPUCompiler
@@ -30,6 +30,7 @@ def profile_on_gpu(
 ) -> Profile:
     whole = time_model(model, inputs, seconds / 2, runs, warmup=1)
     sites = [Site(kernel, tuple(sources), shape) for kernel, sources, shape in model.launch_sites()]
+    sites = sized(sites, model, inputs)
     timed = _timed_runs(model, inputs, seconds / 2, runs)
     roofline = _measure_roofline(model)
     typical = np.median([_counters(launches, len(sites)) for launches in timed], axis=0)

@@ -29,6 +29,11 @@ _NOISE["ane"] = 2.0**-8  # which rounds every result to float16, and may sum in 
 _LAST_BITS = 2.0**-14  # enough to tip every quantiser that float32's errors could
 
 
+def coarse_tolerance(options: Sequence[str | None]) -> float | None:
+    """Of the largest element, where the options round and no reference can be run with noise."""
+    return _MARGIN * max(_NOISE.get(kind or "", 0) for kind in options) or None
+
+
 def _quantized_input(node: onnx.NodeProto) -> int | None:
     """The input whose last bits decide how a quantiser rounds: its value, or else a scale."""
     if node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeMatMul"):

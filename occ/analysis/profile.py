@@ -3,13 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from occ.analysis.roofline import Roofline, measure_roofline
 from occ.backend.cache import Cache
+from occ.codegen.common.work import with_sizes
 from occ.codegen.cpu.counters import ARITHMETIC, COUNTERS
 from occ.driver.build import emit
 from occ.driver.isolation import run_isolated
@@ -136,7 +137,8 @@ def profile_model(
     typical = np.median(counters, axis=0)
     kinds = [kind for kind in ARITHMETIC if typical[:, COUNTERS.index(kind)].any()]
     roofline = measure_roofline(counting.target, counting.threads, kinds)
-    kernels = judge(counting.sites, typical, roofline, each_call)
+    sites = sized(counting.sites, counting.model, inputs)
+    kernels = judge(sites, typical, roofline, each_call)
     return Profile(
         version=VERSION,
         model=counting.name,
@@ -149,6 +151,11 @@ def profile_model(
         roofline=roofline,
         kernels=kernels,
     )
+
+
+def sized(sites: Sequence[Site], model: Model, inputs: Mapping[str, np.ndarray]) -> list[Site]:
+    sizes = model.signature.sizes_in(inputs)
+    return [replace(site, shape=with_sizes(site.shape, sizes)) for site in sites]
 
 
 def judge(

@@ -7,8 +7,9 @@ by about that fraction of its terms.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from occ.analysis.compare import is_float
 from occ.analysis.reference import run_reference
 from occ.frontends.onnx.structure import opsets_of, subgraphs
 
-_NUDGE = 2.0**-7  # large enough to survive in float16
+NUDGE = 2.0**-7  # large enough to survive in float16
 # A sum's error follows its terms' total magnitude, and a random nudge moves it by less than that.
 _MARGIN = 8
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
@@ -47,20 +48,19 @@ def estimates(
     expected: Mapping[str, np.ndarray],
 ) -> Iterator[dict[str, np.ndarray]]:
     """Ever better estimates, since a nudge's effects may cancel. Infinity stands for unknown."""
-    terms = {name: np.zeros(array.shape) for name, array in expected.items()}
-    opset = opsets_of(model).get("", 0)
+    opset, runs = opsets_of(model).get("", 0), []
     for seed in itertools.count():
         # Both ways, for an element at the corner of a function such as Relu.
         for sign in (1, -1):
-            nudge = Nudge(sign * _NUDGE, np.random.default_rng(seed), opset)
-            outputs = run_reference(reference, nudge.model(model), path, nudge.arrays(inputs))
-            for name, want in expected.items():
-                terms[name] = np.maximum(terms[name], _MARGIN / _NUDGE * _gap(outputs[name], want))
-        # Nothing was nudged behind a number that has not moved.
-        yield {
-            name: np.where((sizes == 0) & (expected[name] != 0), np.inf, sizes)
-            for name, sizes in terms.items()
-        }
+            nudge = Nudge(sign * NUDGE, np.random.default_rng(seed), opset)
+            runs.append(run_reference(reference, nudge.model(model), path, nudge.arrays(inputs)))
+        yield {name: term_sizes(x, [run[name] for run in runs]) for name, x in expected.items()}
+
+
+def term_sizes(want: np.ndarray, nudged: Sequence[np.ndarray]) -> np.ndarray:
+    sizes = reduce(np.maximum, (_gap(x, want) for x in nudged), np.zeros(want.shape))
+    # Nothing was nudged behind a number that has not moved.
+    return np.where((sizes == 0) & (want != 0), np.inf, _MARGIN / NUDGE * sizes)
 
 
 def _gap(moved: np.ndarray, want: np.ndarray) -> np.ndarray | float:

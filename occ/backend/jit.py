@@ -14,7 +14,7 @@ import numpy as np
 from occ.abi.metadata import Metadata
 from occ.abi.trees import Trees
 from occ.backend.artifact import Artifact
-from occ.backend.cache import Cache
+from occ.backend.cache import Cache, key_of
 from occ.backend.descriptor import WEIGHTS_SYMBOL, WeightsLayout, descriptor_module
 from occ.backend.llvm_text import to_llvm22
 from occ.backend.objects import compile_objects
@@ -22,7 +22,7 @@ from occ.backend.toolchain import Toolchain
 from occ.errors import OccError
 from occ.ir.weights import ALIGNMENT, Weight, section_offsets, weight_bytes
 from occ.runtime.api import Api
-from occ.runtime.model import Model
+from occ.runtime.model import PICKLE_VERSION, Model, check_pickle_version
 from occ.targets import TargetArch
 
 _C_TYPES: dict[str, Any] = {
@@ -103,11 +103,22 @@ def _dense_once(
 class JITModel(Model, JITExecutor):
     """What `occ.compile` returns."""
 
-    def __init__(self, artifact: Artifact, threads: int | None, cache: Cache) -> None:
-        self._code = code = _model_code(artifact, cache)
-        text = ctypes.string_at(code.function(f"{artifact.name}_signature")())
+    def __init__(self, name: str, code: "_Code", threads: int | None) -> None:
+        self._code = code
+        text = ctypes.string_at(code.function(f"{name}_signature")())
         metadata = Metadata.of(json.loads(text))
         super().__init__(Api(code.engine.get_function_address, metadata, code), threads)
+
+    @staticmethod
+    def of(artifact: Artifact, threads: int | None, cache: Cache) -> "JITModel":
+        return JITModel(artifact.name, _model_code(artifact, cache), threads)
+
+    def __reduce__(self) -> tuple:
+        self._open_api()
+        assert self._code
+        trees = {name: entry.trees for name, entry in self._entries.items() if entry.trees}
+        origin = PICKLE_VERSION, _runtime_identity()
+        return _unpickled, (*origin, self.metadata.name, self._code.parts, self._threads, trees)
 
     def nest_as(self, trees: Mapping[str, Trees]) -> None:
         for name, each in trees.items():
@@ -116,6 +127,28 @@ class JITModel(Model, JITExecutor):
     def close(self) -> None:
         super().close()
         self._code = None
+
+
+def _unpickled(
+    version: int, runtime: str, name: str, parts: tuple, threads: int, trees: Mapping[str, Trees]
+) -> JITModel:
+    check_pickle_version(version)
+    if runtime != _runtime_identity():
+        raise OccError(
+            "the model was compiled in memory by another version of occ, or for another system",
+            "pickle a library that occ.load has loaded",
+        )
+    descriptor, objects, weights = parts
+    section = _weight_section([Weight.of("all", weights)])  # which is aligned again
+    model = JITModel(name, _Code(descriptor, Cache(), objects, section), threads)
+    model.nest_as(trees)
+    return model
+
+
+@cache
+def _runtime_identity() -> str:
+    """Such a model calls the C runtime of whichever occ unpickles it."""
+    return key_of(Toolchain(TargetArch.detect_host()).runtime_ir())
 
 
 def _model_code(artifact: Artifact, cache: Cache) -> "_Code":
@@ -136,7 +169,7 @@ class _Code:
         objects: Sequence[bytes] = (),
         weights: np.ndarray | None = None,
     ) -> None:
-        self._weights = weights
+        self.parts = llvm_ir, objects, weights
         is_model = weights is not None
         machine = _model_machine() if is_model else _general_machine()
         try:

@@ -11,10 +11,12 @@ from occ.cli.compile import compile_command
 from occ.cli.generate import generate_command
 from occ.cli.inspect import inspect_command
 from occ.cli.opt import opt_command
+from occ.cli.passes import passes_command
 from occ.cli.pipelines import pipelines_command
 from occ.cli.profile import profile_command
 from occ.cli.run import run_command
 from occ.cli.targets import targets_command
+from occ.cli.tune import tune_command
 from occ.cli.verify import verify_command
 from occ.errors import OccError, UsageError
 
@@ -26,10 +28,12 @@ from occ.errors import OccError, UsageError
         generate_command,
         inspect_command,
         opt_command,
+        passes_command,
         pipelines_command,
         profile_command,
         run_command,
         targets_command,
+        tune_command,
         verify_command,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

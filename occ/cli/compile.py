@@ -17,11 +17,12 @@ from occ.errors import UsageError
     "--output",
     type=options.PATH,
     metavar="FILE",
-    help="A .so, .dylib, .o, .a, .s, .ll or .mlir file.  [default: a library named after MODEL]",
+    help="A .so, .dylib, .whl, .o, .a, .s, .ll or .mlir.  [default: a library named after MODEL]",
 )
 @click.option(
     "--target",
     metavar="NAME[,NAME]",
+    shell_complete=options.complete_target,
     help="A CPU or a GPU: see `occ targets`. Given several CPUs, the library picks one as it loads."
     "  [default: host]",
 )
@@ -47,6 +48,7 @@ from occ.errors import UsageError
 @options.quantize
 @options.entry
 @options.state
+@options.tuning
 @click.option(
     "--weights",
     type=click.Choice(["embedded", "external"]),
@@ -83,6 +85,7 @@ def compile_command(
     quantize: str | None,
     entry: str | None,
     state: tuple[str, ...],
+    tuning: Path | None,
     weights: str,
     depfile: Path | None,
     no_cache: bool,
@@ -115,7 +118,7 @@ def compile_command(
         output,
         list(targets),
         None if pipeline is None else load_pipeline(pipeline),
-        Choices(shapes, dims, entry, precision, quantize, state=state),
+        Choices(shapes, dims, entry, precision, quantize, state=state, tuning=tuning),
         name=name,
         dumps=not no_dumps,
         dump_dir=dump_dir,

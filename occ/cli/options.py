@@ -68,6 +68,17 @@ def choose_target(target: str | None, gpu_arch: str | None, gpu_runtime: str | N
     return chosen.spelling
 
 
+def complete_target(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    """The last of several targets, or the last of one's modifiers."""
+    from occ.targets import tables
+    from occ.targets.gpus import GPUS
+    from occ.targets.target_arch import APPLE_DEVICES
+
+    start = typed[: max(typed.rfind(","), typed.rfind(":")) + 1]
+    first = ("linux", "macos", *APPLE_DEVICES) if start.endswith(":") else ("host", *tables.cpus())
+    return [start + name for name in (*first, *GPUS) if (start + name).startswith(typed)]
+
+
 def choose_pipeline(pipeline: str | None, level: str | None) -> str | None:
     if pipeline and level:
         raise UsageError(f"-O{level} and --pipeline each choose a pipeline: give only one")
@@ -91,7 +102,13 @@ dim = click.option(
     help="Fix a symbolic dimension. Repeatable.",
 )
 target = click.option(
-    "--target", metavar="NAME", help="A CPU or a GPU: see `occ targets`.  [default: host]"
+    "--target",
+    metavar="NAME",
+    shell_complete=complete_target,
+    help="A CPU or a GPU: see `occ targets`.  [default: host]",
+)
+tuning = click.option(
+    "--tuning", type=PATH, metavar="FILE", help="Use the schedules that `occ tune` has found."
 )
 device = click.option(
     "--device",

@@ -48,6 +48,7 @@ _OPTIONS = (
     options.quantize,
     options.entry,
     options.state,
+    options.tuning,
     options.verbose,
 )
 
@@ -68,13 +69,17 @@ class Subject:
     quantize: str | None
     entry: str | None
     state: tuple[str, ...]
+    tuning: Path | None
     verbose: bool
+    beside_outputs: Path | None = None  # a file of saved outputs, which may hold the inputs too
 
     def choices(self) -> Choices:
         from occ.frontends.common.protocol import Choices
 
         rounding = self.precision, self.quantize
-        return Choices(self.shapes, self.dims, self.entry, *rounding, state=self.state)
+        return Choices(
+            self.shapes, self.dims, self.entry, *rounding, state=self.state, tuning=self.tuning
+        )
 
     def compile_target(self) -> TargetArch:
         from occ.targets import TargetArch
@@ -100,7 +105,7 @@ class Subject:
         from occ.runtime.library import CPURuntimeExecutor
 
         if is_compiled(self.source):
-            chosen = self.precision or self.quantize or self.entry or self.state
+            chosen = self.precision or self.quantize or self.entry or self.state or self.tuning
             if self.target or self.pipeline or self.level or chosen:
                 raise UsageError(
                     f"{self.source}: is compiled already, so it takes no compile options"
@@ -134,11 +139,14 @@ class Subject:
         return model, self.inputs(model.signature, {})
 
     def inputs(self, signature: Signature, sizes: Mapping[str, int]) -> Arrays:
-        from occ.analysis.arrays import read_inputs
+        from occ.analysis.arrays import read_arrays, read_inputs
         from occ.analysis.seeded import seeded_inputs
 
         if self.input_files:
             return read_inputs(self.input_files, signature)
+        saved = read_arrays(self.beside_outputs, signature.inputs) if self.beside_outputs else {}
+        if all(spec.name in saved for spec in signature.inputs):
+            return {spec.name: saved[spec.name] for spec in signature.inputs}
         ones = [f"{symbol}=1" for symbol in signature.symbols if symbol not in sizes]
         assumed = f" and {', '.join(ones)} (see --dim)" if ones else ""
         if signature.inputs:
@@ -157,9 +165,8 @@ class Subject:
             read = [self.source, library.with_name(f"{library.name}.weights")]
         else:
             from occ.driver.build.files_read import files_read
-            from occ.driver.pipelines.pipeline import load_pipeline
 
-            read = files_read(self.source, load_pipeline(self.pipeline) if self.pipeline else None)
+            read = files_read(self.source, self.chosen_pipeline(), self.tuning)
         check_not_read(path, [*read, *input_paths(self.input_files, signature)])
 
     def run(self, model: Model, inputs: Arrays) -> Arrays:
@@ -175,7 +182,7 @@ def takes_subject(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**values: Any) -> None:
-        command(Subject(*(values.pop(field.name) for field in fields(Subject))), **values)
+        command(Subject(*(values.pop(field.name) for field in fields(Subject)[:-1])), **values)
 
     decorated: Callable[..., None] = gathered
     for option in reversed(_OPTIONS):

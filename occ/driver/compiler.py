@@ -42,8 +42,10 @@ class CPUCompiler:
         *,
         precision: str | None = None,
         quantize: str | None = None,
+        tuning: PathLike | None = None,
         cache: bool = True,
     ) -> None:
+        self.tuning = None if tuning is None else Path(tuning)
         self.precision, self.quantize, self.cache = precision, quantize, cache
         self.target = TargetArch.named(target) if isinstance(target, str) else target
         self.pipeline = None if pipeline is None else load_pipeline(os.fspath(pipeline))
@@ -114,7 +116,7 @@ class CPUCompiler:
                 "a program for a GPU is not compiled just in time", "compile it, then occ.load"
             )
         cache = Cache(self.cache)
-        model = JITModel(lower(loaded, cache), threads, cache)
+        model = JITModel.of(lower(loaded, cache), threads, cache)
         for note in idle_options(loaded):
             logging.getLogger("occ").warning("%s", note)
         if isinstance(loaded.program, ImportedProgram):
@@ -130,7 +132,7 @@ class CPUCompiler:
         listener: Listener = ignore,
     ) -> str:
         """The IR after the pipeline has run to the end of `stage`, if any, and then `passes`."""
-        steps = parse_steps(passes)
+        steps = [step.found_in(Path()) for step in parse_steps(passes)]
         check_steps(steps, "--passes")
 
         def work(listener: Listener) -> str:
@@ -158,7 +160,13 @@ class CPUCompiler:
         """A function is traced with its examples. For any other model they only give shapes."""
         rules = [state] if isinstance(state, str) else state
         choices = Choices(
-            shapes or {}, dims or {}, None, self.precision, self.quantize, state=rules
+            shapes or {},
+            dims or {},
+            None,
+            self.precision,
+            self.quantize,
+            state=rules,
+            tuning=self.tuning,
         )
         if isinstance(source, Mapping) or framework_of(source, examples):
             return replace(choices, examples=examples)

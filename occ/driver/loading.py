@@ -19,6 +19,7 @@ from occ.ir.patterns import BLOCK_PRODUCT, PAIRED_PRODUCT
 from occ.ir.program import MODEL, Program
 from occ.ir.semantics import F32
 from occ.passes.cpu._pairing import check_pairs
+from occ.schedule.tuned import read_tuning
 from occ.targets import TargetArch
 
 _ROUNDINGS = {"precision": ("f32", "f16", "bf16"), "quantize": ("f16", "bf16", "int8", "int4")}
@@ -42,6 +43,15 @@ def load_source(
     for option, known in _ROUNDINGS.items():
         if (value := getattr(choices, option)) not in (None, *known):
             raise UsageError(f"unknown {option} '{value}'", ", ".join(known))
+    tuning = read_tuning(choices.tuning) if choices.tuning else None
+    loaded = _load(source, target, pipeline, choices)
+    loaded.program.tuning = tuning
+    return loaded
+
+
+def _load(
+    source: Any, target: TargetArch | None, pipeline: Pipeline | None, choices: Choices
+) -> Loaded:
     target = target and target.parts[min(len(target.devices), 1)]  # one program is for one device
     path = source if isinstance(source, str | os.PathLike) else None
     source = open_source(source)
@@ -89,9 +99,11 @@ def for_device(loaded: Loaded, target: TargetArch, pipeline: Pipeline | None) ->
 
 def idle_options(loaded: Loaded) -> list[str]:
     """Once the first stage has run: a note for each option that has changed nothing."""
-    program, notes = loaded.program, []
+    program, notes = loaded.program, list(loaded.program.notes)
+    if program.tuning and "tuning" not in program.honoured:
+        notes.append(f"{program.tuning.path} is ignored: no CPU's schedules were left to choose")
     if loaded.resumed_from:
-        return []
+        return notes
     if program.quantize and "quantize" not in program.honoured:
         notes.append(
             f"--quantize {program.quantize} changes nothing: no large weight could be made narrower"

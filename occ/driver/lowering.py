@@ -15,6 +15,7 @@ from occ.backend.modules import KernelModule, kernel_modules
 from occ.backend.toolchain import Toolchain
 from occ.driver.dumps.folder import DumpWriter
 from occ.driver.loading import Loaded
+from occ.driver.pipelines.passes import is_users
 from occ.driver.pipelines.pipeline import Position
 from occ.driver.progress import Listener, ignore, reported
 from occ.driver.stages import run_stages
@@ -41,6 +42,7 @@ def lower(
         not (start.stage and cache.limit)
         or start < loaded.position
         or separately
+        or any(is_users(step.name) for stage in stages[start.stage :] for step in stage.steps)
         or program.sites == []
     ):
         run_stages(loaded, None, listener, dumps, separately)

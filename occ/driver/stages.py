@@ -53,6 +53,6 @@ def _run(steps: Sequence[Step], loaded: Loaded) -> None:
 
 
 def _batches(steps: Sequence[Step], separately: bool) -> Iterator[list[Step]]:
-    for alone, run in groupby(steps, lambda step: separately or step.is_ours):
+    for alone, run in groupby(steps, lambda step: separately or step.is_python):
         batch = list(run)
         yield from ([step] for step in batch) if alone else [batch]

@@ -51,12 +51,13 @@ def check_destination(path: Path) -> None:
     with writing(path):
         if path.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
-        if not path.parent.is_dir():
-            raise OSError(errno.ENOENT, f"there is no folder {path.parent}")
+        folder = next(each for each in path.parents if os.path.lexists(each))  # the rest are made
+        if not folder.is_dir():
+            raise OSError(errno.ENOTDIR, f"{folder} is not a folder")
         if path.exists() and not path.is_file():
             raise OSError(errno.EINVAL, "it is not a regular file")
-        if not os.access(path.parent, os.W_OK):
-            raise OSError(errno.EACCES, f"the folder {path.parent} is read-only")
+        if not os.access(folder, os.W_OK):
+            raise OSError(errno.EACCES, f"the folder {folder} is read-only")
 
 
 def find_same(path: Path, others: Iterable[Path]) -> Path | None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from occ.abi.signature import MemoryPlan, Signature
 from occ.ir import mlir
@@ -36,6 +37,8 @@ class Program:
     bytes_before_quantizing: int | None = None  # of the weights, if any have been rounded
     generation: Weight | None = None  # the bytes of a language model's `Artifact.generation`
     on_cpu: tuple[tuple[str, str], ...] = ()  # what the Neural Engine leaves to the CPU, and why
+    tuning: Any = None  # an `occ.schedule.tuned.Tuning`
+    notes: list[str] = field(default_factory=list)  # for the user, from the passes
     _snapshot: tuple[mlir.Module, dict[str, Weight]] | None = field(default=None, init=False)
 
     @property
@@ -68,9 +71,11 @@ class Program:
         return self.code
 
     def copy_for(self, target: TargetArch) -> "Program":
-        """Of a model that no pass has touched yet."""
+        """Of a model that is still a graph."""
         kept = {x.name: getattr(self, x.name) for x in fields(Program) if x.init}
-        return replace(Program(**kept), code=self.graph.copy(), target=target, honoured=set())
+        return replace(
+            Program(**kept), code=self.graph.copy(), target=target, honoured=set(), notes=[]
+        )
 
     def stored_arrays(self) -> dict[str, Weight]:
         """What a dump keeps beside its text."""

@@ -2,13 +2,19 @@
 
 import ctypes
 import itertools
+import mmap
 import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from occ.abi.metadata import Metadata, read_signature
 from occ.errors import OccError
 from occ.runtime.api import Api
-from occ.runtime.model import Model
+from occ.runtime.model import PICKLE_VERSION, Model, check_pickle_version
 from occ.targets.host import host_arch, host_os
 
 _load_numbers = itertools.count(1)
@@ -28,8 +34,9 @@ class CPURuntimeExecutor(Model):
                 f"but this machine is {host_arch()} {host_os()}",
                 "compile it with --target host",
             )
-        metadata = Metadata.of(fields)
+        metadata, self._device = Metadata.of(fields), device
         try:
+            self._files: _Files | None = _Files(Path(path).resolve())
             library = _Library(Path(path).resolve())
             super().__init__(Api(library.address_of, metadata, library, device), threads)
         except (OSError, AttributeError) as error:
@@ -37,6 +44,54 @@ class CPURuntimeExecutor(Model):
             raise OccError(f"{path}: cannot load it as a shared library: {reason}") from None
         except OccError as error:
             raise type(error)(f"{path}: {error.message}", error.hint) from None
+
+    def close(self) -> None:
+        super().close()
+        self._files = None
+
+    def __reduce__(self) -> tuple:
+        """The copy holds the library itself, and so needs no file where it is unpickled."""
+        if not self._files:
+            raise OccError("the model is closed")
+        return _unpickled, (PICKLE_VERSION, self._files.contents(), self._threads, self._device)
+
+
+def _unpickled(
+    version: int, files: Mapping[str, bytes], threads: int, device: str | None
+) -> CPURuntimeExecutor:
+    check_pickle_version(version)
+    folder = Path(tempfile.mkdtemp(prefix="occ-"))
+    paths = [folder / Path(name).name for name in files]
+    with ExitStack() as stack:
+        stack.callback(_remove, folder, os.getpid())
+        for path, content in zip(paths, files.values()):
+            path.write_bytes(content)
+        model = CPURuntimeExecutor(paths[0], threads, device)
+        if len(paths) > 1:  # each new context maps the weights by their name
+            weakref.finalize(model, stack.pop_all().close)
+    return model
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Files:
+    """A library and any external weights, kept open since a rebuild may replace them."""
+
+    def __init__(self, library: Path) -> None:
+        paths = filter(Path.is_file, (library, library.with_name(f"{library.name}.weights")))
+        self._descriptors = {path.name: os.open(path, os.O_RDONLY) for path in paths}
+        for descriptor in self._descriptors.values():
+            weakref.finalize(self, os.close, descriptor)
+
+    def contents(self) -> dict[str, bytes]:
+        def read(descriptor: int) -> bytes:
+            with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as mapped:
+                return mapped[:]
+
+        return {name: read(descriptor) for name, descriptor in self._descriptors.items()}
 
 
 class _Library:

@@ -18,6 +18,12 @@ from occ.runtime.context import Context
 from occ.runtime.entry import Entry, find_entry
 
 MAX_THREADS = 1024
+PICKLE_VERSION = 1
+
+
+def check_pickle_version(version: int) -> None:
+    if version > PICKLE_VERSION:
+        raise OccError(f"the model was pickled in format {version}, by a newer occ", "upgrade occ")
 
 
 class Model:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from occ.errors import OccError
 from occ.ir import index
-from occ.ir.graph import Compute, Graph, Kernel, Schedule, Update
+from occ.ir.graph import Compute, Graph, Kernel, Node, Schedule, Update
 from occ.ir.outline import outline
 from occ.ir.patterns import extents, is_reshape, varying
 from occ.schedule import tuning
@@ -41,8 +41,17 @@ def schedule_graph(graph: Graph, target: TargetArch) -> None:
                 scope.nodes[number] = _with_schedules(node, known[key])
 
 
-def scheduled(node: N, target: TargetArch) -> N:
-    return _with_schedules(node, _schedules(node, target))
+def scheduled(node: N, target: TargetArch, changes: Sequence[Schedule] = ()) -> N:
+    return _with_schedules(node, schedules_of(node, target, changes))
+
+
+def schedules_of(node: N, target: TargetArch, changes: Sequence[Schedule] = ()) -> list[Schedule]:
+    """`changes` set fields of the node's own schedule, and then of its stages'."""
+    parts: Sequence[Node] = (node, *node.stages) if isinstance(node, Kernel) else (node,)
+    if changes and len(changes) != len(parts):
+        raise refused(node, ImpossibleSchedule(f"it takes {len(parts)} sets of fields"))
+    given = [{**part.schedule, **change} for part, change in zip(parts, changes)]
+    return _schedules(_with_schedules(node, given) if changes else node, target)
 
 
 def _with_schedules(node: N, schedules: Sequence[Schedule]) -> N:

@@ -166,10 +166,17 @@ def test_ordinary_builds_have_no_counters_and_cannot_be_profiled(command, tmp_pa
     assert "has no counters" in command("profile", "model.so", status=2).err
     assert "step1_linalg.mlir" in command("profile", lowered, status=2).err
     assert "map_0" in command("profile", lowered.with_name("step1_linalg.mlir"), "--runs", 1).out
-    assert "no folder" in command("profile", model, "--html", "absent/page.html", status=1).err
+    assert "not a folder" in command("profile", model, "--html", f"{model}/a.html", status=1).err
     assert "overwrite" in command("profile", model, "--html", model, status=2).err
 
 
 def test_a_gpu_program_is_refused(command):
     program = Path(__file__).parents[2] / "examples" / "air" / "matmul_threads.mlir"
     assert "a GPU program" in command("profile", program, status=2).err
+
+
+def test_symbolic_sizes_are_shown_as_they_were(command):
+    case = Case("a = Concat<axis=0>(x, x) y = MatMul(a, w)", x=given("n", 8), w=weight(8, 8))
+    onnx.save(case.model(), "sizes.onnx")
+    np.save("x.npy", np.ones((7, 8), np.float32))
+    assert "14x8 over 8" in command("profile", "sizes.onnx", "-i", "x.npy", "--runs", "1").out

@@ -37,7 +37,7 @@ def load(request, library):
     if request.param == "library":
         return lambda threads: CPURuntimeExecutor(library, threads)
     artifact = handmade.artifact()
-    return lambda threads: JITModel(artifact, threads, Cache())
+    return lambda threads: JITModel.of(artifact, threads, Cache())
 
 
 @pytest.fixture
@@ -198,7 +198,7 @@ define void @occ_main(ptr %c) {{{copies}
     modules = [whole_module([KernelModule(text, {})])]
     artifact = Artifact(modules, TargetArch.detect_host(), Signature(specs, specs), plan, [], "m")
     given = [np.array([1, 0, 1]).astype(numpy_dtype(spec.dtype)) for spec in specs]
-    for before, after in zip(given, JITModel(artifact, None, Cache())(*given), strict=True):
+    for before, after in zip(given, JITModel.of(artifact, None, Cache())(*given), strict=True):
         assert (after.dtype, after.tobytes()) == (before.dtype, before.tobytes())
 
 

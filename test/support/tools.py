@@ -20,7 +20,7 @@ CUDA_TOOLKIT = next(
 OVERSUBSCRIBED = {"OCC_OVERSUBSCRIBE": "1"}
 
 _ONLY_ON_LINUX = {"aarch64-linux-gnu-gcc", "ptxas", "qemu-aarch64", "qemu-x86_64", "valgrind"}
-_ONLY_ON_LINUX |= {"nvdisasm"}
+_ONLY_ON_LINUX |= {"musl-gcc", "nvdisasm"}
 
 
 only_in_full_suite = pytest.mark.skipif(not FULL_SUITE, reason="left to the full suite")

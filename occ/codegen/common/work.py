@@ -1,7 +1,9 @@
 """How much arithmetic and memory traffic a call of a kernel takes, for a profile."""
 
+import operator
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, product
 
 from occ.ir import index
@@ -18,13 +20,54 @@ Call = Kernel | Compute | Update
 
 _OPERATIONS = dict.fromkeys(("add", "sub", "mul", "div", "rem", "max", "min", "sqrt", *INEXACT), 1)
 _OPERATIONS["fma"] = 2
+_FORMULAS: dict[str, Callable] = {"add": operator.add, "mul": operator.mul, "min": min, "max": max}
+_FORMULAS["floordiv"] = lambda a, b: a // max(b, 1)
 
 
-def shape_of(node: Call) -> str:
-    """The loops of the node's largest stage: its result's, then those that it reduces over."""
+def shape_of(node: Call, symbols: Sequence[str]) -> str:
+    """The loops of the node's largest stage: its result's, then those that it reduces over.
+
+    A size that the inputs' `symbols` decide is a formula, for `with_sizes` to work out.
+    """
     part, _ = max(_parts(node), key=lambda part: estimate(part[1]))
-    spelt = ["x".join(f"{n}" if isinstance(n, int) else "?" for n in x) for x in _shapes(part)]
-    return " over ".join([spelt[0] or "1", *filter(None, spelt[1:])])
+
+    def spelt(size: Dim) -> str:
+        if isinstance(size, int):
+            return str(size)
+        is_told = all(getattr(x, "name", None) in symbols for x in size.leaves)
+        return f"<{' '.join(_postfix(size, symbols))}>" if is_told else "?"
+
+    result, summed = ("x".join(map(spelt, sizes)) for sizes in _shapes(part))
+    return " over ".join(filter(None, [result or "1", summed]))
+
+
+def _postfix(x: Dim, symbols: Sequence[str]) -> list[str]:
+    if isinstance(x, index.Symbol):
+        return [f"s{symbols.index(x.name)}"]
+    if isinstance(x, index.Binary):
+        return [*_postfix(x.left, symbols), *_postfix(x.right, symbols), x.op]
+    words = ["0"]
+    for atoms, factor in index.terms(x):
+        factors = (word for atom in atoms for word in (*_postfix(atom, symbols), "mul"))
+        words += [str(factor), *factors, "add"]
+    return words
+
+
+def with_sizes(shape: str, sizes: Sequence[int]) -> str:
+    """`sizes` are those of the symbols, in order."""
+
+    def value(formula: re.Match) -> str:
+        stack: list[int] = []
+        for word in formula[1].split():
+            if word in _FORMULAS:
+                stack[-2:] = [_FORMULAS[word](*stack[-2:])]
+            elif word[0] == "s" and int(word[1:]) >= len(sizes):
+                return "?"  # it is the state's, or another entry's
+            else:
+                stack.append(sizes[int(word[1:])] if word[0] == "s" else int(word))
+        return str(stack[0])
+
+    return re.sub("<(.*?)>", value, shape)
 
 
 def _shapes(part: Compute | Update) -> tuple[Sequence[Dim], Sequence[Dim]]:

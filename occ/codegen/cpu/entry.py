@@ -202,7 +202,7 @@ class Entry(Frame):
         else:
             with counted(self, self.counters, len(self._sites), node):
                 call = mlir.call(name, arguments)
-            self._sites.append((name, node.sources, shape_of(node)))
+            self._sites.append((name, node.sources, shape_of(node, self.symbols)))
         self.traced(call, node)
 
     def traced(self, call: Operation, node: Node) -> None:

@@ -27,7 +27,8 @@ class Frame:
         self.names = UniqueNames()
         self.labels: dict[Tensor, str] = {}  # what the dump calls each buffer
         self.messages: dict[str, int] = {}
-        self.sizes = {index.symbol(name): i for i, name in enumerate(program.signature.symbols)}
+        self.symbols = program.signature.symbols
+        self.sizes = {index.symbol(name): i for i, name in enumerate(self.symbols)}
         self.weight_names = [self.names.take("w_" + weight.name) for weight in layout.weights]
         with ir.InsertionPoint(module.body):
             for name, weight in zip(self.weight_names, layout.weights):

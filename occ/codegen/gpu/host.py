@@ -131,7 +131,7 @@ class DeviceEntry(Entry):
             node,
         )
         self._launched.append(
-            (name, node.sources, "1" if isinstance(node, Check) else shape_of(node))
+            (name, node.sources, "1" if isinstance(node, Check) else shape_of(node, self.symbols))
         )
 
     def _note_on_cpu(self, node: Node) -> None:

@@ -13,6 +13,7 @@ from occ.abi.metadata import Placement
 from occ.backend.artifact import Artifact
 from occ.backend.cache import Cache
 from occ.backend.toolchain import Toolchain
+from occ.backend.wheel import earlier_wheels
 from occ.driver.background import Background
 from occ.driver.build import emit
 from occ.driver.build.depfile import make_rule
@@ -34,7 +35,7 @@ from occ.frontends.detection import stem_of
 from occ.targets import TargetArch
 from occ.targets.target_arch import APPLE_DEVICES
 
-_SUFFIXES = (".so", ".dylib", ".o", ".a", ".s", ".ll", ".mlir")
+_SUFFIXES = (".so", ".dylib", ".whl", ".o", ".a", ".s", ".ll", ".mlir")
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ def build(request: Request, listener: Listener = ignore) -> Report:
             raise
         moves, stale = _moves(scratch.outputs, request.output_folder), []
         named = [done.output] if request.output else []
+        if request.output and request.output.suffix.lower() == ".whl":
+            stale += earlier_wheels(request.output)
         if scratch.dumps:
             moves |= _moves(scratch.dumps, request.dump_folder)
             for prefix in done.dump_prefixes:
@@ -188,7 +191,7 @@ def _compile(request: Request, scratch: _Scratch, listener: Listener) -> _Compil
         cache.expect(Background(Toolchain(first or TargetArch.detect_host(), cache).prepare).result)
     with reported(listener, "import"):
         loaded = _load(request, first)
-        read = files_read(request.source_path, loaded.pipeline)
+        read = files_read(request.source_path, loaded.pipeline, request.choices.tuning)
     for path in filter(None, (request.output, request.depfile)):
         check_not_read(path, read)
     program = loaded.program

@@ -7,11 +7,13 @@ from occ.driver.pipelines.pipeline import Pipeline
 from occ.frontends.detection import format_of, frontend_named
 
 
-def files_read(model: Path | None, pipeline: Pipeline | None) -> list[Path]:
-    """The model's file, those that hold its weights, and the pipeline's. The model has loaded."""
+def files_read(
+    model: Path | None, pipeline: Pipeline | None, tuning: Path | None = None
+) -> list[Path]:
+    """The model's file, those that hold its weights, and the options'. The model has loaded."""
     weights = _weights_files(model) if model else []
     own = model if model and model.is_file() else None  # and not a folder, or a name on the hub
-    return list(filter(None, [own, *weights, pipeline.path if pipeline else None]))
+    return list(filter(None, [own, *weights, *(pipeline.files if pipeline else ()), tuning]))
 
 
 def _weights_files(model: Path) -> list[Path]:

@@ -29,8 +29,7 @@ def install(
     }
     for new, path in moves.items():
         check_not_read(path, read)
-        if path.parent.is_dir():
-            check_destination(path)
+        check_destination(path)
         if new not in named:
             check_side_file(new, path)
     stale = [path for path in stale if not find_same(path, read)]

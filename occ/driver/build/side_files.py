@@ -7,6 +7,7 @@ from pathlib import Path
 
 from occ.abi.metadata import read_signature
 from occ.backend import weights_file as external_weights
+from occ.backend import wheel
 from occ.driver.dumps import weights_file as dump_weights
 from occ.driver.dumps.companions import is_companion, is_unedited
 from occ.driver.dumps.folder import is_dump_file
@@ -38,6 +39,10 @@ def check_side_file(new: Path, path: Path) -> None:
             )
     elif is_companion(path):
         is_ours = is_unedited(path)
+    elif path.suffix == ".whl":
+        is_ours = wheel.is_ours(path)
+    elif path.suffix == ".tuning":
+        is_ours = b"# Written by `occ tune`." in contents_of(path)
     elif path.suffix == ".mlir":
         is_ours = is_dump_file(path)
     elif path.suffix in (".so", ".dylib"):  # named after the model, for want of an -o

@@ -50,6 +50,12 @@ class Pipeline:
     def is_builtin(self) -> bool:
         return self.path is not None and self.path.parent == _builtin_folder()
 
+    @property
+    def files(self) -> list[Path]:
+        """Its own, and those of its passes."""
+        passes = (step.file for stage in self.stages for step in stage.steps)
+        return list(filter(None, (self.path, *passes)))
+
     def accepts(self, kind: str, target: TargetArch) -> bool:
         return self.input in (kind, _ANY) and self.device in (_device_of(target), _ANY)
 
@@ -107,6 +113,8 @@ def parse_pipeline(text: str, name: str, path: Path | None = None) -> Pipeline:
         kind, device = _choice(table, "input", _INPUTS), _choice(table, "device", _DEVICES)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name}: {error}") from None
+    folder = path and path.parent
+    stages = tuple(Stage(x.name, tuple(s.found_in(folder) for s in x.steps)) for x in stages)
     return Pipeline(name, str(table.get("description", "")), kind, device, stages, text, path)
 
 

@@ -1,17 +1,25 @@
-"""One entry of a pipeline: a pass of ours, from a file in occ/passes, or upstream MLIR's."""
+"""One entry of a pipeline: a pass that is written in Python, or upstream MLIR's."""
 
 import difflib
-import importlib
 import inspect
 import re
 import types
 import typing
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from occ.driver.pipelines.passes import (
+    blaming_pass,
+    is_users,
+    load_pass,
+    names_a_file,
+    options_of,
+    our_passes,
+)
 from occ.errors import OccError, UsageError
 from occ.ir import mlir
 from occ.ir.program import Program
@@ -27,10 +35,16 @@ class PassFailure(OccError):
 class Step:
     name: str
     options: tuple[tuple[str, Option], ...] = ()
+    file: Path | None = None  # of a pass that is named by its path
 
     @property
-    def is_ours(self) -> bool:
-        return self.name in our_passes()
+    def is_python(self) -> bool:
+        return self.name in our_passes() or is_users(self.name)
+
+    def found_in(self, folder: Path | None) -> "Step":
+        return (
+            replace(self, file=folder / self.name) if folder and names_a_file(self.name) else self
+        )
 
     def __str__(self) -> str:
         """The step as MLIR's pass manager and `--passes` spell it."""
@@ -38,18 +52,11 @@ class Step:
         return f"{self.name}{{{options}}}" if options else self.name
 
 
-@cache
-def our_passes() -> dict[str, str]:
-    """The module of each pass, by the pass's name."""
-    files = (Path(__file__).parents[2] / "passes").glob("*/[!_]*.py")
-    return {f.stem.replace("_", "-"): f"occ.passes.{f.parent.name}.{f.stem}" for f in files}
-
-
 def check_steps(steps: Sequence[Step], origin: str) -> None:
     """Refuses unknown passes and options before any work is done."""
     for step in steps:
         try:
-            if step.is_ours:
+            if step.is_python:
                 _check_options(step)
             else:
                 _check_upstream(str(step))
@@ -58,11 +65,13 @@ def check_steps(steps: Sequence[Step], origin: str) -> None:
 
 
 def run_steps(steps: Sequence[Step], program: Program) -> None:
-    """Runs one pass of ours, or any number of upstream's."""
-    if steps[0].is_ours:
+    """Runs one pass that is written in Python, or any number of upstream's."""
+    if steps[0].is_python:
         [step] = steps
         options = {key.replace("-", "_"): value for key, value in step.options}
-        _function(step.name)(program, **options)
+        function = load_pass(step.name, step.file)
+        with blaming_pass(step.name) if is_users(step.name) else nullcontext():
+            function(program, **options)
         return
     module, passes = program.module, ",".join(map(str, steps))
     try:
@@ -91,8 +100,8 @@ def parse_steps(text: str) -> list[Step]:
 
 
 def _parse_step(text: str) -> Step:
-    match = re.fullmatch(r"([\w-]+)\s*\{(.*)\}", text, re.DOTALL)
-    if not match or match[1] not in our_passes():
+    match = re.fullmatch(r"([^{(]+?)\s*\{(.*)\}", text, re.DOTALL)
+    if not match or not Step(match[1]).is_python:
         return Step(text)
     pairs = (option.partition("=") for option in match[2].split())
     return Step(match[1], tuple((key, _parse_value(value or "true")) for key, _, value in pairs))
@@ -119,18 +128,8 @@ def _pass_manager(passes: str, context: mlir.ir.Context) -> mlir.PassManager:
     return mlir.PassManager.parse(f"builtin.module({passes})", context)
 
 
-def _function(name: str) -> Callable[..., None]:
-    return importlib.import_module(our_passes()[name]).run
-
-
-@cache
-def _option_types(name: str) -> dict[str, Any]:
-    parameters = inspect.signature(_function(name), eval_str=True).parameters.values()
-    return {p.name.replace("_", "-"): p.annotation for p in parameters if p.kind == p.KEYWORD_ONLY}
-
-
 def _check_options(step: Step) -> None:
-    known = _option_types(step.name)
+    known = options_of(load_pass(step.name, step.file))
     for key, value in step.options:
         kind = known.get(key.replace("_", "-"))
         if kind is None:

@@ -25,6 +25,7 @@ class Choices:
     quantize: str | None = None
     examples: Any = None  # the arguments to trace a Python function with
     state: Sequence[str] = ()  # the rules of --state
+    tuning: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -89,14 +90,16 @@ def _trees(traced: Traced, whole: Function) -> Trees:
         [torch.is_tensor(x := node.meta["val"]) and x.is_complex() for node in nodes]
         for nodes in (whole.inputs, (node for _, node in whole.outputs))
     )
-
-    def flatten(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        return [as_pairs(x) if z else x for x, z in zip(inputs.flatten(args, kwargs), takes)]
-
-    def unflatten(arrays: Sequence[Any]) -> Any:
-        return outputs.filled(as_complex(x) if z else x for x, z in zip(arrays, gives))
-
+    flatten, unflatten = partial(_flattened, inputs, takes), partial(_nested, outputs, gives)
     return Trees(flatten, unflatten, is_plain=not any(takes))
+
+
+def _flattened(inputs: Arguments, are_complex: Sequence[bool], *given: Any) -> list[Any]:
+    return [as_pairs(x) if z else x for x, z in zip(inputs.flatten(*given), are_complex)]
+
+
+def _nested(outputs: Nest, are_complex: Sequence[bool], arrays: Sequence[Any]) -> Any:
+    return outputs.filled(as_complex(x) if z else x for x, z in zip(arrays, are_complex))
 
 
 def _function(traced: Traced, buffers: Mapping[Hashable, Buffer], written: list[int]) -> Function:

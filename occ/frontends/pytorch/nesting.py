@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,12 @@ from occ.frontends.pytorch.private import pytree
 from occ.frontends.pytorch.snapshot import Snapshot
 from occ.runtime.tensors import is_tensor
 
-TENSOR = object()  # marks a leaf that the compiled model takes or returns
+
+class _Leaf(Enum):
+    TENSOR = 0
+
+
+TENSOR = _Leaf.TENSOR  # marks a leaf that the compiled model takes or returns
 _PLAIN = (bool, int, float, str, type(None))
 
 

@@ -35,6 +35,15 @@ def source_line(node: torch.fx.Node) -> tuple[str, int] | None:
     return next((at for at in reversed(frames(node.stack_trace or "")) if is_users(at[0])), None)
 
 
+def checked(node: torch.fx.Node) -> torch.fx.Node:
+    """For an assertion that export has added, the user's node whose size or value it is about."""
+    if "_assert_scalar" not in str(node.target):
+        return node
+    while node.all_input_nodes and not torch.is_tensor(node.meta.get("val")):
+        node = node.all_input_nodes[0]
+    return node
+
+
 def label(node: torch.fx.Node) -> str:
     """The path of the node's module, and its own name."""
     paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]

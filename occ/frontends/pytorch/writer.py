@@ -120,7 +120,8 @@ class _Writer:
         if function.cases:
             return self._first_case(function, arguments)
         for guard in function.guards:
-            self._check(self.operand(guard), described(guard, function.inputs))
+            with ir.Location.name(", ".join(function.inputs.values()) or "the model"):
+                self._check(self.operand(guard), described(guard, function.inputs))
         self.write_nodes(function.graph)
         return [self.operand(node) for _, node in function.outputs]
 
@@ -129,7 +130,9 @@ class _Writer:
             if node.op != "call_function":
                 continue
             line = places.source_line(node)
-            with ir.Location.name(places.label(node), line and ir.Location.file(*line, 0)):
+            with ir.Location.name(
+                places.label(places.checked(node)), line and ir.Location.file(*line, 0)
+            ):
                 try:
                     self.values[node] = self._write(node)
                 except OccError as error:

@@ -6,8 +6,9 @@ import pytest
 from support.layer_model import assert_right, layer
 
 import occ
+from occ.driver.pipelines.passes import our_passes
 from occ.driver.pipelines.pipeline import builtin_pipelines, load_pipeline, parse_pipeline
-from occ.driver.pipelines.steps import check_steps, our_passes, parse_steps
+from occ.driver.pipelines.steps import check_steps, parse_steps
 
 HEAD = "version = 2\ninput = 'model'\ndevice = 'cpu'\n"
 STORED = Path(__file__).parents[2] / "stored/Inputs"

@@ -94,6 +94,9 @@ def _are_close(sample, k, got, eager):
         # An operator made of several rounds the terms themselves to a narrow type.
         unit = _ROUNDINGS * working if sample.is_elementwise else step
         slack = unit * _size_of_terms(sample, k, exact)
+        if any("fft" in str(kernel) for kernel in sample.kernels):
+            # A fast transform mixes all its terms, even for a bin that is 0 whatever the signal.
+            slack = np.maximum(slack, _ROUNDINGS * np.finfo("f8").eps * abs(exact).max())
         eagers_error = np.nan_to_num(abs(eager - exact), posinf=0)
         return near(eager, slack) | near(exact, np.maximum(slack, eagers_error))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from occ.frontends.pytorch.call import Call
 from occ.frontends.pytorch.registry import aten
-from occ.ir.index import Dim, Shape, minimum
+from occ.ir.index import Dim, Shape, minimum, product
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, less, select
 from occ.ir.semantics import F64
 from occ.ops.builder import Builder
@@ -67,6 +67,13 @@ def inverse(call: Call, a: Tensor, checks: bool = False) -> Any:
     factors, swaps, info = _lu(call, a, checks)
     found = solve_factorised(call.build, factors, swaps, _identity(call.build, a))
     return _results(call, found, info)
+
+
+@aten("linalg_tensorinv")
+def tensor_inverse(call: Call, a: Tensor, count: int) -> Tensor:
+    before, after = a.shape[:count], a.shape[count:]
+    found = inverse(call, call.build.reshape(a, (product(before), product(after))))
+    return call.build.reshape(found, (*after, *before))
 
 
 @aten("linalg_solve", "linalg_solve_ex")

@@ -18,7 +18,8 @@ BLOCK_PRODUCT = "block_product"
 PAIRED_PRODUCT = "paired_product"  # of one whose steps are in pairs that 16 bits can sum
 WINOGRAD_FILTER = "winograd_filter"  # of a transform that runs once, on whatever copy there is
 
-_COSTS = dict.fromkeys(INEXACT, 100) | {
+_COSTS = dict.fromkeys(INEXACT, 60) | {
+    "powf": 120,
     "exp": 16,
     "tanh": 24,
     "log": 24,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain, product
 
 from occ.ir import index
-from occ.ir.elementary import FUNCTIONS, VECTORISED
+from occ.ir.elementary.on_cpus import formula_of
 from occ.ir.graph import Compute, Kernel, Update
 from occ.ir.index import Dim
 from occ.ir.patterns import block_periods, estimate, varying
@@ -108,8 +108,9 @@ def _count(*scalars: Scalar) -> int:
     total = 0
     for x in walk(*scalars):
         if isinstance(x, Op) and x.loads:
-            if x.dtype == F32 and x.op in VECTORISED:
-                total += _count(FUNCTIONS[x.op](Tensor(F32, ())[()]))
+            if formula := formula_of(x.op, x.dtype):
+                operands = [Tensor(x.dtype, ())[()] for _ in x.args]
+                total += _count((formula.otherwise or formula.usual)(*operands))
             else:
                 total += _OPERATIONS.get(x.op, 0)
     return total

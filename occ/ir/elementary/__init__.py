@@ -1,6 +1,6 @@
-"""The elementary functions of float32, as payloads without branches or tables.
+"""The elementary functions, as payloads without branches or tables.
 
-None needs its FMAs to be fused. Those of `VECTORISED` are within 4 ULP, and the others within 8.
+None needs its FMAs to be fused. `FUNCTIONS` has those of float32 that need no float64, for a GPU.
 """
 
 from collections.abc import Callable
@@ -18,5 +18,3 @@ FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     )
     for name in names
 }
-# What a CPU takes from here. For the others it calls the C library, which a GPU does not have.
-VECTORISED = ("exp", "log", "log2", "tanh", "erf")

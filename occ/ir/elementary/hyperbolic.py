@@ -2,10 +2,9 @@
 
 import math
 
-from occ.ir.elementary.exponentials import exp, expm1, log1p
+from occ.ir.elementary.exponentials import exp, expm1, log1p, negligible
+from occ.ir.elementary.formats import format_of
 from occ.ir.scalar import Scalar, apply, select
-
-_LARGE = 2.0**12  # from here on, x^2 + 1 rounds to x^2
 
 
 def _half_exp(x: Scalar) -> Scalar:
@@ -14,17 +13,19 @@ def _half_exp(x: Scalar) -> Scalar:
 
 
 def sinh(x: Scalar) -> Scalar:
-    t = expm1(apply("min", size := abs(x), 20.0))
-    return apply("copysign", select(size < 20.0, (t + t / (t + 1.0)) * 0.5, _half_exp(size)), x)
+    t = expm1(apply("min", size := abs(x), negligible(x)))
+    return apply(
+        "copysign", select(size < negligible(x), (t + t / (t + 1.0)) * 0.5, _half_exp(size)), x
+    )
 
 
 def cosh(x: Scalar) -> Scalar:
-    e = exp(apply("min", size := abs(x), 20.0))
-    return select(size < 20.0, (e + 1.0 / e) * 0.5, _half_exp(size))
+    e = exp(apply("min", size := abs(x), negligible(x)))
+    return select(size < negligible(x), (e + 1.0 / e) * 0.5, _half_exp(size))
 
 
 def _log1p_or_log_of_twice(near: Scalar, x: Scalar) -> Scalar:
-    is_large = x > _LARGE
+    is_large = x > 2.0 ** (format_of(x).mantissa_bits // 2 + 1)  # x^2 + 1 rounds to x^2
     found = log1p(select(is_large, x - 1.0, near))
     return select(is_large, found + math.log(2), found)
 

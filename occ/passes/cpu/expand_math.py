@@ -1,15 +1,18 @@
 """Gives the transcendental operations bodies: our own vector code, or else the C library's."""
 
+import numpy as np
+
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
-from occ.codegen.common.elementary import own_body
+from occ.codegen.common.elementary import applied
 from occ.ir import arith, mlir
-from occ.ir.elementary import VECTORISED
+from occ.ir.elementary.on_cpus import Formula, formula_of
 from occ.ir.mlir import Module, Operation, Value, ir
 from occ.ir.program import Program
-from occ.ir.semantics import F32, F64, INEXACT
+from occ.ir.semantics import BOOL, F32, F64, INEXACT
 
-_OPERATIONS = {f"math.{op}": op for op in INEXACT - {"fma"}}
+_OPERATIONS = {f"math.{op}": op for op in INEXACT - {"fma"}} | {"arith.remf": "fmod"}
+_INLINED = ("exp", "log", "log2", "tanh", "erf")  # of float32: short, and in kernels' tails
 
 
 def _libm_body(module: Module, op: str, arguments: list[Value]) -> Value:
@@ -24,6 +27,34 @@ def _libm_body(module: Module, op: str, arguments: list[Value]) -> Value:
     lanes = [mlir.create("vector.to_elements", [x], [element] * count).results for x in arguments]
     results = [mlir.call(name, operands, [element]).result for operands in zip(*lanes)]
     return mlir.value("vector.from_elements", results, result)
+
+
+def _in_every_lane(condition: Value) -> Value:
+    if not arith.lanes_of(condition):
+        return condition
+    kind = ir.Attribute.parse("#vector.kind<and>")
+    return mlir.value("vector.reduction", [condition], arith.type_of(BOOL), kind=kind)
+
+
+def _own_body(
+    program: Program, op: str, formula: Formula, dtype: np.dtype, arguments: list[Value]
+) -> Value:
+    """A lane's result does not depend on which way its neighbours go."""
+    code = Code(program.target, payload.emit)
+    usual = applied(code, formula.usual, dtype, arguments)
+    if not formula.is_usual:
+        return usual
+    holds = applied(code, formula.is_usual, dtype, arguments)
+
+    def mixed() -> list[Value]:
+        other = (
+            applied(code, formula.otherwise, dtype, arguments)
+            if formula.otherwise
+            else _libm_body(program.module, op, arguments)
+        )
+        return [arith.operation("select", dtype, dtype, [holds, usual, other])]
+
+    return code.branch(_in_every_lane(holds), lambda: [usual], mixed, [usual.type])[0]
 
 
 def _suffix(op: Operation) -> str | None:
@@ -46,16 +77,16 @@ def run(program: Program) -> None:
             if (name := f"occ_{kind}_{suffix}") not in ir.SymbolTable(module.operation):
                 with ir.InsertionPoint(module.body):
                     function = mlir.function(name, types, types[:1])
-                is_own = kind in VECTORISED and suffix.endswith("f32")
-                if is_own:
+                formula = formula_of(kind, dtype := F32 if suffix.endswith("f32") else F64)
+                if kind in _INLINED and dtype == F32:
                     function.attributes["passthrough"] = ir.ArrayAttr.get(
                         [ir.StringAttr.get("alwaysinline")]
                     )
                 with ir.InsertionPoint(block := mlir.add_block(function, types)):
                     arguments = list(block.arguments)
                     result = (
-                        own_body(Code(program.target, payload.emit), kind, arguments)
-                        if is_own
+                        _own_body(program, kind, formula, dtype, arguments)
+                        if formula
                         else _libm_body(module, kind, arguments)
                     )
                     mlir.create("func.return", [result])

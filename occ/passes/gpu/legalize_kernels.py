@@ -2,7 +2,7 @@
 
 from occ.codegen.common import payload
 from occ.codegen.common.code import Code
-from occ.codegen.common.elementary import own_body
+from occ.codegen.common.elementary import applied
 from occ.codegen.gpu import memory
 from occ.codegen.gpu.building import before, convert, integer, number, refusal, replace, when
 from occ.codegen.gpu.kernels import gpu_modules, target_gpu
@@ -10,7 +10,7 @@ from occ.ir import mlir
 from occ.ir.elementary import FUNCTIONS
 from occ.ir.mlir import Operation, ir
 from occ.ir.program import MODEL, Program
-from occ.ir.semantics import INEXACT
+from occ.ir.semantics import F32, INEXACT
 from occ.targets.gpus import GPU
 
 _TRANSCENDENTAL = {f"math.{op}" for op in (*INEXACT, "cbrt", "erfc", "sincos")} - {"math.fma"}
@@ -27,7 +27,9 @@ def _expand_math(program: Program, op: Operation) -> None:
         raise refusal(op, f"{cause}: it has {', '.join(FUNCTIONS)} on floats of up to 32 bits")
     code = Code(program.target, payload.emit)
     code.has_fma = True  # whatever the host has
-    result = own_body(code, name, [convert("arith.extf", x, wide) for x in op.operands])
+    result = applied(
+        code, FUNCTIONS[name], F32, [convert("arith.extf", x, wide) for x in op.operands]
+    )
     replace(op, convert("arith.truncf", result, type_))
 
 

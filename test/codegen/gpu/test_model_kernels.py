@@ -1,20 +1,14 @@
 """What is particular to a model's kernels on a GPU. test/codegen/common has the ordinary cases."""
 
-import math
 from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
 import pytest
-from codegen.common.test_vector_math import assert_accurate, sample
+from codegen.common.test_vector_math import FUNCTIONS, assert_accurate, sample
 from codegen.cpu.test_narrow_weights import Net, dequantized, narrow_floats
 from support.gpus import GPUS, PTX, REAL_GPU, VULKAN, Lavapipe, on_each_device
 from support.kernel_cases import Case, check, given, weight
-
-_CIRCULAR = "sin", "cos", "tan", "sinh", "cosh", "tanh"
-FUNCTIONS = {name.title(): getattr(np, name) for name in ("exp", "log", *_CIRCULAR)}
-FUNCTIONS |= {f"A{name}": getattr(np, f"arc{name}") for name in _CIRCULAR}
-FUNCTIONS["Erf"] = np.vectorize(math.erf)
 
 MATRIX_UNITS = {
     "ptx": PTX,

@@ -1,4 +1,4 @@
-// exp gets a polynomial of its own, and sin calls the C library for each lane.
+// exp gets a polynomial that is inlined. sin has one too, and the C library for a huge angle.
 // RUN: occ opt %s --target haswell --passes lower-to-buffers,expand-math \
 // RUN:   > %t
 // RUN: filecheck %s < %t
@@ -14,6 +14,9 @@
 // CHECK: math.fma
 // CHECK-NOT: call
 // CHECK: func.func private @occ_sin_8xf32
+// CHECK: math.fma
+// CHECK: vector.reduction <and>
+// CHECK: else
 // CHECK-COUNT-8: call @sinf
 
 func.func @main(%x: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {

@@ -231,7 +231,7 @@ def _images() -> Iterator[Case]:
 def _signals() -> Iterator[Case]:
     yield case("DFT of frames", real("200? 512 1"), None, 1, onesided=1)
     yield case("DFT of a power of two", real("3 8192? 2"), None, 1)
-    yield case("DFT of another length", real("3 6000? 1"), None, 1)
+    yield case("DFT of another length", real("6 1500? 1"), None, 1)
     yield case("STFT", real("1 32000? 1"), 160, np.hanning(400).astype(f32))
     for name, gates in ("LSTM", 4), ("GRU", 3), ("RNN", 1):
         weights = weight(1, gates * 128, 64), weight(1, gates * 128, 128)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from occ.ir import index
-from occ.ir.graph import Compute, Constant, Graph, Kernel, Node
+from occ.ir.graph import Compute, Constant, Graph, Kernel, Node, stages_of
 from occ.ir.index import Dim, Expr, Shape
 from occ.ir.outline import used_symbols
 from occ.ir.rewrite import Rewriter
@@ -16,8 +16,10 @@ from occ.ir.semantics import INEXACT
 # The role of an integer contraction over one block of a sum, whose user adds the blocks up.
 BLOCK_PRODUCT = "block_product"
 PAIRED_PRODUCT = "paired_product"  # of one whose steps are in pairs that 16 bits can sum
+BLANK = "blank"  # of a fill that need not run, since updates overwrite all of it
 WINOGRAD_FILTER = "winograd_filter"  # of a transform that runs once, on whatever copy there is
 
+_MIN_SAMPLED_PLANES = 16
 _COSTS = dict.fromkeys(INEXACT, 60) | {
     "powf": 120,
     "exp": 16,
@@ -47,6 +49,10 @@ def is_empty(node: Compute) -> bool:
     return 0 in (*node.result.shape, *node.reduction)
 
 
+def is_blank(node: Node) -> bool:
+    return any(stage.role == BLANK for stage in stages_of(node))
+
+
 def is_reshape(node: Node) -> bool:
     """Whether the node's result has the very bytes of its operand."""
     return (
@@ -64,7 +70,7 @@ def invariants(graph: Graph) -> set[Tensor]:
     found = {node.result for node in graph.walk() if isinstance(node, Constant)}
     for node in graph.nodes:
         is_pure = isinstance(node, Compute | Kernel) and found.issuperset(node.reads())
-        if is_pure and not used_symbols(node):
+        if is_pure and not used_symbols(node) and not is_blank(node):
             found.update(node.results)
     return found
 
@@ -80,6 +86,18 @@ def is_sliding(node: Compute, load: Load) -> bool:
             if overlaps and dilation != stride * axis.extent:
                 return True
     return False
+
+
+def sampled_channel(node: Compute, load: Load) -> index.Var | None:
+    """The loop over the planes of an operand, each of which a sum reads at the same odd points."""
+    if not node.reduction or sum(bool(getattr(x, "lookups", ())) for x in load.indices[-2:]) < 2:
+        return None
+    loops = (x for x in varying(load.indices) if x in node.axes and x not in _looked_up(load))
+    return next((x for x in loops if estimate(x.extent) >= _MIN_SAMPLED_PLANES), None)
+
+
+def _looked_up(load: Load) -> set[index.Atom]:
+    return {leaf for child in load.children for leaf in child.leaves}
 
 
 def has_branch(x: Scalar) -> bool:

@@ -37,6 +37,8 @@ from occ.ir.semantics import F32, F64, I64, U64
 from occ.ir.weights import MIN_NARROW_ELEMENTS, Weight
 from occ.ops.limits import MAX_RANK, check_shape
 
+_MAX_JOINED_TERMS = 12  # a longer sum of sizes gets a name, or the work would be quadratic
+
 
 @dataclass(frozen=True)
 class Value:
@@ -186,14 +188,19 @@ class Builder(GraphBuilder):
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         if any(part.rank != parts[0].rank for part in parts):
             raise OccError(f"the inputs differ in rank: {[part.rank for part in parts]}")
+        filled = [part for part in parts if part.shape[axis] != 0] or parts[:1]
+        ends: list[Dim] = [0]
+        for part in filled:
+            end = ends[-1] + part.shape[axis]
+            is_long = len(index.terms(end)) > _MAX_JOINED_TERMS
+            ends.append(self.dim(from_index(end), signed=False) if is_long else end)
         shape = [
-            index.total(sizes)
+            ends[-1]
             if k == axis
             else reduce(lambda a, b: self.same(a, b, "the dimensions not joined"), sizes)
             for k, sizes in enumerate(zip(*(part.shape for part in parts)))
         ]
-        filled = [part for part in parts if part.shape[axis] != 0] or parts[:1]
-        return self.compute(shape, lambda i: _joined(filled, axis, i))
+        return self.compute(shape, lambda i: _joined(list(zip(filled, ends)), axis, i))
 
     def reduce_axes(self, x: Tensor, axes: Sequence[int], combiner: str) -> Tensor:
         """Combines the elements along `axes`, which stay in the result with size 1."""
@@ -374,10 +381,11 @@ def _may_stretch(dim: Dim, other: Dim) -> bool:
     return not any(is_nonnegative(a - b) and is_nonnegative(b - minimum(a, 2)) for a, b in pairs)
 
 
-def _joined(parts: Sequence[Tensor], axis: int, i: Shape, start: Dim = 0) -> Scalar:
-    """Halves the list at each step, so that many parts do not make a deep payload."""
-    if len(parts) == 1:
-        return parts[0][replaced(i, axis, i[axis] - start)]
-    first, rest = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    end = start + index.total([part.shape[axis] for part in first])
-    return when(less(i[axis], end), _joined(first, axis, i, start), _joined(rest, axis, i, end))
+def _joined(parts: Sequence[tuple[Tensor, Dim]], axis: int, i: Shape) -> Scalar:
+    """Each part comes with its start. Halving the list keeps the payload shallow."""
+    half = len(parts) // 2
+    part, start = parts[half]
+    if not half:
+        return part[replaced(i, axis, i[axis] - start)]
+    sides = (_joined(side, axis, i) for side in (parts[:half], parts[half:]))
+    return when(less(i[axis], start), *sides)

@@ -4,17 +4,16 @@ A signal's last axis holds a real part, and perhaps an imaginary one.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from occ.ir.index import Dim, Shape, maximum
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select, when
-from occ.ir.semantics import F64, I64
+from occ.ir.semantics import F64
 from occ.ops.builder import Builder
 from occ.ops.products import matrix_product
-
-Complex = tuple[Scalar, Scalar]
+from occ.ops.radix_two import Complex, PowerOfTwo, planes_of, times, unit_circle
 
 _MAX_MATRIX = 512  # up to this length, one matrix product is the quickest way
 _MAX_TABLE = 2**20  # twiddle factors worked out at compile time
@@ -80,7 +79,13 @@ def _transform(build: Builder, x: Tensor, bins: Dim) -> Tensor:
         for factor in range(min(math.isqrt(length), _MAX_MATRIX), 1, -1):
             if length % factor == 0:
                 return _by_factors(build, x, factor, length // factor, bins)
-    return _by_convolution(build, x, bins)
+    build.check(less(length, 2**_MAX_LENGTH_BITS), "a length of {} is too large", length)
+    (y,) = build.branch(
+        equal(from_index(length) & (length - 1), 0),
+        lambda: [_by_halving(build, x, bins)],
+        lambda: [_by_convolution(build, x, bins)],
+    )
+    return y
 
 
 def _roots(steps: np.ndarray, length: int) -> np.ndarray:
@@ -91,10 +96,6 @@ def _roots(steps: np.ndarray, length: int) -> np.ndarray:
 
 def _parts(z: np.ndarray) -> np.ndarray:
     return np.stack([z.real, z.imag], -1)
-
-
-def _times(a: Complex, b: Complex) -> Complex:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
 
 
 def _load(x: Tensor, *i: Dim | Scalar) -> Complex:
@@ -124,46 +125,53 @@ def _by_factors(build: Builder, x: Tensor, a: int, b: int, bins: int) -> Tensor:
     twiddles = build.constant(_parts(roots), "twiddles")
     turned = build.compute(
         (rows, a, b, 2),
-        lambda i: _part(_times(_load(first, i[0], i[2], i[1]), _load(twiddles, *i[1:3])), i[3]),
+        lambda i: _part(times(_load(first, i[0], i[2], i[1]), _load(twiddles, *i[1:3])), i[3]),
     )
     second = _transform(build, build.reshape(turned, (rows * a, b, 2)), -(-bins // a))
     return _bins(build, x, bins, lambda i: second[i[0] * a + i[1] % a, i[1] // a, i[2]])
 
 
+def _by_halving(build: Builder, x: Tensor, bins: Dim) -> Tensor:
+    """For a length that is a power of two, or 0."""
+    rows, length, _ = x.shape
+    plan = PowerOfTwo(build, length)
+
+    def sample(i: Shape, part: int) -> Scalar:
+        return when(less(i[1], length), _load(x, *i)[part], 0)
+
+    real, imaginary = plan.transformed(planes_of(build, (rows, plan.size), sample))
+    return _bins(build, x, bins, lambda i: _part((real[i[:2]], imaginary[i[:2]]), i[2]))
+
+
 def _by_convolution(build: Builder, x: Tensor, bins: Dim) -> Tensor:
     """Bluestein: 2kt is k^2 + t^2 - (k - t)^2, which makes the sum a convolution with a chirp."""
     rows, length, _ = x.shape
-    build.check(less(length, 2**_MAX_LENGTH_BITS), "a length of {} is too large", length)
-    too_short = build.reduce(
-        (),
-        (_MAX_LENGTH_BITS + 1,),
-        "add",
-        lambda _, k: cast(1 << from_index(k[0]) < maximum(2 * length - 1, 2), I64),
-    )
-    passes = build.dim(too_short[()], signed=False)
-    size = build.dim(1 << from_index(passes), signed=False)
-    chirp = _unit_circle(build, length, lambda t: t * t % maximum(2 * length, 1), 2 * length)
-    roots = _unit_circle(build, size // 2, lambda t: t, size)
+    size = (plan := PowerOfTwo(build, 2 * length - 1)).size
+    turn = maximum(2 * length, 1)
+    chirp = unit_circle(build, (length,), lambda i: i[0] * i[0] % turn, turn)
+
+    def chirp_at(t: Dim | Scalar) -> Complex:
+        return chirp[0][t], chirp[1][t]
 
     def padded(i: Shape, part: int) -> Scalar:
         """The chirped signals, and as one more row, the conjugate chirp at both signs of t."""
         row, t = i
-        signal = when(less(t, length), _times(_load(x, row, t), _load(chirp, t))[part], 0)
+        signal = when(less(t, length), times(_load(x, row, t), chirp_at(t))[part], 0)
         distance = apply("min", t, size - t)
-        kernel = when(distance < length, chirp[distance, part] * (1 - 2 * part), 0)
+        kernel = when(distance < length, chirp[part][distance] * (1 - 2 * part), 0)
         return when(less(row, rows), signal, kernel)
 
-    real, imaginary = _radix_two(build, _planes(build, (rows + 1, size), padded), roots, passes)
+    real, imaginary = plan.transformed(planes_of(build, (rows + 1, size), padded))
 
     def filtered(i: Shape, part: int) -> Scalar:
-        return _times((real[i], imaginary[i]), (real[rows, i[1]], imaginary[rows, i[1]]))[part]
+        return times((real[i], imaginary[i]), (real[rows, i[1]], imaginary[rows, i[1]]))[part]
 
     # Swapping the parts before and after makes the inverse transform.
-    swapped = _radix_two(build, _planes(build, (rows, size), filtered)[::-1], roots, passes)
+    swapped = plan.transformed(planes_of(build, (rows, size), filtered)[::-1])
 
     def element(i: Shape) -> Scalar:
         convolved = swapped[1][i[:2]], swapped[0][i[:2]]
-        return _part(_times(convolved, _load(chirp, i[1])), i[2]) / size
+        return _part(times(convolved, chirp_at(i[1])), i[2]) / size
 
     return _bins(build, x, bins, element)
 
@@ -177,39 +185,3 @@ def _bins(build: Builder, x: Tensor, bins: Dim, element: Callable[[Shape], Scala
         return select(is_real & equal(i[2], 1), 0, element(i))
 
     return build.compute((rows, bins, 2), exact)
-
-
-def _unit_circle(build: Builder, count: Dim, steps: Callable[[Dim], Dim], turn: Dim) -> Tensor:
-    """exp(-2 pi i steps(t) / turn) for each t below `count`."""
-
-    def element(i: Shape) -> Scalar:
-        angle = cast(steps(i[0]), F64) / turn * -math.tau
-        return _part((apply("cos", angle), apply("sin", angle)), i[1])
-
-    return build.compute((count, 2), element)
-
-
-def _planes(build: Builder, shape: Shape, body: Callable[[Shape, int], Scalar]) -> list[Tensor]:
-    return [build.compute(shape, lambda i: body(i, 0)), build.compute(shape, lambda i: body(i, 1))]
-
-
-def _radix_two(
-    build: Builder, planes: Sequence[Tensor], roots: Tensor, passes: Dim
-) -> Sequence[Tensor]:
-    """Stockham's transform of rows of length 2^passes, held as a real and an imaginary plane."""
-    half = planes[0].shape[1] // 2
-
-    def butterflies(done: Dim, z: Sequence[Tensor]) -> list[Tensor]:
-        gap = from_index(build.dim(from_index(half) >> done))
-
-        def element(i: Shape, part: int) -> Scalar:
-            row, is_sum = i[0], less(i[1], half)
-            t = select(is_sum, i[1], i[1] - half)
-            root = t & (0 - gap)
-            even, odd = t + root, t + root + gap
-            turned = _times((z[0][row, odd], z[1][row, odd]), _load(roots, root))[part]
-            return z[part][row, even] + select(is_sum, turned, -turned)
-
-        return _planes(build, z[0].shape, element)
-
-    return build.loop(planes, lambda done, _: less(done, passes), butterflies)

@@ -1,4 +1,4 @@
-"""A stable merge sort, which keeps only as many of each row's first elements as are wanted."""
+"""A stable sort: short runs are ranked by counting, and then merged."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,12 +22,13 @@ from occ.ir.scalar import (
 from occ.ir.semantics import F32, I32, I64
 from occ.ops.builder import Builder, replaced
 from occ.ops.reductions import extreme_position
+from occ.ops.selection import padded_key, smallest_positions
 
 # Whether an entry of a run may stay ahead of an entry of the next run, given their row. An entry
 # has an element of each table that is being sorted, and the last of those is a position.
 _Leads = Callable[[Dim, Sequence[Scalar], Sequence[Scalar]], Scalar]
 
-_BLOCK = 32  # elements that are passed over together when their smallest is not wanted
+_RUN, _LONGEST_RUN = 128, 512  # counting takes quadratic time, but in vectors
 
 
 def sort_key(x: Scalar) -> Scalar:
@@ -43,21 +44,35 @@ def sorted_positions(build: Builder, keys: Tensor, count: Dim) -> Tensor:
     rows, length = keys.shape
     if count == 1:
         return extreme_position(build, keys, 1, "min")
-    if is_nonnegative(2 * _BLOCK * count - length):
-        return _merge_sort(build, [keys, _columns(build, keys.shape)], count)
+    if count == length or is_nonnegative(_RUN - length):
+        order = _order(build, keys)
+        return build.compute((rows, count), lambda i: order[i])
+    chosen = smallest_positions(build, keys, count)
+    order = _order(build, _reordered(build, keys, chosen, 1))
+    return _reordered(build, chosen, order, 1)
 
-    # The smallest elements all lie in the `count` blocks whose own smallest come first.
-    blocks = ceildiv(length, _BLOCK)
-    smallest = build.reduce(
-        (rows, blocks), (_BLOCK,), "min", lambda i, k: _padded(keys, i[0], i[1] * _BLOCK + k[0])
-    )
-    chosen = _merge_sort(build, [smallest, _columns(build, smallest.shape)], minimum(count, blocks))
-    positions = build.compute(
-        (rows, chosen.shape[1] * _BLOCK),
-        lambda i: chosen[i[0], i[1] // _BLOCK] * _BLOCK + i[1] % _BLOCK,
-    )
-    candidates = build.compute(positions.shape, lambda i: _padded(keys, i[0], positions[i]))
-    return _merge_sort(build, [candidates, positions], count)
+
+def _order(build: Builder, keys: Tensor) -> Tensor:
+    rows, length = keys.shape
+    is_short = is_nonnegative(_LONGEST_RUN - length)
+    width = length if is_short else minimum(length, _RUN)
+    shape = (rows, 1 if is_short else ceildiv(length, _RUN), width)
+    runs = build.compute(shape, lambda i: padded_key(keys, i[0], i[1] * _RUN + i[2]))
+
+    def is_ahead(i: Shape, k: Shape) -> Scalar:
+        own, other = runs[i], runs[(*i[:2], *k)]
+        return cast((other < own) | (equal(other, own) & (cast(k[0], I32) < cast(i[2], I32))), I32)
+
+    ranks = build.reduce(shape, (width,), "add", is_ahead)
+
+    def in_order(dtype: np.dtype, element: Callable[[Shape], Scalar]) -> Tensor:
+        blank = build.full(shape, 0, dtype)
+        return build.update(blank, shape, lambda y, i: (y[(*i[:2], ranks[i])], element(i)))
+
+    positions = in_order(I64, lambda i: from_index(i[1] * _RUN + i[2]))
+    if is_short:
+        return build.reshape(positions, keys.shape)
+    return _merged(build, [in_order(keys.dtype, runs.__getitem__), positions], length, _by_key)
 
 
 def top_k(
@@ -93,8 +108,8 @@ def sorted_by(
         overtakes = precedes(*(_in_row(x, axis, row, k) for x in xs for k in (b, a)))
         return when((a < length) & (b < length), ~overtakes, a <= b)
 
-    order = _merge_sort(build, [_columns(build, (product(others), length))], length, leads)
-    positions = _from_rows(build, order, others, axis)
+    singles = build.compute((product(others), length, 1), lambda i: from_index(i[1]))
+    positions = _from_rows(build, _merged(build, [singles], length, leads), others, axis)
     return [_reordered(build, x, positions, axis) for x in xs]
 
 
@@ -113,46 +128,33 @@ def _reordered(build: Builder, x: Tensor, positions: Tensor, axis: int) -> Tenso
     return build.compute(positions.shape, lambda i: x[replaced(i, axis, as_index(positions[i]))])
 
 
-def _columns(build: Builder, shape: Shape) -> Tensor:
-    return build.compute(shape, lambda i: from_index(i[1]))
-
-
-def _padded(x: Tensor, row: Dim, *rest: Dim | Scalar) -> Scalar:
-    """An element, or past the end of an axis, a value that sorts last."""
-    inside = less(rest[0], x.shape[1])
-    for k, extent in zip(rest[1:], x.shape[2:]):
-        inside &= less(k, extent)
-    return when(inside, x[(row, *rest)], np.iinfo(x.dtype).max)
-
-
 def _by_key(_: Dim, left: Sequence[Scalar], right: Sequence[Scalar]) -> Scalar:
     return (left[0] < right[0]) | (equal(left[0], right[0]) & (left[1] <= right[1]))
 
 
-def _merge_sort(
-    build: Builder, tables: Sequence[Tensor], count: Dim, leads: _Leads = _by_key
-) -> Tensor:
-    """The first `count` positions of each row, once the tables are sorted together."""
-    rows, length = tables[0].shape
-    if is_nonnegative(1 - length) or count == 0:
-        return build.compute((rows, count), lambda i: tables[-1][i])
-    *_, merged = build.loop(
-        [build.reshape(x, (rows, length, 1)) for x in tables],
-        lambda _, runs: less(1, runs[0].shape[1]),
-        lambda _, runs: _merge_pairs(build, runs, count, leads),
-    )
-    return build.compute((rows, count), lambda i: merged[i[0], 0, i[1]])
+def _merged(build: Builder, tables: Sequence[Tensor], length: Dim, leads: _Leads) -> Tensor:
+    """The positions of each row in order. Each table holds sorted runs, as (rows, runs, width)."""
+    merged = tables[-1]
+    if not is_nonnegative(1 - merged.shape[1]):
+        *_, merged = build.loop(
+            tables,
+            lambda _, runs: less(1, runs[0].shape[1]),
+            lambda _, runs: _merge_pairs(build, runs, length, leads),
+        )
+    return build.compute((merged.shape[0], length), lambda i: merged[i[0], 0, i[1]])
 
 
-def _merge_pairs(build: Builder, runs: Sequence[Tensor], count: Dim, leads: _Leads) -> list[Tensor]:
-    """Halves the number of sorted runs. Each table has the shape (rows, runs, width)."""
+def _merge_pairs(
+    build: Builder, runs: Sequence[Tensor], length: Dim, leads: _Leads
+) -> list[Tensor]:
+    """Halves the number of sorted runs."""
     rows, run_count, width = runs[0].shape
-    shape = (rows, ceildiv(run_count, 2), minimum(2 * width, count))
+    shape = (rows, ceildiv(run_count, 2), minimum(2 * width, length))
 
     def step(taken: Tensor, i: Shape) -> tuple:
         row, pair, k = i
-        left = [_padded(x, row, 2 * pair, taken[i]) for x in runs]
-        right = [_padded(x, row, 2 * pair + 1, k - taken[i]) for x in runs]
+        left = [padded_key(x, row, 2 * pair, taken[i]) for x in runs]
+        right = [padded_key(x, row, 2 * pair + 1, k - taken[i]) for x in runs]
         return taken[row, pair, k + 1], taken[i] + cast(leads(row, left, right), I64)
 
     # Only this is serial: how many of a merged run's first k elements come from the left.
@@ -162,6 +164,6 @@ def _merge_pairs(build: Builder, runs: Sequence[Tensor], count: Dim, leads: _Lea
         row, pair, k = i
         is_right = equal(taken[row, pair, k + 1], taken[i])
         run = cast(is_right, I64) + 2 * pair
-        return _padded(x, row, run, select(is_right, k - taken[i], taken[i]))
+        return padded_key(x, row, run, select(is_right, k - taken[i], taken[i]))
 
     return [build.compute(shape, partial(element, x)) for x in runs]

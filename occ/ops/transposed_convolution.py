@@ -1,7 +1,7 @@
 """Operations that spread each input element over a window of the output."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -34,6 +34,11 @@ class _Phases:
     dilation: int
     before: Dim  # how much of the output is cropped from the front
     output: Dim
+
+    @staticmethod
+    def of(kernel: Dim, stride: int, dilation: int, before: Dim, output: Dim) -> "_Phases":
+        unit = math.gcd(stride, dilation)
+        return _Phases(kernel, unit, stride // unit, dilation // unit, before, output)
 
     @cached_property
     def taps(self) -> Dim:
@@ -88,8 +93,8 @@ def convolve_transposed(
     axes = []
     for taps, stride, dilation, start, size in zip(w.shape[2:], strides, dilations, before, output):
         build.size(taps - 1, "the kernel's reach")
-        unit, size = math.gcd(stride, dilation), build.size(size, "an output dimension")
-        axes.append(_Phases(taps, unit, stride // unit, dilation // unit, start, size))
+        size = build.size(size, "an output dimension")
+        axes.append(_Phases.of(taps, stride, dilation, start, size))
     build.same(x.shape[1], w.shape[0], "the channels of the input and of the weights")
     equal_share(build, w.shape[0], groups, "channels")
     filters = (groups, *(axis.stride for axis in axes), w.shape[1])
@@ -100,14 +105,19 @@ def convolve_transposed(
         sums = build.reshape(_by_convolution(build, x, w, filters, axes), shape)
     else:
         sums = _by_overlapping(build, x, w, shape, axes)
+    return _interleaved(build, sums, axes)
 
-    def interleaved(i: Shape) -> Scalar:
+
+def _interleaved(build: Builder, sums: Tensor, axes: Sequence[_Phases]) -> Tensor:
+    """Images from their phases, which are (batch, group, *phases, channel in its group, *q)."""
+    batch, groups, members = *sums.shape[:2], sums.shape[2 + len(axes)]
+
+    def element(i: Shape) -> Scalar:
         phases, places, is_met = zip(*(axis.origin(place) for axis, place in zip(axes, i[2:])))
-        group, member = unflatten(i[1], (groups, w.shape[1]))
+        group, member = unflatten(i[1], (groups, members))
         return select(all_of(is_met), sums[(i[0], group, *phases, member, *places)], 0)
 
-    result = (x.shape[0], groups * w.shape[1], *(axis.output for axis in axes))
-    return build.compute(result, interleaved)
+    return build.compute((batch, groups * members, *(axis.output for axis in axes)), element)
 
 
 def _by_convolution(
@@ -149,18 +159,32 @@ def _by_overlapping(
         check_shape(wide := (x.shape[0], groups, *x.shape[2:], product(columns)))
         products = build.reduce(wide, (depth,), "add", lambda i, k: term(i, i[2:-1], i[-1], k[0]))
 
-    def landing(i: Shape, j: Shape) -> Scalar:
-        taps = [step * a.stride + phase for a, step, phase in zip(axes, j, i[2:])]
-        pixel = [q + a.first - step * a.dilation for a, step, q in zip(axes, j, i[-rank:])]
+    def landing(i: Shape, taps: Shape, pixel: Shape) -> Scalar:
         column = flatten((*taps, i[2 + rank]), columns)
-        element = products[(*i[:2], *pixel, column)] if products else term(i, pixel, column, 0)
-        exists = [*map(less, taps, w.shape[2:]), *map(within, pixel, x.shape[2:])]
-        return when(all_of(exists), element, 0)
+        return products[(*i[:2], *pixel, column)] if products else term(i, pixel, column, 0)
+
+    return _phase_sums(build, shape, axes, x.shape[2:], landing)
+
+
+def _phase_sums(
+    build: Builder,
+    shape: Shape,
+    axes: Sequence[_Phases],
+    pixels: Shape,
+    landing: Callable[[Shape, Shape, Shape], Scalar],
+) -> Tensor:
+    """Adds up `landing(element, taps, pixel)` over the taps and pixels that meet at an element."""
+
+    def term(i: Shape, j: Shape) -> Scalar:
+        taps = tuple(step * a.stride + phase for a, step, phase in zip(axes, j, i[2:]))
+        pixel = tuple(q + a.first - step * a.dilation for a, step, q in zip(axes, j, i[-len(j) :]))
+        exists = [*(less(tap, a.kernel) for tap, a in zip(taps, axes)), *map(within, pixel, pixels)]
+        return when(all_of(exists), landing(i, taps, pixel), 0)
 
     check_shape(shape)
     if all(axis.taps == 1 for axis in axes):
-        return build.compute(shape, lambda i: landing(i, (0,) * rank))
-    return build.reduce(shape, [axis.taps for axis in axes], "add", landing)
+        return build.compute(shape, lambda i: term(i, (0,) * len(axes)))
+    return build.reduce(shape, [axis.taps for axis in axes], "add", term)
 
 
 def fold_columns(build: Builder, columns: Tensor, image: Shape, window: Window) -> Tensor:
@@ -168,13 +192,12 @@ def fold_columns(build: Builder, columns: Tensor, image: Shape, window: Window) 
     block, taps = window.kernel, product(window.kernel)
     require_shape(build, columns, (None, None, product(build.shape(window.output))), "the input")
     channels = equal_share(build, columns.shape[1], taps, "rows")
+    build.shape((columns.shape[0], channels, *image))
+    lines = zip(block, window.strides, window.dilations, window.before, image)
+    axes = [_Phases.of(*line) for line in lines]
 
-    def term(i: Shape, k: Shape) -> Scalar:
-        parts = zip(i[2:], window.before, k, window.dilations)
-        starts = [place + before - tap * dilation for place, before, tap, dilation in parts]
-        blocks = [start // stride for start, stride in zip(starts, window.strides)]
-        aligned = [equal(start % stride, 0) for start, stride in zip(starts, window.strides)]
-        element = columns[i[0], i[1] * taps + flatten(k, block), flatten(blocks, window.output)]
-        return when(all_of([*aligned, *map(within, blocks, window.output)]), element, 0)
+    def landing(i: Shape, tap: Shape, pixel: Shape) -> Scalar:
+        return columns[i[0], i[1] * taps + flatten(tap, block), flatten(pixel, window.output)]
 
-    return build.reduce(build.shape((columns.shape[0], channels, *image)), block, "add", term)
+    shape = (columns.shape[0], channels, *(a.stride for a in axes), 1, *(a.count for a in axes))
+    return _interleaved(build, _phase_sums(build, shape, axes, window.output, landing), axes)

@@ -128,5 +128,5 @@ def tiled(build: Builder, x: Tensor, counts: Sequence[Dim]) -> Tensor:
     build.shape([*counts, *x.shape])
     return build.compute(
         [count * dim for count, dim in zip(counts, x.shape)],
-        lambda i: x[[k if n == 1 else k % maximum(d, 1) for k, n, d in zip(i, counts, x.shape)]],
+        lambda i: x[[k if n == 1 else k % d for k, n, d in zip(i, counts, x.shape)]],
     )

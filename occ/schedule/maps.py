@@ -6,12 +6,12 @@ from itertools import pairwise, takewhile
 from occ.ir import index
 from occ.ir.graph import Update
 from occ.ir.index import Expr, Var, loop_vars
-from occ.ir.patterns import conjuncts, estimate, has_branch, varying
-from occ.ir.scalar import Op, Scalar, as_index, is_op, walk
-from occ.ir.semantics import I64
+from occ.ir.patterns import estimate, has_branch, varying
+from occ.ir.scalar import Op, Scalar
 from occ.schedule import tuning
 from occ.schedule.choices import NATURAL, Choices, ImpossibleSchedule
 from occ.schedule.nest import Nest, normalised
+from occ.schedule.pieces import boundaries, pieces_of
 from occ.schedule.site import Site
 from occ.schedule.updates import independent_axes
 
@@ -30,12 +30,17 @@ def choose_map(choices: Choices, site: Site, nest: Nest, others: Sequence[str] =
     crossing = find_crossing(site, nest, long_enough)
     is_short = index.is_within(inner.extent, _MAX_SHORT_ROW + 1) and isinstance(inner.extent, int)
     is_narrow = 2 * estimate(inner.extent) <= lanes
+    pieces = pieces_of(site, nest)
+    are_runs = bool(pieces) and all(
+        piece.is_edge or site.is_dense([piece.value], inner, lanes) for piece in pieces
+    )
     # For each kind, whether it is possible and whether it is good. The first that is both wins.
     kinds = {
         "parts": (len(ends) > 2, True),
         "interleave": (_can_interleave(site, nest, lanes), is_narrow),
+        "flat": (is_short and _can_flatten(nest, lanes), is_narrow),
         "short_rows": (is_short, is_narrow),
-        "transpose": (crossing is not None, not is_narrow),
+        "transpose": (crossing is not None, not (is_narrow or are_runs)),
         "map": (True, True),
     }
     possible = [kind for kind, (is_possible, _) in kinds.items() if is_possible]
@@ -53,6 +58,8 @@ def choose_map(choices: Choices, site: Site, nest: Nest, others: Sequence[str] =
         counts = [n for n in (4, 2) if n * lanes <= estimate(inner.extent)]
         widest = 1 if has_branch(nest.value) else nest.widest(site, inner, lanes, counts)
         choices.take("vectors", widest, (1, 2, 4))
+        if pieces:
+            choices.take_flag("pieces", are_runs and estimate(inner.extent) > lanes)
         if not site.in_task:
             # Long rows are cut into spans, so that there are tasks even when there is a single row.
             strips = site.target.costs.task_work // estimate(nest.work(site, 4 * lanes))
@@ -69,6 +76,17 @@ def _can_interleave(site: Site, nest: Nest, lanes: int) -> bool:
     steps = [index.coefficient(nest.target.offset, axis) for axis in (across, inner)]
     is_long = estimate(across.extent) >= lanes
     return is_long and steps == [inner.extent, 1] and site.is_dense([nest.value], across, lanes)
+
+
+def _can_flatten(nest: Nest, lanes: int) -> bool:
+    """Whether a vector can run on from one short row to the next, and read only what lies near."""
+    if len(nest.axes) < 2 or has_branch(nest.value) or any(x.children for x in nest.value.loads):
+        return False
+    *_, across, inner = nest.axes
+    width, accesses = estimate(inner.extent), (nest.target, *nest.value.loads)
+    own, *steps = [[index.coefficient(x.offset, a) for a in (across, inner)] for x in accesses]
+    are_near = all(row in range(width + 1) and step in (-1, 0, 1) for row, step in steps)
+    return estimate(across.extent) >= lanes > width and own == [width, 1] and are_near
 
 
 def _choose_parts(choices: Choices, site: Site, nest: Nest, ends: Sequence[int]) -> None:
@@ -89,14 +107,8 @@ def _part_ends(nest: Nest, shortest: int) -> list[int]:
     inner = nest.axes[-1]
     if isinstance(inner.extent, Expr):
         return []
-    tests = [test for x in walk(nest.value) if is_op(x, "when") for test in conjuncts(x.args[0])]
-    ends = {0, inner.extent}
-    for test in tests:
-        if is_op(test, "lt", "le") and test.leaves == {inner} and test.args[0].dtype == I64:
-            # The test holds where this is negative.
-            excess = as_index(test.args[0]) - as_index(test.args[1]) - is_op(test, "le")
-            if isinstance(end := inner - excess, int) or isinstance(end := excess + inner + 1, int):
-                ends.add(min(max(end, 0), inner.extent))
+    found = (end for end, _ in boundaries(nest.value, inner).values() if isinstance(end, int))
+    ends = {0, inner.extent, *(min(max(end, 0), inner.extent) for end in found)}
     ordered = sorted(ends)
     is_worthwhile = all(end - start >= shortest for start, end in pairwise(ordered))
     return ordered if is_worthwhile and len(ordered) <= tuning.MAX_PARTS else []
@@ -129,7 +141,8 @@ def choose_update(choices: Choices, node: Update) -> None:
         and (isinstance(inner.extent, int) or not node.condition.loads)
     ):
         own = {x for x in node.loads if x.tensor is node.result}
-        if own == {node.target} and index.coefficient(node.target.offset, inner) == 1:
+        is_apart = own == {node.target} or inner in independent_axes(node)
+        if is_apart and all(index.coefficient(x.offset, inner) == 1 for x in own):
             kinds.append("map")
             best = "map" if estimate(inner.extent) >= tuning.MIN_UPDATE_RUN else best
     choices.take("kind", best, kinds)

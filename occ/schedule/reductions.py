@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from occ.ir import index
 from occ.ir.index import Var
-from occ.ir.patterns import estimate, extents
+from occ.ir.patterns import estimate, extents, factors_of, has_branch
 from occ.ir.scalar import Scalar
 from occ.schedule import tuning
 from occ.schedule.choices import Choices
@@ -52,7 +52,9 @@ def _contiguity(site: Site, term: Scalar, axes: Sequence[Var]) -> float:
     if filled < min(3, lanes):
         return 0
     gathers = site.lane_strides([term], axes[-1], lanes) - {0, 1}
-    return filled / lanes / (1 + 4 * len(gathers))
+    near = range(2, tuning.MAX_SHUFFLED_STRIDE + 1)
+    is_plain = not (has_branch(term) or factors_of(term, "add"))
+    return filled / lanes / (1 + sum(1 if is_plain and x in near else 4 for x in gathers))
 
 
 def _choose_window(choices: Choices, site: Site, nest: Nest, reduction: Reduction) -> None:

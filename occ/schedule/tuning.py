@@ -18,6 +18,7 @@ MIN_CHANNELS = 16  # with fewer, it does not pay to transpose, to fold a padding
 MIN_SPREAD_REUSE = 8  # reads of each element of a small operand, to repay repeating it in lanes
 MIN_PACKED_REUSE_CONTIGUOUS = 24  # reads of each element of a computed operand, to repay packing
 MIN_PACKED_REUSE_STRIDED = 3
+MAX_UNPACKED_ROWS = 4  # of a symbolic number, each of which then reads the whole operand
 MIN_DOT_DEPTH = 8
 MAX_PAIRING_GROWTH = 1 / 6  # of a sum's steps, for pmaddubsw's sake: the weights grow as much
 
@@ -57,5 +58,6 @@ ENOUGH_WINDOW_TASKS = 12
 
 # Maps.
 MAX_PARTS = 16
+MAX_SHUFFLED_STRIDE = 8  # up to which lanes are picked out of whole vectors, and not gathered
 MIN_PREFETCHED_SIZE = 1 << 16  # elements of a transpose; a smaller one stays in the cache
 MIN_UPDATE_RUN = 8  # contiguous stores of a scatter, to be worth a vector

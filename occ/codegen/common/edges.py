@@ -42,7 +42,7 @@ def place_edges(graph: Graph, signature: Signature) -> Places:
         changed = {k: new[k] for k, old in enumerate(state) if new[k] is not old}
         side.outputs = [*changed.values(), *(side.outputs[k] for k in outputs), *written.values()]
         own_outputs(side)
-        results, later = iter(side.outputs), _LaterReads(side)
+        results, later = iter(side.outputs), LaterReads(side)
         for number, result in zip(changed, results):
             if chain := later.changes_in_place(state[number], result):
                 places.update(dict.fromkeys(chain, places[state[number]]))
@@ -60,7 +60,7 @@ def place_edges(graph: Graph, signature: Signature) -> Places:
     return places
 
 
-class _LaterReads:
+class LaterReads:
     """Tells whether a tensor's memory is still needed after a node."""
 
     def __init__(self, graph: Graph) -> None:
@@ -72,8 +72,11 @@ class _LaterReads:
             for tensor in node.reads():
                 self._last[tensor] = max(self._last.get(tensor, 0), end)
 
-    def changes_in_place(self, old: Tensor, new: Tensor) -> list[Tensor]:
-        """The values from `new` back to `old`, if they can all lie in the memory of `old`."""
+    def changes_in_place(self, old: Tensor, new: Tensor, can_grow: bool = False) -> list[Tensor]:
+        """The values from `new` back to `old`, if they can all lie in the memory of `old`.
+
+        If that `can_grow`, a branch may replace a value or keep it.
+        """
         chain: list[Tensor] = []
         nodes: list[Node] = []
         while (tensor := chain[-1] if chain else new) is not old:
@@ -82,6 +85,8 @@ class _LaterReads:
                 source = node.base
             elif is_reshape(node) or (is_extension(node) and node.reads() == [old]):
                 (source,) = node.reads()
+            elif can_grow and isinstance(node, If) and node.otherwise == Graph(outputs=[old]):
+                source = old
             else:
                 return []
             if self._last[source] > number and not is_reshape(node):
@@ -104,15 +109,23 @@ def computed_tensors(graph: Graph) -> set[Tensor]:
 
 
 def _return_in_place(graph: Graph, inputs: Sequence[Tensor], places: Places) -> None:
-    """A tensor that is only reshaped before it is returned is computed in the output's buffer."""
-    computed = computed_tensors(graph)
+    """What is only reshaped or updated before it is returned is computed in the output's buffer."""
+    computed, users = computed_tensors(graph), graph.users()
     given = frozenset().union(*(leaves(dim) for t in inputs for dim in t.shape))
-    for node in graph.nodes:
-        if is_reshape(node) and (result := node.results[0]) in places:
+    for node in reversed(graph.nodes):
+        if not (place := places.get(node.results[0]) if node.results else None):
+            continue
+        if is_reshape(node):
             (source,) = node.reads()
-            is_known_early = all(leaves(dim) <= given for dim in result.shape)
-            if source in computed and source not in places and is_known_early:
-                places[source] = places[result]
+            is_safe = node.results[0] is place.returned
+            is_safe &= all(leaves(dim) <= given for dim in node.results[0].shape)
+        elif isinstance(node, Update) and place.kind == "output" and place.returned:
+            source = node.base
+            is_safe = users[source] == [node] and all(x.tensor is not source for x in node.loads)
+        else:
+            continue
+        if is_safe and source in computed and source not in places:
+            places[source] = place
 
 
 def own_outputs(graph: Graph, unchanged: tuple[Tensor, ...] = ()) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from occ.abi.signature import Signature
-from occ.codegen.common.edges import Storage, computed_tensors, own_outputs, place_edges
+from occ.codegen.common.edges import LaterReads, Storage, computed_tensors, own_outputs, place_edges
 from occ.ir.graph import Compute, Constant, Graph, If, Kernel, Loop, Node, Producer, Update
 from occ.ir.index import Expr
 from occ.ir.patterns import can_be_tail, estimate, invariants, is_reshape
@@ -63,9 +63,10 @@ def _hoist_invariants(graph: Graph, placed: Iterable[Tensor]) -> list[Node]:
 
 def _share_results(node: If, side: Graph, places: dict[Tensor, Storage]) -> None:
     """A side of a branch computes its results where the branch's lie, which saves a copy."""
-    computed = computed_tensors(side)
+    computed, read = computed_tensors(side), [places.get(tensor) for tensor in node.reads()]
     for own, result in zip(side.outputs, node.outputs):
-        if own in computed and own.shape == result.shape:
+        is_in_use = places[result].kind == "slot" and places[result] in read
+        if own in computed and own.shape == result.shape and not is_in_use:
             places.setdefault(own, places[result])
 
 
@@ -82,6 +83,12 @@ class _Planner:
         places, returned = self.layout.places, set(graph.outputs)
         last_use = {tensor: node for node in graph.nodes for tensor in node.reads()}
         own: dict[Tensor, None] = {}
+        later = LaterReads(graph)
+        for old, new in zip(carried, graph.outputs):
+            place = places[old]
+            if place.holders == 1:
+                chain = later.changes_in_place(old, new, can_grow=place.kind == "slot")
+                places.update(dict.fromkeys(chain, place))
         for node in graph.nodes:
             reads = node.reads()
             dying = [t for t in reads if last_use[t] is node and t not in returned]

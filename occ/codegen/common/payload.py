@@ -14,6 +14,7 @@ from occ.ir.mlir import Value, ir
 from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, less
 from occ.ir.semantics import BOOL, F64, I32, I64, U8
+from occ.schedule.tuning import MAX_SHUFFLED_STRIDE
 
 _LANE_POSITION = 1 << 30
 
@@ -196,6 +197,8 @@ def _load_vector(code: Code, load: Load, lanes: Lanes) -> Value:
 
     if stride not in (0, 1) and is_safe and (near := _nearby_elements(offset, lanes)):
         return _shuffled(code, load, *near)
+    if isinstance(stride, int) and 1 < stride <= MAX_SHUFFLED_STRIDE and lanes.guard is None:
+        return _strided(code, load, stride, Lanes(lanes.count) if is_safe else lanes)
     if stride == 0 and is_safe:
         return broadcast(element(offset), lanes.count)
     if isinstance(stride, Expr) and index.is_nonnegative(1 - stride):
@@ -246,6 +249,24 @@ def _shuffled(code: Code, load: Load, start: Dim, distances: list[int]) -> Value
         for skip in (0, span - count)
     )
     return shuffle(low, [x if x < count else x + 2 * count - span for x in distances], high)
+
+
+def _strided(code: Code, load: Load, stride: int, lanes: Lanes) -> Value:
+    """Picks the lanes out of whole vectors, none of which reads past the last active lane."""
+    count, start = lanes.count, load.offset - lanes.lane * stride
+    flat, span = code.flat(load.tensor), (count - 1) * stride + 1
+    found, done = None, 0
+    while done < count:
+        first = min(done * stride, span - count)
+        part = Lanes(count)
+        if lanes.active is not None:
+            part = part.first((lanes.active - 1) * stride + 1 - first)
+        vector = _load_vector(code, flat[start + first + lanes.lane], part)
+        places = [lane * stride - first for lane in range(count)]
+        picked = [count + at if 0 <= at < count else lane for lane, at in enumerate(places)]
+        found = shuffle(vector if found is None else found, picked, vector)
+        done = sum(at < count for at in places)
+    return found
 
 
 def _when(code: Code, x: Op, lanes: Lanes | None) -> Value:
@@ -306,9 +327,8 @@ class _Defined:
         if op in ("max", "min") and is_float:
             a, b = args
             takes_b = self._test("lt", *((a, b) if op == "max" else (b, a)))
-            if not is_ordinary:
-                takes_b = arith.operation("or", BOOL, BOOL, [takes_b, self._test("ne", b, b)])
-            return self._raw("select", takes_b, b, a)
+            chosen = self._raw("select", takes_b, b, a)  # one instruction on x86
+            return chosen if is_ordinary else self._raw("select", self._test("ne", b, b), b, chosen)
         if op == "fma" and not (is_float and self.code.has_fma):
             return self._raw("add", self._raw("mul", *args[:2]), args[2])
         if op in ("div", "rem") and not is_float and not is_ordinary:

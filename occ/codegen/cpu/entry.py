@@ -38,7 +38,7 @@ from occ.ir.graph import (
 )
 from occ.ir.messages import template
 from occ.ir.mlir import Module, Operation, Value, ir
-from occ.ir.patterns import is_reshape
+from occ.ir.patterns import is_blank, is_reshape
 from occ.ir.program import Program
 from occ.ir.scalar import Tensor
 from occ.ir.semantics import BOOL, I64
@@ -187,7 +187,7 @@ class Entry(Frame):
                 number = self.code.index(place.number)
                 runtime_calls.call_runtime("occ_overwrite_state", self.context, number)
         destination = self.buffer(result) if is_in_place else self.reserve(result)
-        if result.size == 0:
+        if result.size == 0 or is_blank(node):
             return
         if isinstance(node, Update) and not is_in_place:
             self.copy(self.buffer(node.base), destination, result)
@@ -226,9 +226,8 @@ class Entry(Frame):
         ]
         with self.code.scope():
             buffers = [self.buffer(new) for new, _ in pairs]
-            dims = {
-                size: extent for new, old in pairs for size, extent in zip(old.shape, new.shape)
-            }
+            shapes = [zip(old.shape, new.shape) for new, old in zip(tensors, node.outputs)]
+            dims = {size: extent for shape in shapes for size, extent in shape if size != extent}
             sizes = {size: self.size(dims[size]) for size in node.sizes if size in dims}
         for symbol, value in sizes.items():
             self.set_size(symbol, value)

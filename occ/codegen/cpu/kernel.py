@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 from occ.codegen.common.code import Code
 from occ.codegen.cpu.contraction import emit_contraction
-from occ.codegen.cpu.maps import emit_interleaving, emit_map, emit_short_rows
+from occ.codegen.cpu.maps import emit_flat, emit_interleaving, emit_map, emit_short_rows
 from occ.codegen.cpu.plain import emit_elements, emit_plain
 from occ.codegen.cpu.rows import emit_row_reduction
 from occ.codegen.cpu.transposing import emit_transposing_map
@@ -44,6 +44,7 @@ def _emit_parts(code: Code, nest: Nest, *, ends: Sequence[int], parts: Sequence[
 _EMITTERS: dict[str, Callable[..., None]] = {
     "contraction": emit_contraction,
     "elements": emit_elements,
+    "flat": emit_flat,
     "interleave": emit_interleaving,
     "map": emit_map,
     "parts": _emit_parts,

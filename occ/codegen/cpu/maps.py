@@ -1,5 +1,6 @@
 """Maps: one vector of the result at a time, along its innermost axis."""
 
+from dataclasses import replace
 from functools import partial
 
 from occ.codegen.common import payload
@@ -12,28 +13,32 @@ from occ.ir.index import Dim, Expr
 from occ.ir.patterns import estimate, extents
 from occ.ir.rewrite import Rewriter
 from occ.schedule.nest import Nest
+from occ.schedule.pieces import pieces_of
+
+_MIN_MASKED_RUN = 4  # fewer elements are quicker one by one
 
 
-def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0) -> None:
+def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0, pieces: bool = False) -> None:
     """A task takes `span` elements of a row, or whole rows if that is 0."""
     *outer, inner = nest.axes
-    lanes = Lanes(code.lanes(nest.target.dtype))
-    wide = Lanes(vectors * lanes.count)
+    runs = pieces_of(code, nest) if pieces else []
 
     def emit_span(row: Bindings, start: Dim, size: Dim) -> None:
-        def store(offset: Dim, width: Dim, unit: Lanes) -> None:
-            vector = tile.Point((*row, (inner, start + offset + unit.lane)), unit.first(width))
-            tile.store_point(code, nest, vector)
-
-        def emit_strip(offset: Dim, width: Dim) -> None:
-            if width == wide.count or wide == lanes:
-                store(offset, width, wide)
+        if not runs:
+            _emit_vectors(code, nest, row, start, size, vectors)
+        for piece in runs:
+            first, length = piece.start, piece.end - piece.start
+            if span:
+                first = code.opaque(index.maximum(first, start))
+                length = index.maximum(index.minimum(piece.end, start + size) - first, 0)
+            length = code.opaque(length) if isinstance(length, Expr) else length
+            own = replace(nest, value=piece.value)
+            if piece.is_edge or estimate(length) < _MIN_MASKED_RUN:
+                with code.loop(length) as step:
+                    bindings = (*row, (inner, first + step.index))
+                    tile.store_point(code, own, tile.Point(bindings, None))
             else:
-                tile.for_strips(
-                    code, width, lanes.count, lambda at, n: store(offset + at, n, lanes)
-                )
-
-        tile.for_strips(code, size, wide.count, emit_strip)
+                _emit_vectors(code, own, row, first, length, vectors)
 
     shape = (*extents(outer), index.ceildiv(inner.extent, span) if span else 1)
     with code.tasks(index.product(shape), nest.work(code, span or inner.extent)) as task:
@@ -46,6 +51,25 @@ def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0) -> None:
             emit_span(row, part * span, size)
         else:
             tile.at_strip(code, part, inner.extent, span, lambda at, n: emit_span(row, at, n))
+
+
+def _emit_vectors(
+    code: Code, nest: Nest, row: Bindings, start: Dim, size: Dim, vectors: int
+) -> None:
+    lanes = Lanes(code.lanes(nest.target.dtype))
+    wide = Lanes(vectors * lanes.count)
+
+    def store(offset: Dim, width: Dim, unit: Lanes) -> None:
+        vector = tile.Point((*row, (nest.axes[-1], start + offset + unit.lane)), unit.first(width))
+        tile.store_point(code, nest, vector)
+
+    def emit_strip(offset: Dim, width: Dim) -> None:
+        if width == wide.count or wide == lanes:
+            store(offset, width, wide)
+        else:
+            tile.for_strips(code, width, lanes.count, lambda at, n: store(offset + at, n, lanes))
+
+    tile.for_strips(code, size, wide.count, emit_strip)
 
 
 def emit_interleaving(code: Code, nest: Nest) -> None:
@@ -69,6 +93,29 @@ def emit_interleaving(code: Code, nest: Nest) -> None:
     with code.tasks(index.product(shape), nest.work(code, across.extent * count)) as task:
         row = tuple(zip(outer, code.unflatten(task, shape)))
         tile.for_strips(code, across.extent, lanes.count, partial(store, row))
+
+
+def emit_flat(code: Code, nest: Nest) -> None:
+    """Takes as many short rows at a time as a vector has lanes, which fill whole vectors."""
+    *outer, across, inner = nest.axes
+    width, lanes = estimate(inner.extent), Lanes(code.lanes(nest.target.dtype))
+    shape = (*extents(outer), index.ceildiv(across.extent, lanes.count))
+
+    def store(row: Bindings, start: Dim, size: Dim) -> None:
+        if size == lanes.count:
+            for vector in range(width):
+                place = vector * lanes.count + lanes.lane
+                bindings = (*row, (across, start + place // width), (inner, place % width))
+                tile.store_point(code, nest, tile.Point(bindings, lanes))
+        else:
+            with code.loops((size, width)) as (line, step):
+                bindings = (*row, (across, start + line), (inner, step))
+                tile.store_point(code, nest, tile.Point(bindings, None))
+
+    with code.tasks(index.product(shape), nest.work(code, width * lanes.count)) as task:
+        *position, strip = code.unflatten(task, shape)
+        row = tuple(zip(outer, position))
+        tile.at_strip(code, strip, across.extent, lanes.count, partial(store, row))
 
 
 def emit_short_rows(code: Code, nest: Nest) -> None:

@@ -50,6 +50,8 @@ def _suits(
     if inner or not stage.reduction:
         return True
     steps = varying(stage.reduction_axes)
+    if 2 * estimate(index.product(stage.reduction)) < target.lanes(stage.result.dtype):
+        return False  # the lanes are better off across such short rows
     return any(index.coefficient(x.offset, axis) == 1 for x in stage.loads for axis in steps)
 
 

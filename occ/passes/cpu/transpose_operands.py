@@ -20,6 +20,7 @@ from occ.ir.patterns import (
     is_empty,
     is_sliding,
     padding_of,
+    sampled_channel,
     varying,
 )
 from occ.ir.program import Program
@@ -70,6 +71,8 @@ class _Transposer:
         lanes = varying(node.axes)[-1]
         if not has_branch(node.body):
             node = reading(node, {load: self._spread(load, lanes, node) for load in node.loads})
+        sampled = [x for x in node.loads if sampled_channel(node, x) is lanes]
+        node = reading(node, {x: self._copied(x, _ending_in(x, lanes), node) for x in sampled})
         is_window = any(is_sliding(node, load) for load in node.loads)
         if node.reduction and not is_window:
             return node
@@ -87,8 +90,7 @@ class _Transposer:
             return load
         if load.children or index.coefficient(load.offset, axis) == 1:
             return load
-        order = sorted(range(load.tensor.rank), key=lambda dim: dim in dims)
-        return self._copied(load, order, user)
+        return self._copied(load, _ending_in(load, axis), user)
 
     def _copied(self, load: Load, order: list[int], user: Compute) -> Load:
         """A padding is made anew from a copy of its source, so that it can still be folded away."""
@@ -114,6 +116,10 @@ class _Transposer:
         body = substitute(load, own, loop_vars(spread.shape))
         self.nodes.append(Compute(spread, body, sources=user.sources))
         return spread[own]
+
+
+def _ending_in(load: Load, axis: Var) -> list[int]:
+    return sorted(range(load.tensor.rank), key=lambda dim: axis in index.leaves(load.indices[dim]))
 
 
 def _runs_along(load: Load, loops: Sequence[Var]) -> bool:

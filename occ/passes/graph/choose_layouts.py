@@ -11,7 +11,7 @@ from itertools import permutations
 from occ.ir import index
 from occ.ir.graph import Compute, Graph, Node
 from occ.ir.index import Binary, Dim, Var
-from occ.ir.patterns import estimate, factors_of, invariants, is_sliding, varying
+from occ.ir.patterns import estimate, factors_of, invariants, is_sliding, sampled_channel, varying
 from occ.ir.program import Program
 from occ.ir.scalar import Load, Scalar, Tensor
 from occ.passes.graph._rewrites import drop_unread, inlined, transposed
@@ -82,6 +82,9 @@ def _natural_order(
         if _runs_along_rows(node, image, filters, is_returned):
             return axes
         return sorted(axes, key=lambda axis: axis in filters.leaves)
+    for load in node.loads:
+        if (channel := sampled_channel(node, load)) is not None:
+            return sorted(axes, key=lambda axis: axis is channel)
     covering = [x for x in node.loads if x.leaves.issuperset(axes) and x.tensor not in weights]
     if not covering:
         return axes

@@ -1,4 +1,7 @@
-"""NonMaxSuppression: for each image and class, a loop that keeps the best box still waiting."""
+"""NonMaxSuppression: for each image and class, a loop that keeps the best box still waiting.
+
+Only the boxes that score best take part. If too few of those are kept, it starts again with more.
+"""
 
 from collections.abc import Sequence
 
@@ -8,14 +11,17 @@ from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
 from occ.ir.graph_builder import Tensors
 from occ.ir.index import Dim, Shape, Symbol
-from occ.ir.scalar import Load, Scalar, Tensor, apply, as_index, cast, const, equal, less, select
+from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, const, equal, less, select
 from occ.ir.semantics import BOOL, F32, I32, I64
 from occ.ops.activations import clamp
 from occ.ops.builder import Builder, pick
 from occ.ops.checks import require_shape
+from occ.ops.selection import smallest_positions
+from occ.ops.sorting import sort_key
 
 # A box that has been kept is marked with its rank instead.
 _WAITING, _DROPPED = -1, -2
+_FIRST_SHARE, _GROWTH = 2, 4  # boxes that take part for each one wanted, and on each retry
 
 
 @operator("NonMaxSuppression")
@@ -41,7 +47,6 @@ def non_max_suppression(
     build.check((overlap >= 0) & (overlap <= 1), "iou_threshold must be from 0 to 1")
     threshold = setting(least_score, "score_threshold", const(0, F32))
     takes_all = const(least_score is None or least_score.size == 0, BOOL)
-    edges = _edges(node, boxes)
 
     def add_class(row: Symbol, carried: Tensors) -> Tensors:
         (kept, total), (image, label) = carried, (row // classes, row % classes)
@@ -50,17 +55,36 @@ def non_max_suppression(
             value = scores[image, label, i[0]]
             return select(equal(value, value), value, -np.inf)
 
-        own = build.compute((count,), score)
-        marks = build.map(
-            lambda x: select(takes_all | (x > threshold), const(_WAITING, I32), _DROPPED), own
+        def is_eligible(_: Shape, k: Shape) -> Scalar:
+            return cast(takes_all | (scores[image, label, k[0]] > threshold), I32)
+
+        eligible = cast(build.reduce((), (count,), "add", is_eligible)[()], I64)
+
+        def is_unsettled(_: Symbol, attempt: Tensors) -> Scalar:
+            return (attempt[1][()] < limit) & (attempt[2][()] < eligible)
+
+        def try_more(_: Symbol, attempt: Tensors) -> Tensors:
+            share = apply("max", _GROWTH * attempt[2][()], _FIRST_SHARE * limit)
+            tried = build.dim(apply("min", share, eligible), signed=False)
+            keys = build.compute((1, count), lambda i: ~sort_key(score(i[1:])))
+            best = build.reshape(smallest_positions(build, keys, tried), (tried,))
+            own = build.compute((tried,), lambda i: score((as_index(best[i]),)))
+            ranks, found = _ranks(build, _edges(node, boxes, image, best), own, overlap, limit)
+
+            chosen = build.update(
+                attempt[0], (tried,), lambda y, i: (y[ranks[i]], best[i], ranks[i] >= 0)
+            )
+            return chosen, found, build.full((), tried)
+
+        zero = build.full((), 0)
+        start = build.full((limit,), 0), zero, zero
+        chosen, found, _ = build.loop(start, is_unsettled, try_more)
+        longer = build.update(
+            kept,
+            (build.dim(found[()], signed=False),),
+            lambda y, i: (y[total[()] + i[0]], row * count + chosen[i]),
         )
-        ranks, found = _ranks(build, edges, image, own, marks, overlap, limit)
-
-        def store(result: Tensor, i: Shape) -> tuple[Load, Scalar, Scalar]:
-            place = total[()] + cast(ranks[i], I64)
-            return result[place], cast(row * count + i[0], I64), ranks[i] >= 0
-
-        return build.update(kept, (count,), store), build.map(lambda a, b: a + b, total, found)
+        return longer, build.map(lambda a, b: a + b, total, found)
 
     start = build.full((images * classes * limit,), 0), build.full((), 0)
     kept, total = build.loop(start, lambda row, _: less(row, images * classes), add_class)
@@ -72,16 +96,16 @@ def non_max_suppression(
     return build.compute((build.dim(total[()], signed=False), 3), triple)
 
 
-def _edges(node: Node, boxes: Tensor) -> list[Tensor]:
-    """The low and the high edge of each box along one axis, then along the other."""
+def _edges(node: Node, boxes: Tensor, image: Dim, chosen: Tensor) -> list[Tensor]:
+    """The low and the high edge of each chosen box along one axis, then along the other."""
     is_centred = node.flag("center_point_box")
 
     def edge(axis: int, side: str) -> Tensor:
         def element(i: Shape) -> Scalar:
-            a, b = boxes[(*i, axis)], boxes[(*i, axis + 2)]
+            a, b = boxes[image, chosen[i], axis], boxes[image, chosen[i], axis + 2]
             return a + b * (0.5 if side == "max" else -0.5) if is_centred else apply(side, a, b)
 
-        return node.build.compute(boxes.shape[:2], element)
+        return node.build.compute(chosen.shape, element)
 
     return [edge(axis, side) for axis in range(2) for side in ("min", "max")]
 
@@ -96,13 +120,7 @@ def _overlap(a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:
 
 
 def _ranks(
-    build: Builder,
-    edges: Sequence[Tensor],
-    image: Dim,
-    scores: Tensor,
-    marks: Tensor,
-    most_overlap: Scalar,
-    limit: Dim,
+    build: Builder, edges: Sequence[Tensor], scores: Tensor, most_overlap: Scalar, limit: Dim
 ) -> tuple[Tensor, Tensor]:
     """The marks once up to `limit` boxes are kept, and how many are."""
     (count,) = shape = scores.shape
@@ -114,7 +132,8 @@ def _ranks(
         )
 
         def candidate(_: Shape, k: Shape) -> Scalar:
-            return select(equal(marks[k], _WAITING) & equal(scores[k], top[()]), k[0], count)
+            is_best = equal(marks[k], _WAITING) & equal(scores[k], top[()])
+            return select(is_best, cast(k[0], I32), count)
 
         return build.reduce((), shape, "min", candidate)
 
@@ -122,15 +141,18 @@ def _ranks(
         marks, best = carried[0], as_index(carried[1][()])
 
         def mark(i: Shape) -> Scalar:
-            a, b = ([edge[image, box] for edge in edges] for box in (best, i[0]))
+            a, b = ([edge[box] for edge in edges] for box in (best, i[0]))
             is_dropped = equal(marks[i], _WAITING) & (_overlap(a, b) > most_overlap)
             return select(
-                equal(i[0], best), cast(rank, I32), select(is_dropped, _DROPPED, marks[i])
+                equal(cast(i[0], I32), carried[1][()]),
+                cast(rank, I32),
+                select(is_dropped, _DROPPED, marks[i]),
             )
 
         remarked = build.compute(shape, mark)
         return remarked, best_of(remarked), build.full((), rank + 1)
 
+    marks = build.full(shape, _WAITING, I32)
     ranks, _, found = build.loop(
         (marks, best_of(marks), build.full((), 0)),
         lambda rank, carried: less(rank, limit) & (carried[1][()] < count),

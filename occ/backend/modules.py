@@ -41,10 +41,7 @@ def kernel_modules(module: Module, target: TargetArch) -> list[KernelModule]:
 
 
 def _stands_alone(name: str, op: Operation) -> bool:
-    is_inlined = "always_inline" in op.attributes or "alwaysinline" in str(
-        op.attributes.get("passthrough")
-    )
-    is_task = ".task" in name
+    is_inlined, is_task = "always_inline" in op.attributes, ".task" in name
     return op.name == "llvm.func" and _is_defined(op) and not (is_inlined or is_task)
 
 

@@ -75,10 +75,10 @@ def invariants(graph: Graph) -> set[Tensor]:
     return found
 
 
-def is_sliding(node: Compute, load: Load) -> bool:
+def is_sliding(node: Compute, load: Load, along: Sequence[Dim] | None = None) -> bool:
     """Whether neighbouring elements of the result read overlapping windows of the operand."""
     for subscript in load.indices:
-        for axis, tap in product(varying(node.axes), varying(node.reduction_axes)):
+        for axis, tap in product(varying(along or node.axes), varying(node.reduction_axes)):
             stride, dilation = (index.coefficient(subscript, loop) for loop in (axis, tap))
             if stride is None or dilation is None or 0 in (stride, dilation):
                 continue

@@ -35,9 +35,7 @@ def factorised(build: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
             below = select(equal(column, done), factor, own - factor * a[b, chosen, column])
             return select(less(done, row) & apply("le", done, column), below, own)
 
-        noted = build.compute(
-            swaps.shape, lambda i: select(equal(i[1], done), best[i[0], 0], swaps[i])
-        )
+        noted = build.update(swaps, (count,), lambda y, i: (y[i[0], done], best[i[0], 0]))
         return [build.compute(a.shape, element), noted]
 
     matrices = build.converted(build.reshape(x, (count, rows, columns)), F64)

@@ -61,7 +61,8 @@ def _order(build: Builder, keys: Tensor) -> Tensor:
 
     def is_ahead(i: Shape, k: Shape) -> Scalar:
         own, other = runs[i], runs[(*i[:2], *k)]
-        return cast((other < own) | (equal(other, own) & (cast(k[0], I32) < cast(i[2], I32))), I32)
+        is_earlier = cast(k[0], keys.dtype) < cast(i[2], keys.dtype)
+        return cast((other < own) | (equal(other, own) & is_earlier), keys.dtype)
 
     ranks = build.reduce(shape, (width,), "add", is_ahead)
 

@@ -55,6 +55,8 @@ MAX_REPEATED_DECODING = 2  # the cost at which each tile may as well decode for 
 ROW_ACCUMULATORS = 4  # hides the latency of the combining instruction
 MAX_UNROLLED_TAPS = 7
 ENOUGH_WINDOW_TASKS = 12
+MAX_SEPARATED_LINES = 16  # of a window, each of which gets code of its own
+MIN_SEPARATED_ROW = 4
 
 # Maps.
 MAX_PARTS = 16

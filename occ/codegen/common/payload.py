@@ -12,7 +12,7 @@ from occ.ir.conversions import Conversion
 from occ.ir.index import Dim, Expr, Lookup
 from occ.ir.mlir import Value, ir
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, less
+from occ.ir.scalar import Const, IndexValue, Load, Op, Scalar, is_op, less
 from occ.ir.semantics import BOOL, F64, I32, I64, U8
 from occ.schedule.tuning import MAX_SHUFFLED_STRIDE
 
@@ -301,7 +301,39 @@ def _conversion(code: Code, x: Conversion, lanes: Lanes | None) -> Value:
     return mlir.value(last, [narrow], arith.type_of(x.dtype, count))
 
 
+def in_every_lane(condition: Value) -> Value:
+    if not arith.lanes_of(condition):
+        return condition
+    kind = ir.Attribute.parse("#vector.kind<and>")
+    return mlir.value("vector.reduction", [condition], arith.type_of(BOOL), kind=kind)
+
+
+def _through_int64(x: Scalar) -> Scalar | None:
+    """The float that `x` casts to an int64, and perhaps on to a narrower integer."""
+    if is_op(x, "cast") and x.dtype.kind in "iu" and is_op(x.args[0], "cast"):
+        x = x.args[0] if x.args[0].dtype == I64 else x
+    return (
+        x.args[0] if is_op(x, "cast") and x.dtype == I64 and x.args[0].dtype.kind == "f" else None
+    )
+
+
 def _operation(code: Code, x: Op, lanes: Lanes | None) -> Value:
+    features = code.target.features
+    is_slow = lanes and "avx" in features and "avx512dq" not in features
+    if not is_slow or (source := _through_int64(x)) is None:
+        return _defined_operation(code, x, lanes)
+
+    def through_int32() -> list[Value]:
+        narrow = arith.operation("cast", source.dtype, I32, [emit(code, source, lanes)])
+        return [narrow if x.dtype == I32 else arith.operation("cast", I32, x.dtype, [narrow])]
+
+    # AVX converts vectors only to int32, which holds nearly every value that a model casts.
+    fits = in_every_lane(emit(code, abs(source) < 2.0**31, lanes))
+    types = [arith.type_of(x.dtype, lanes.count if lanes else None)]
+    return code.branch(fits, through_int32, lambda: [_defined_operation(code, x, lanes)], types)[0]
+
+
+def _defined_operation(code: Code, x: Op, lanes: Lanes | None) -> Value:
     args = [emit(code, arg, lanes) for arg in x.args]
     last = x.args[-1]
     is_ordinary = isinstance(last, Const) and bool(
@@ -328,7 +360,10 @@ class _Defined:
             a, b = args
             takes_b = self._test("lt", *((a, b) if op == "max" else (b, a)))
             chosen = self._raw("select", takes_b, b, a)  # one instruction on x86
-            return chosen if is_ordinary else self._raw("select", self._test("ne", b, b), b, chosen)
+            if is_ordinary:
+                return chosen
+            # With `b` as the NaN, LLVM would merge the two selects, and lose that instruction.
+            return self._raw("select", self._test("ne", b, b), self._number(np.nan), chosen)
         if op == "fma" and not (is_float and self.code.has_fma):
             return self._raw("add", self._raw("mul", *args[:2]), args[2])
         if op in ("div", "rem") and not is_float and not is_ordinary:

@@ -17,6 +17,8 @@ from occ.ir.scalar import Load, Tensor
 from occ.schedule.maps import find_crossing
 from occ.schedule.nest import Nest
 
+_RUN = 16
+
 
 def emit_transposing_map(
     code: Code, nest: Nest, *, across: int, prefetch_reads: bool, prefetch_writes: bool
@@ -27,9 +29,12 @@ def emit_transposing_map(
     outer = [axis for axis in nest.axes[:-1] if axis is not down]
     lanes = Lanes(code.lanes(nest.target.dtype))
     side = lanes.count
-    shape = (*extents(outer), *(index.ceildiv(axis.extent, side) for axis in (down, inner)))
-    with code.tasks(index.product(shape), nest.work(code, 3 * side * side)) as task:
-        *position, row_strip, column_strip = code.unflatten(task, shape)
+    # An item is a run of squares, since it may cost a few divisions to find.
+    runs = index.ceildiv(inner.extent, _RUN * side)
+    shape = (*extents(outer), index.ceildiv(down.extent, side), runs)
+    work = nest.work(code, 3 * side * index.minimum(inner.extent, _RUN * side))
+    with code.tasks(index.product(shape), work) as task:
+        *position, row_strip, run = code.unflatten(task, shape)
         fixed = tuple(zip(outer, position))
         square = Tensor(part.dtype, (side, side))
         code.values[square] = code.stack_buffer(square)
@@ -53,19 +58,30 @@ def emit_transposing_map(
                     _prefetch(code, nest.target, Rewriter(bindings), lanes, inner)
                 tile.store_point(code, nest, point)
 
+        def emit_square(*place: Dim) -> None:
+            with code.scope():
+                fill(*place)
+            with code.scope():
+                lines = [square[line, lanes.lane] for line in range(side)]
+                vectors = _transposed([payload.emit(code, line, lanes) for line in lines])
+                for line, vector in zip(lines, vectors):
+                    payload.store(code, line, vector, lanes)
+            drain(*place)
+
         def span(strip: Dim, axis: Var) -> tuple[Dim, Dim]:
             size = index.minimum(side, axis.extent - strip * side)
             return strip * side, side if size == side else code.let(size, side + 1)
 
-        rows, columns = span(row_strip, down), span(column_strip, inner)
-        with code.scope():
-            tile.at_strip(code, row_strip, down.extent, side, lambda r, n: fill(r, n, *columns))
-        with code.scope():
-            lines = [square[line, lanes.lane] for line in range(side)]
-            vectors = _transposed([payload.emit(code, line, lanes) for line in lines])
-            for line, vector in zip(lines, vectors):
-                payload.store(code, line, vector, lanes)
-        tile.at_strip(code, column_strip, inner.extent, side, lambda c, n: drain(*rows, c, n))
+        strips = index.ceildiv(inner.extent, side)
+        with code.loop(index.minimum(_RUN, strips - run * _RUN)) as step:
+            strip = code.let(run * _RUN + step.index, strips)
+            (row, height), (column, width) = span(row_strip, down), span(strip, inner)
+            code.if_less(
+                index.minimum(height, width),
+                side,
+                lambda: emit_square(row, height, column, width),
+                lambda: emit_square(row, side, column, side),
+            )
 
 
 def _prefetch(code: Code, load: Load, at: Rewriter, lanes: Lanes, inner: Var) -> None:

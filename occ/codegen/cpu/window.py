@@ -54,8 +54,14 @@ def emit_window(
             rows = [line + (((row, start + r),) if row is not None else ()) for r in range(size)]
 
             def emit_strip(first: Dim, active: Dim) -> None:
-                vectors = vectors_along(channel, first, active, width // lanes.count, lanes)
-                _emit_tile(code, nest, grid(rows, vectors), row, unroll_taps)
+                def emit_vectors(at: Dim, size: Dim) -> None:
+                    vectors = vectors_along(channel, first + at, size, width // lanes.count, lanes)
+                    _emit_tile(code, nest, grid(rows, vectors), row, unroll_taps)
+
+                if isinstance(active, Expr) and width > lanes.count:  # or all would be masked
+                    for_strips(code, active, lanes.count, emit_vectors)
+                else:
+                    emit_vectors(0, active)
 
             if splits_channels:
                 at_strip(code, strip, channel.extent, width, emit_strip)

@@ -9,7 +9,7 @@ from occ.ir import arith, mlir
 from occ.ir.elementary.on_cpus import Formula, formula_of
 from occ.ir.mlir import Module, Operation, Value, ir
 from occ.ir.program import Program
-from occ.ir.semantics import BOOL, F32, F64, INEXACT
+from occ.ir.semantics import F32, F64, INEXACT
 
 _OPERATIONS = {f"math.{op}": op for op in INEXACT - {"fma"}} | {"arith.remf": "fmod"}
 _INLINED = ("exp", "log", "log2", "tanh", "erf")  # of float32: short, and in kernels' tails
@@ -27,13 +27,6 @@ def _libm_body(module: Module, op: str, arguments: list[Value]) -> Value:
     lanes = [mlir.create("vector.to_elements", [x], [element] * count).results for x in arguments]
     results = [mlir.call(name, operands, [element]).result for operands in zip(*lanes)]
     return mlir.value("vector.from_elements", results, result)
-
-
-def _in_every_lane(condition: Value) -> Value:
-    if not arith.lanes_of(condition):
-        return condition
-    kind = ir.Attribute.parse("#vector.kind<and>")
-    return mlir.value("vector.reduction", [condition], arith.type_of(BOOL), kind=kind)
 
 
 def _own_body(
@@ -54,7 +47,7 @@ def _own_body(
         )
         return [arith.operation("select", dtype, dtype, [holds, usual, other])]
 
-    return code.branch(_in_every_lane(holds), lambda: [usual], mixed, [usual.type])[0]
+    return code.branch(payload.in_every_lane(holds), lambda: [usual], mixed, [usual.type])[0]
 
 
 def _suffix(op: Operation) -> str | None:
@@ -79,9 +72,7 @@ def run(program: Program) -> None:
                     function = mlir.function(name, types, types[:1])
                 formula = formula_of(kind, dtype := F32 if suffix.endswith("f32") else F64)
                 if kind in _INLINED and dtype == F32:
-                    function.attributes["passthrough"] = ir.ArrayAttr.get(
-                        [ir.StringAttr.get("alwaysinline")]
-                    )
+                    function.attributes["llvm.always_inline"] = ir.UnitAttr.get()
                 with ir.InsertionPoint(block := mlir.add_block(function, types)):
                     arguments = list(block.arguments)
                     result = (

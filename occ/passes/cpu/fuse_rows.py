@@ -45,7 +45,8 @@ def _suits(
             and estimate(size) <= 2 * target.l2_bytes
             and not any(x.tensor in own or x.tensor in weights for x in found.right.loads)
         )
-    if any(is_sliding(stage, load) for load in stage.loads):
+    rows = [stage.axes[position] for position in shared]
+    if any(is_sliding(stage, load, rows) for load in stage.loads):
         return False  # neighbouring rows share their reads
     if inner or not stage.reduction:
         return True

@@ -9,7 +9,7 @@
 // CHECK: call @occ_exp_8xf32
 // CHECK: call @occ_sin_8xf32
 
-// CHECK: func.func private @occ_exp_8xf32{{.*}}alwaysinline
+// CHECK: func.func private @occ_exp_8xf32{{.*}}llvm.always_inline
 // CHECK-NOT: call
 // CHECK: math.fma
 // CHECK-NOT: call

@@ -3,7 +3,7 @@
 Only the boxes that score best take part. If too few of those are kept, it starts again with more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,8 +11,19 @@ from occ.frontends.onnx.node import Node
 from occ.frontends.onnx.registry import operator
 from occ.ir.graph_builder import Tensors
 from occ.ir.index import Dim, Shape, Symbol
-from occ.ir.scalar import Scalar, Tensor, apply, as_index, cast, const, equal, less, select
-from occ.ir.semantics import BOOL, F32, I32, I64
+from occ.ir.scalar import (
+    Scalar,
+    Tensor,
+    apply,
+    as_index,
+    cast,
+    const,
+    equal,
+    from_index,
+    less,
+    select,
+)
+from occ.ir.semantics import F32, I32, I64
 from occ.ops.activations import clamp
 from occ.ops.builder import Builder, pick
 from occ.ops.checks import require_shape
@@ -46,19 +57,19 @@ def non_max_suppression(
     overlap = setting(most_overlap, "iou_threshold", const(0, F32))
     build.check((overlap >= 0) & (overlap <= 1), "iou_threshold must be from 0 to 1")
     threshold = setting(least_score, "score_threshold", const(0, F32))
-    takes_all = const(least_score is None or least_score.size == 0, BOOL)
+    takes_all = least_score is None or least_score.size == 0
 
     def add_class(row: Symbol, carried: Tensors) -> Tensors:
         (kept, total), (image, label) = carried, (row // classes, row % classes)
+        if takes_all:
+            passed = build.compute((count,), lambda i: from_index(i[0]))
+        else:
+            passed = _listed(build, count, lambda k: scores[image, label, k] > threshold)
+        (eligible,) = passed.shape
 
-        def score(i: Shape) -> Scalar:
-            value = scores[image, label, i[0]]
+        def score(box: Scalar) -> Scalar:
+            value = scores[image, label, box]
             return select(equal(value, value), value, -np.inf)
-
-        def is_eligible(_: Shape, k: Shape) -> Scalar:
-            return cast(takes_all | (scores[image, label, k[0]] > threshold), I32)
-
-        eligible = cast(build.reduce((), (count,), "add", is_eligible)[()], I64)
 
         def is_unsettled(_: Symbol, attempt: Tensors) -> Scalar:
             return (attempt[1][()] < limit) & (attempt[2][()] < eligible)
@@ -66,9 +77,18 @@ def non_max_suppression(
         def try_more(_: Symbol, attempt: Tensors) -> Tensors:
             share = apply("max", _GROWTH * attempt[2][()], _FIRST_SHARE * limit)
             tried = build.dim(apply("min", share, eligible), signed=False)
-            keys = build.compute((1, count), lambda i: ~sort_key(score(i[1:])))
-            best = build.reshape(smallest_positions(build, keys, tried), (tried,))
-            own = build.compute((tried,), lambda i: score((as_index(best[i]),)))
+
+            def selected() -> Tensors:
+                keys = build.compute((1, eligible), lambda i: ~sort_key(score(passed[i[1]])))
+                places = smallest_positions(build, keys, tried)
+                return [build.compute((tried,), lambda i: passed[places[0, i[0]]])]
+
+            (best,) = build.branch(
+                less(tried, eligible),
+                selected,
+                lambda: [build.compute((tried,), passed.__getitem__)],
+            )
+            own = build.compute((tried,), lambda i: score(best[i]))
             ranks, found = _ranks(build, _edges(node, boxes, image, best), own, overlap, limit)
 
             chosen = build.update(
@@ -94,6 +114,18 @@ def non_max_suppression(
         return pick([row / classes, apply("rem", row, classes), kept[i[0]] - row * count], i[1])
 
     return build.compute((build.dim(total[()], signed=False), 3), triple)
+
+
+def _listed(build: Builder, count: Dim, passes: Callable[[Dim], Scalar]) -> Tensor:
+    """The few positions that pass a test, in order. The list's last element counts them."""
+
+    def append(y: Tensor, i: Shape) -> tuple:
+        is_counting, length = equal(i[1], 1), y[count]
+        target = y[select(is_counting, count, length)]
+        return target, select(is_counting, length + 1, i[0]), passes(i[0])
+
+    found = build.update(build.full((count + 1,), 0), (count, 2), append)
+    return build.compute((build.dim(found[count], signed=False),), found.__getitem__)
 
 
 def _edges(node: Node, boxes: Tensor, image: Dim, chosen: Tensor) -> list[Tensor]:

@@ -130,6 +130,16 @@ def find_crossing(site: Site, nest: Nest, axes: Sequence[Var]) -> tuple[Scalar, 
     return None
 
 
+def sieved_loop(node: Update) -> Var | None:
+    """The innermost loop that an update's condition reads along, if vectors can test it ahead."""
+    axes = [axis for axis in varying(loop_vars(node.extents)) if axis in node.condition.leaves]
+    loads = node.condition.loads
+    if not axes or not loads or any(x.tensor is node.result or x.children for x in loads):
+        return None
+    strides = {index.coefficient(x.offset, axes[-1]) for x in loads}
+    return axes[-1] if strides <= {0, 1} and not has_branch(node.condition) else None
+
+
 def choose_update(choices: Choices, node: Update) -> None:
     """Vectors need an innermost loop that stores a contiguous run, and reads no other's stores."""
     kinds, best = ["plain"], "plain"
@@ -148,4 +158,6 @@ def choose_update(choices: Choices, node: Update) -> None:
     choices.take("kind", best, kinds)
     independent = independent_axes(node)
     leading = list(takewhile(independent.__contains__, varying(loop_vars(node.extents))[:-1]))
-    choices.take("shared_loops", len(leading), range(len(leading) + 1))
+    shared = choices.take("shared_loops", len(leading), range(len(leading) + 1))
+    if (axis := sieved_loop(node)) is not None and axis not in leading[:shared]:
+        choices.take_flag("sieve", estimate(axis.extent) >= tuning.MIN_SIEVED_RUN)

@@ -10,7 +10,7 @@ _FIELDS = (
     *("block_tiles", "tile", "groups", "panels_first", "prefetch", "slice", "slices_outside"),
     *("rows", "unroll", "min_blocks", "decode_panels", "tail_loop", "lookahead", "tail_vectors"),
     *("split", "unroll_taps", "vectors", "span", "accumulators", "prefetch_reads"),
-    "prefetch_writes",
+    *("prefetch_writes", "together"),
 )
 _INSTEAD_OF_0 = {"groups": (1, 4), "slice": (128, 3), "span": (4096,), "lookahead": (1024,)}
 

@@ -39,8 +39,7 @@ def choose_reduction(choices: Choices, site: Site, nest: Nest, reduction: Reduct
         return
     choices.drop("panel")
     if kind == "row":
-        count = min(tuning.ROW_ACCUMULATORS, max(estimate(reduction.axes[-1].extent) // lanes, 1))
-        choices.take("accumulators", count, range(1, site.target.vector_registers + 1))
+        _choose_row(choices, site, nest, reduction)
     elif kind == "window":
         _choose_window(choices, site, nest, reduction)
 
@@ -55,6 +54,16 @@ def _contiguity(site: Site, term: Scalar, axes: Sequence[Var]) -> float:
     near = range(2, tuning.MAX_SHUFFLED_STRIDE + 1)
     is_plain = not (has_branch(term) or factors_of(term, "add"))
     return filled / lanes / (1 + sum(1 if is_plain and x in near else 4 for x in gathers))
+
+
+def _choose_row(choices: Choices, site: Site, nest: Nest, reduction: Reduction) -> None:
+    vectors = estimate(reduction.axes[-1].extent) // site.lanes(reduction.term.dtype)
+    count, allowed = tuning.ROW_ACCUMULATORS, range(1, site.target.vector_registers + 1)
+    if nest.contraction:
+        is_long = estimate(nest.axes[-1].extent) >= tuning.MIN_ROWS_TO_GROUP
+        together = choices.take("together", tuning.ROWS_TOGETHER if is_long else 1, range(1, 9))
+        count = min(count, max(site.target.costs.fmas_in_flight // together, 1))
+    choices.take("accumulators", min(count, max(vectors, 1)), allowed)
 
 
 def _choose_window(choices: Choices, site: Site, nest: Nest, reduction: Reduction) -> None:

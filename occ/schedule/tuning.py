@@ -53,6 +53,8 @@ MAX_REPEATED_DECODING = 2  # the cost at which each tile may as well decode for 
 
 # Other reductions.
 ROW_ACCUMULATORS = 4  # hides the latency of the combining instruction
+ROWS_TOGETHER = 4  # of a product, which then share the loads of one operand
+MIN_ROWS_TO_GROUP = 16
 MAX_UNROLLED_TAPS = 7
 ENOUGH_WINDOW_TASKS = 12
 MAX_SEPARATED_LINES = 16  # of a window, each of which gets code of its own
@@ -62,4 +64,5 @@ MIN_SEPARATED_ROW = 4
 MAX_PARTS = 16
 MAX_SHUFFLED_STRIDE = 8  # up to which lanes are picked out of whole vectors, and not gathered
 MIN_PREFETCHED_SIZE = 1 << 16  # elements of a transpose; a smaller one stays in the cache
+MIN_SIEVED_RUN = 64  # steps of a conditional store, to be worth testing a vector at a time
 MIN_UPDATE_RUN = 8  # contiguous stores of a scatter, to be worth a vector

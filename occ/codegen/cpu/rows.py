@@ -12,61 +12,80 @@ from occ.ir.index import Dim
 from occ.ir.mlir import Value, ir
 from occ.ir.patterns import extents
 from occ.ir.rewrite import Rewriter
+from occ.ir.scalar import Scalar
 from occ.schedule.nest import Nest, Reduction
 
 
-def emit_row_reduction(code: Code, nest: Nest, *, accumulators: int) -> None:
+def emit_row_reduction(code: Code, nest: Nest, *, accumulators: int, together: int = 1) -> None:
+    """`together` neighbouring results are summed at once, and share the loads that they can."""
     reduction = nest.reduction
     assert reduction
-    dtype, shape = reduction.term.dtype, extents(nest.axes)
-    lanes = Lanes(code.lanes(dtype))
-    combine = partial(payload.combine, code, reduction.combiner, dtype)
-    with code.tasks(index.product(shape), nest.work(code, 1) + 16) as task:
-        row = tuple(zip(nest.axes, code.unflatten(task, shape)))
-        sums = tile.starting_sums(code, reduction, [tile.Point((), lanes)] * accumulators)
+    dtype, (*outer, length) = reduction.term.dtype, extents(nest.axes) or (1,)
+    lanes, grid = Lanes(code.lanes(dtype)), (*outer, index.ceildiv(length, together))
+    with code.tasks(index.product(grid), nest.work(code, together) + 16) as task:
+        *above, group = code.unflatten(task, grid)
+        places = [group * together + k for k in range(together)]
+        # A short last group sums its last row again, and stores it once.
+        inside = (
+            places if length % together == 0 else [index.minimum(x, length - 1) for x in places]
+        )
+        rows = [tuple(zip(nest.axes, (*above, place))) for place in inside]
+        points = [tile.Point((), lanes)] * (accumulators * together)
 
-        def add_row(step: Bindings, sums: list[Value]) -> list[Value]:
-            return _add_row(code, reduction, (*row, *step), sums, lanes)
+        def add_rows(step: Bindings, sums: list[Value]) -> list[Value]:
+            return _add_rows(code, reduction, [(*row, *step) for row in rows], sums, lanes)
 
         terms = index.ceildiv(reduction.axes[-1].extent, accumulators * lanes.count)
-        total = reduce(combine, sweep(code, reduction, reduction.axes[:-1], sums, add_row, terms))
-        width = lanes.count
-        while width := width // 2:
-            total = combine(*(payload.shuffle(total, range(i, i + width)) for i in (0, width)))
-        first = mlir.value(
-            "vector.extract",
-            [total],
-            arith.type_of(dtype),
-            static_position=ir.DenseI64ArrayAttr.get([0]),
-        )
-        tile.finish(code, nest, [tile.Point(row, None)], [first])
+        sums = tile.starting_sums(code, reduction, points)
+        sums = sweep(code, reduction, reduction.axes[:-1], sums, add_rows, terms)
+        for k, (row, place) in enumerate(zip(rows, places)):
+            total = _across_lanes(code, reduction, sums[k::together], lanes.count)
+            finish = partial(tile.finish, code, nest, [tile.Point(row, None)], [total])
+            if k == 0 or inside is places:
+                finish()
+            else:
+                code.if_less(place, length, finish)
 
 
-def _add_row(
-    code: Code, reduction: Reduction, bindings: Bindings, sums: list[Value], lanes: Lanes
+def _across_lanes(code: Code, reduction: Reduction, sums: list[Value], width: int) -> Value:
+    dtype = reduction.term.dtype
+    combine = partial(payload.combine, code, reduction.combiner, dtype)
+    total = reduce(combine, sums)
+    while width := width // 2:
+        total = combine(*(payload.shuffle(total, range(i, i + width)) for i in (0, width)))
+    first = ir.DenseI64ArrayAttr.get([0])
+    return mlir.value("vector.extract", [total], arith.type_of(dtype), static_position=first)
+
+
+def _add_rows(
+    code: Code, reduction: Reduction, rows: list[Bindings], sums: list[Value], lanes: Lanes
 ) -> list[Value]:
-    """The innermost loop: with all the accumulators, then with one, and then a partial vector."""
-    axis = reduction.axes[-1]
+    """The innermost loop: with all the accumulators, then with one, and then a partial vector.
 
-    def add(total: Value, start: Dim, active: Lanes = lanes) -> Value:
-        term = Rewriter((*bindings, (axis, start + lanes.lane)))(reduction.term)
-        return fold(code, reduction.combiner, total, term, active)
+    `sums` has the first accumulator of each row, then the second, and so on.
+    """
+    axis, count = reduction.axes[-1], len(rows)
 
-    def add_vectors(first: Dim, position: Dim, sums: list[Value]) -> list[Value]:
-        start = first + position * len(sums) * lanes.count
-        return [add(total, start + i * lanes.count) for i, total in enumerate(sums)]
+    def add(sums: list[Value], start: Dim, active: Lanes = lanes) -> list[Value]:
+        def term(position: int) -> Scalar:
+            step = start + position // count * lanes.count + lanes.lane
+            return Rewriter((*rows[position % count], (axis, step)))(reduction.term)
 
-    width = len(sums) * lanes.count
+        return [fold(code, reduction.combiner, x, term(i), active) for i, x in enumerate(sums)]
+
+    width = len(sums) // count * lanes.count
     if (steps := axis.extent // width) != 0:
-        sums = reduce_over(code, reduction, steps, sums, partial(add_vectors, 0))
+        sums = reduce_over(code, reduction, steps, sums, lambda k, sums: add(sums, k * width))
     done = steps * width
     if (steps := (axis.extent - done) // lanes.count) != 0:
-        with code.loop(steps, sums[:1], "k") as loop:
-            loop.values = add_vectors(done, loop.index, loop.values)
-        sums, done = loop.values + sums[1:], done + steps * lanes.count
+        with code.loop(steps, sums[:count], "k") as loop:
+            loop.values = add(loop.values, done + loop.index * lanes.count)
+        sums, done = loop.values + sums[count:], done + steps * lanes.count
     if (rest := axis.extent - done) != 0:
         last, dtype = lanes.first(rest), reduction.term.dtype
-        folded = add(sums[-1], done, last)
-        kept = arith.operation("select", dtype, dtype, [payload.mask(code, last), folded, sums[-1]])
-        sums = [*sums[:-1], kept]
+        kept = [
+            arith.operation("select", dtype, dtype, [payload.mask(code, last), new, old])
+            for new, old in zip(add(sums[-count:], done, last), sums[-count:])
+        ]
+        sums = [*sums[:-count], *kept]
     return sums

@@ -14,6 +14,7 @@ from occ.ir.patterns import (
     contraction_of,
     cost,
     divided_loop,
+    estimate,
     extents,
     match_contraction,
     memory_order,
@@ -21,6 +22,7 @@ from occ.ir.patterns import (
 )
 from occ.ir.rewrite import Rewriter, substitute
 from occ.ir.scalar import Load, Scalar, Tensor, less, walk, when
+from occ.schedule import tuning
 from occ.schedule.site import Site
 
 
@@ -227,8 +229,20 @@ def _split(site: Site, nest: Nest) -> Nest:
     if not (found := divided_loop(loops, _subscripts(nest))):
         return nest
     loop, factor = found
+    if not nest.reduction and loop is loops[-1] and _reads_across(nest, factor):
+        return nest
     outer, inner = site.new_var(loop.extent // factor), site.new_var(factor)
     return _split(site, nest.respanned([loop], [outer, inner], [outer * factor + inner]))
+
+
+def _reads_across(nest: Nest, factor: Dim) -> bool:
+    """Whether a map's rows, too short once split, are better left whole and transposed."""
+    *outer, inner = nest.axes
+    offsets = [x.offset for x in nest.value.loads if inner in x.leaves]
+    long_axes = [axis for axis in outer if estimate(axis.extent) >= tuning.MIN_CHANNELS]
+    return estimate(factor) < tuning.MIN_CHANNELS and any(
+        all(index.coefficient(x, axis) == 1 for x in offsets) for axis in long_axes
+    )
 
 
 def _coalesced(site: Site, nest: Nest) -> Nest:

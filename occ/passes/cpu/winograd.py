@@ -3,6 +3,7 @@
 Overlapping patches of the input are transformed, multiplied by the transformed filters in a batch
 of matrix products, and transformed back into tiles of the result. A 6x6 patch takes a quarter of
 a 3x3 convolution's multiplications, but four times its weights, so a cost model decides.
+A volume is transformed plane by plane, and the products sum over the planes under the filter.
 
 The direct convolution stays as the other side of a branch, for inputs that the algorithm would get
 wrong: see `_winograd_guard`.
@@ -72,6 +73,18 @@ class _Convolution:
     taps: list[Var]  # the reduction loop that slides along each spatial axis
     channel: Var
     column: Var
+    planes: dict[Var, Var]  # the batch axis along which a volume's filter slides, and its loop
+
+    @property
+    def images(self) -> list[Dim]:
+        return [
+            x.extent + (self.planes[x].extent - 1 if x in self.planes else 0) for x in self.batch
+        ]
+
+    @property
+    def filter_loops(self) -> list[Var]:
+        """Those that the transform leaves alone."""
+        return [*self.groups, *self.planes.values(), self.channel, self.column]
 
     @property
     def kernel(self) -> tuple[int, ...]:
@@ -102,15 +115,16 @@ def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
     spatial, taps = [a for a, _ in slides], [k for _, k in slides]
     others = [loop for loop in loops if loop not in taps]
     sliding = [x for x in image.indices if not index.leaves(x).isdisjoint((*spatial, *taps))]
-    if len(slides) not in (1, 2) or len(sliding) != len(slides) or len(others) != 1:
+    if len(slides) not in (1, 2, 3) or len(sliding) != len(slides) or len(others) != 1:
         return None
     if any(not index.leaves(x).isdisjoint(found.batch) for x in sliding):
         return None
     if image.children or index.coefficient(image.offset, others[0]) != 1:
         return None
+    spatial, taps, planes = spatial[-2:], taps[-2:], dict(slides[:-2])
     batch = [axis for axis in found.rows if axis not in spatial]
     return _Convolution(
-        node, image, filters, batch, [*found.batch], spatial, taps, others[0], found.column
+        node, image, filters, batch, [*found.batch], spatial, taps, others[0], found.column, planes
     )
 
 
@@ -124,14 +138,16 @@ def _typical(size: Dim) -> int:
 def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
     channels, columns = estimate(conv.channel.extent), estimate(conv.column.extent)
     images = estimate(index.product([n if isinstance(n, int) else 1 for n in extents(conv.batch)]))
-
-    costs = target.costs
+    depth, costs = (
+        channels * estimate(index.product(extents([*conv.planes.values()]))),
+        target.costs,
+    )
 
     def cycles(points: int, positions: Sequence[Dim]) -> float:
         """Weights stream in while the products are computed, but not quite for free."""
         rows = images * _typical(index.product(positions))
-        arithmetic = points * rows * channels * columns / (costs.fmas_per_cycle * target.lanes(F32))
-        fetching = points * channels * columns * F32.itemsize / costs.memory_bytes_per_cycle
+        arithmetic = points * rows * depth * columns / (costs.fmas_per_cycle * target.lanes(F32))
+        fetching = points * depth * columns * F32.itemsize / costs.memory_bytes_per_cycle
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 4
 
     def with_transforms(patch: int) -> float:
@@ -179,7 +195,7 @@ def _derived_filters(conv: _Convolution, patch: int) -> list[Producer]:
     """Narrow filters are transformed in a first run, or the library would hold them wide."""
     matrices = [transforms(patch, taps).filter for taps in conv.kernel]
     factors = Weight.of("winograd_factors", reduce(np.multiply.outer, matrices).astype(F32))
-    table, loops = Tensor(F32, factors.shape), [*conv.groups, conv.channel, conv.column]
+    table, loops = Tensor(F32, factors.shape), conv.filter_loops
     axes = loop_vars(shape := (*[patch] * len(matrices), *extents(loops)))
     total: Scalar = const(0, F32)
     for taps in np.ndindex(conv.kernel):
@@ -191,7 +207,7 @@ def _derived_filters(conv: _Convolution, patch: int) -> list[Producer]:
 
 
 def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Constant:
-    loops = [*conv.groups, conv.channel, conv.column]
+    loops = conv.filter_loops
     shape = (*[patch] * len(conv.taps), *cast(tuple[int, ...], extents(loops)))
 
     def load() -> np.ndarray:
@@ -207,8 +223,9 @@ def _transformed_filters(conv: _Convolution, patch: int, weight: Weight) -> Cons
 
 def _pixel(conv: _Convolution, paddings: Mapping[Tensor, Compute], at: Sequence[Dim]) -> Scalar:
     """The padded input at [batch..., spatial..., groups..., channel]."""
-    old = [*conv.batch, *conv.spatial, *conv.groups, conv.channel, *conv.taps]
-    element = substitute(conv.image, old, [*at, *[0] * len(conv.taps)])
+    taps = [*conv.taps, *conv.planes.values()]
+    old = [*conv.batch, *conv.spatial, *conv.groups, conv.channel, *taps]
+    element = substitute(conv.image, old, [*at, *[0] * len(taps)])
     if isinstance(element, Load) and element.tensor in paddings:
         return paddings[element.tensor].at(element.indices)
     return element
@@ -219,11 +236,13 @@ def _test(
 ) -> tuple[list[Node], Scalar] | None:
     """Nodes and a condition that tell whether the algorithm is accurate, unless it never is."""
     groups, count = extents(conv.groups), len(conv.spatial)
-    filters = _gathered(conv, weight, [*conv.groups, conv.column, *conv.taps, conv.channel])
-    shape = (-1, conv.column.extent, math.prod(conv.kernel), conv.channel.extent)
+    # Each plane of a filter is judged as a filter of its own.
+    columns = [conv.column, *conv.planes.values()]
+    filters = _gathered(conv, weight, [*conv.groups, *columns, *conv.taps, conv.channel])
+    shape = (-1, index.product(extents(columns)), math.prod(conv.kernel), conv.channel.extent)
     if (shares := shares_of(filters.reshape(cast(tuple[int, ...], shape)))) is None:
         return None
-    image = Tensor(F32, (*extents(conv.batch), index.product(groups), *conv.padded, shape[-1]))
+    image = Tensor(F32, (*conv.images, index.product(groups), *conv.padded, shape[-1]))
     *batch, group = loop_vars(image.shape)[: -count - 1]
     *position, channel = loop_vars(image.shape)[-count - 1 :]
     pixel = _pixel(conv, paddings, [*batch, *position, *index.unflatten(group, groups), channel])
@@ -235,7 +254,7 @@ def _transformed_patches(
     conv: _Convolution, patch: int, paddings: Mapping[Tensor, Compute]
 ) -> Compute:
     count, sizes = len(conv.spatial), conv.tile(patch)
-    places, depth = (*extents(conv.batch), *conv.tiles(patch)), [*conv.groups, conv.channel]
+    places, depth = (*conv.images, *conv.tiles(patch)), [*conv.groups, conv.channel]
     axes = loop_vars(shape := (*[patch] * count, *places, *extents(depth)))
     point, place, channel = axes[:count], axes[count : -len(depth)], axes[-len(depth) :]
     batch, tiles = place[:-count], place[-count:]
@@ -263,10 +282,16 @@ def _rewritten(
 ) -> list[Node]:
     count, sources = len(conv.spatial), conv.node.sources
     patches = _transformed_patches(conv, patch, paddings)
-    products = Tensor(F32, (*patches.result.shape[:-1], conv.column.extent))
-    *outer, column, channel = loop_vars((*products.shape, conv.channel.extent))
+    places = (*extents(conv.batch), *conv.tiles(patch), *extents(conv.groups))
+    products = Tensor(F32, (*[patch] * count, *places, conv.column.extent))
+    summed = extents([*conv.planes.values(), conv.channel])
+    loops = loop_vars((*products.shape, *summed))
+    (*outer, column), (*taps, channel) = loops[: products.rank], loops[products.rank :]
     batch = (*outer[:count], *outer[len(outer) - len(conv.groups) :])
-    term = patches.result[(*outer, channel)] * filters[(*batch, channel, column)]
+    source: list[Dim] = [*outer, channel]
+    for axis, tap in zip(conv.planes, taps):
+        source[count + conv.batch.index(axis)] += tap
+    term = patches.result[source] * filters[(*batch, *taps, channel, column)]
 
     sizes = conv.tile(patch)
     tile = [*conv.batch, *(axis // size for axis, size in zip(conv.spatial, sizes))]
@@ -276,9 +301,7 @@ def _rewritten(
     matrices = [transforms(patch, taps).result for taps in conv.kernel]
     within_tile = [axis % size for axis, size in zip(conv.spatial, sizes)]
     body = _chosen(_along_each_axis(grid, matrices, transform_result), within_tile)
-    product = Compute(
-        products, term, (conv.channel.extent,), "add", sources=sources, role="winograd_product"
-    )
+    product = Compute(products, term, summed, "add", sources=sources, role="winograd_product")
     result = Compute(conv.node.result, body, sources=sources, role="winograd_output")
     return [patches, product, _unrolled(result, dict(zip(conv.spatial, sizes)))]
 

@@ -35,7 +35,9 @@ VALUES = {
     "slice": [0, 2, 300, 1099],
     "span": [0, 1, 7, 64],
     "vectors": [1, 2, 4],
-    **dict.fromkeys(["unroll", "block_tiles", "min_blocks", "accumulators"], (1, 2, 3, 7)),
+    **dict.fromkeys(
+        ["unroll", "block_tiles", "min_blocks", "accumulators", "together"], (1, 2, 3, 7)
+    ),
     **dict.fromkeys(["prefetch", "panels_first", "tail_loop", "unroll_taps"], FLAG),
     **dict.fromkeys(["slices_outside", "prefetch_reads", "prefetch_writes"], FLAG),
     "groups": [0, 1, 2, 5],

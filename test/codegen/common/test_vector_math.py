@@ -1,8 +1,11 @@
 """The transcendental functions, against wider floats, over a sample of all the operands."""
 
 import math
+import re
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from support.kernel_cases import Case, given
 from support.machines import HOST, on_each_machine
@@ -91,3 +94,9 @@ def test_powers_and_remainders(machine, dtype):
         assert_accurate(results, np.c_[x, p], {"Mod": np.fmod(x, p)}, 0)
         is_held = (x % 1 == 0) & (p % 1 == 0) & (p > 0) & (abs(exact) < 1 / np.finfo(dtype).eps)
     np.testing.assert_array_equal(results["yPow"][is_held], exact[is_held])
+
+
+def test_the_common_functions_leave_no_call(command):
+    onnx.save(Case("e = Exp(x) t = Tanh(e) y = Erf(t)", x=given(999)).model(), "net.onnx")
+    command("compile", "net.onnx", "-o", "net.so", "-q")
+    assert not re.search(rb"occ_(exp|tanh|erf)_", Path("net.so").read_bytes())

@@ -46,6 +46,8 @@ def test_partial_tiles_along_each_axis(machine, rewrites):
         conv((1, 17, 21, 22), (19, 17, 5, 5), "pads=[2,1,2,3]"),
         conv((1, 65, 301), (67, 65, 5), "pads=[2,2]"),
         then("y = Concat<axis=2>(x, c, x)"),
+        conv((2, 17, 3, 7, 10), (18, 17, 3, 3, 3), "pads=[1,1,1,1,1,1]"),
+        conv((1, 16, "d", 9, 6), (16, 16, 5, 3, 3), "pads=[1,0,1,0,1,1]").at(d=[4, 7]),
     ]
     check(machine, cases)
     assert rewrites() == len(machine.share(cases))

@@ -24,7 +24,6 @@ INPUTS = {
     "tens": 10.0 ** torch.arange(0.0, 11),
     "tail": torch.tensor([-6, 0.5, 4, 6, 9, math.inf]),
     "huge": torch.tensor([1e200, 1e-200, 5e-324, 1e308, 3, math.inf], dtype=torch.float64),
-    "bytes": torch.full((17, 8), 100, dtype=torch.int8),
     "image": randn(1, 2, 2, 3),
     "heads": randn(1, 2, 4, 8),
     "mask": torch.tensor([[False, True, True, True]]),
@@ -54,7 +53,6 @@ EXACT = {
     "reflected ties": lambda heads: F.grid_sample(
         heads, torch.arange(-32.0, 32).view(1, 8, 4, 2) / 8, "nearest", "reflection", False
     ),
-    "wide products": lambda bytes: torch._int_mm(bytes, bytes[:8]),
     "same size": lambda image: (resized(image, 1.25, "bilinear"), resized(image, 1.3, "nearest")),
     "pads that crop": lambda heads: [
         F.pad(heads, (4, -5, 0, 0), m) for m in ("reflect", "replicate")
@@ -107,6 +105,13 @@ def test_each_element_has_its_digits(name):
 @pytest.mark.parametrize("name", CLOSE)
 def test_it_matches_pytorch(name):
     assert_matches(*results()[name])
+
+
+def test_products_of_bytes_are_wide():
+    """Eager mode is no reference here: without VNNI, its pairs of products saturate."""
+    x = torch.full((17, 8), 100, dtype=torch.int8)
+    model = occ.compile(lambda x: torch._int_mm(x, x[:8]), (x,))
+    assert_matches(model(x), torch.full((17, 8), 80_000, dtype=torch.int32), tolerance=0)
 
 
 def test_a_symbolic_size_decides_at_run_time_whether_an_axis_is_copied():

@@ -17,9 +17,7 @@ from occ.ops.builder import Builder
 from occ.ops.sorting import sort_key
 
 _GROUP = 16  # trees
-_MAX_POSITIONS = (
-    1 << 17
-)  # of all trees in the rows that are taken at a time: they stay in the cache
+_MAX_POSITIONS = 1 << 17  # of all trees in the rows that are taken at a time, to stay in the cache
 _MIN_ROWS = 16
 _MAX_SCORES = 1 << 28
 _COLUMN, _THRESHOLD, _BELOW = range(3)  # a record's fields. The child above follows the one below.

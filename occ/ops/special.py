@@ -52,6 +52,7 @@ def lgamma(x: Scalar) -> Scalar:
     found += series(1 / (far * far), terms) / far - _log(skipped)
     found = select(equal(z, 1) | equal(z, 2), 0, found)
     reflected = math.log(math.pi) - _log(abs(apply("sin", _half_turns(x)))) - found
+    reflected = select(abs(x) < 1e-18, -_log(abs(x)), reflected)  # pi x may be subnormal
     return select(_is_pole(x), math.inf, select(x < 0.5, reflected, found))
 
 
@@ -100,12 +101,15 @@ def polygamma(x: Scalar, *, order: int) -> Scalar:
     return select(x < 0.5, ratio * ratio - found, found)
 
 
+def _far_erfcx(x: Scalar) -> Scalar:
+    terms = [(-1) ** k * math.prod(range(1, 2 * k, 2)) for k in range(14)]
+    return series(0.5 / (x * x), terms) / _ROOT_PI / x
+
+
 @in_float64
 def erfcx(x: Scalar) -> Scalar:
     """exp(x^2) erfc(x), whose factors overflow and vanish long before it does."""
-    terms = [(-1) ** k * math.prod(range(1, 2 * k, 2)) for k in range(14)]
-    far = series(0.5 / (x * x), terms) / (_ROOT_PI * x)
-    return select(x > _SHIFT, far, apply("exp", x * x) * apply("erfc", x))
+    return select(x > _SHIFT, _far_erfcx(x), apply("exp", x * x) * apply("erfc", x))
 
 
 @in_float64
@@ -115,16 +119,17 @@ def log_ndtr(x: Scalar) -> Scalar:
 
 
 def _inverse_erf(size: Scalar, rest: Scalar) -> Scalar:
-    """Of `size`, which is 1 - `rest`. Winitzki's formula has three digits, and each of Halley's
-    steps triples them."""
+    """Of `size`, which is 1 - `rest`. Winitzki's formula gives a start for Halley's steps."""
     is_small, a = size < 0.5, 0.147
     gap = select(is_small, apply("log1p", -size * size), _log(rest * (2 - rest)))
     middle = 2 / (math.pi * a) + gap / 2
     y = apply("sqrt", apply("sqrt", middle * middle - gap / a) - middle)
     y = select(size < 1e-3, size * (_ROOT_PI / 2), y)
-    for _ in range(3):
+    for _ in range(4):
         error = select(is_small, apply("erf", y) - size, rest - apply("erfc", y))
-        step = error * (_ROOT_PI / 2) * apply("exp", apply("min", y * y, 709))
+        # Far out, erfc is subnormal, and its slope's inverse overflows.
+        far = apply("exp", _log(rest) + y * y) - _far_erfcx(y)
+        step = select(y > _SHIFT, far, error * apply("exp", y * y)) * (_ROOT_PI / 2)
         y -= step / (1 + y * step)
     return select(equal(rest, 0), math.inf, y)
 
@@ -158,4 +163,5 @@ def chebyshev(x: Scalar, degree: Scalar, *, kind: str) -> Scalar:
     mirrored = ratio(*forms[{"v": "w", "w": "v"}.get(kind, kind)])
     mirrored = select(equal(apply("rem", n, 2), 0), mirrored, -mirrored)
     found = select(x < 0, mirrored, ratio(*forms[kind]))
+    found = select(equal(x, 0), apply("roundeven", found), found)
     return select(n > 0, found, cast(equal(n, 0), F64))

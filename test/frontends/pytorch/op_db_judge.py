@@ -111,7 +111,12 @@ def _reference(sample, k, nudge=lambda x: x):
             else dtype
         )
 
-    tensors = [(nudge(x.double()) if _is_float(x) else x).clone() for x in sample.tensors]
+    # These take integers as floats, so those are terms too.
+    takes_floats = sample.operator.name.startswith(("fft.", "special."))
+    tensors = [
+        (nudge(x.double()) if _is_float(x) or (takes_floats and not x.is_complex()) else x).clone()
+        for x in sample.tensors
+    ]
     if sample.is_elementwise:
         # Strided tensors take the C library's functions, which are right for more arguments.
         tensors = [torch.stack([x, x], -1)[..., 0] for x in tensors]

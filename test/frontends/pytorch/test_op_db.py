@@ -5,6 +5,7 @@ The full suite takes a seeded share of the samples of every third operator, in e
 """
 
 import os
+import re
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,8 @@ ELEMENTWISE = [n for n in NAMES if is_elementwise(operators()[n])] if IS_FULL el
 WITHOUT_A_REFERENCE = {
     *("byte", "char", "short", "int", "long"),  # C++ leaves a float out of range undefined
     "lcm",  # eager mode dies of the lowest integer
+    # Eager mode overflows into NaN, loses the phase or loops 2^63 times: see test_special.py.
+    *(n for n in operators() if re.search(r"polygamma|zeta|chebyshev|bessel_([jy].|k1)", n)),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore")

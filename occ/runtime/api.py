@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_char_p, c_int, c_int64, c_void_p
+from functools import partial
 from typing import Any
 
 from occ.abi.metadata import Metadata
@@ -36,12 +37,16 @@ class Api:
             self.time_launches = function("time_launches", c_int64, c_void_p, c_void_p)
             self.launch_sites = function("launch_sites", c_char_p)
         if metadata.has_entries:
-            self.call = function(f"call{suffix}", c_int, c_void_p, c_int, c_void_p, c_void_p)
+            self._run = function(f"call{suffix}", c_int, c_void_p, c_int, c_void_p, c_void_p)
             self.reset = function("reset", None, c_void_p)
             self.rewind = function("rewind", c_int, c_void_p, c_int64)
         else:
-            run = function(f"run{suffix}", c_int, c_void_p, c_void_p, c_void_p)
-            self.call = lambda context, _, inputs, outputs: run(context, inputs, outputs)
+            self._run = function(f"run{suffix}", c_int, c_void_p, c_void_p, c_void_p)
+
+    def runner(self, context: int, entry: int, inputs: int, outputs: int) -> Callable[[], int]:
+        """A call with these addresses, which ctypes need not convert each time."""
+        number = [c_int(entry)] if self.metadata.has_entries else []
+        return partial(self._run, c_void_p(context), *number, c_void_p(inputs), c_void_p(outputs))
 
     def destroy(self, context: int) -> None:
         self._destroy(context)

@@ -17,7 +17,9 @@ Input = np.ndarray | DeviceTensor
 
 _BAD_OUTPUT = 2
 _REMEMBERED_SHAPES = 1024
+_MAX_BUFFERED_BYTES = 4096
 _LINE_BYTES, _ALIGNED_FROM_BYTES = 64, 1 << 16
+_pointer_at, _HEADER_BYTES = c_void_p.from_address, object.__basicsize__
 
 
 class _Tensor(ctypes.Structure):
@@ -52,33 +54,54 @@ class Calls:
     """Runs one entry in one context, for one thread at a time.
 
     Outputs are written straight into new arrays wherever their shapes can be foreseen: because
-    they are static, or from an earlier run on inputs of the same shapes.
+    they are static, or from an earlier run on inputs of the same shapes. While the inputs' shapes
+    stay the same, small outputs are copied from buffers instead, which takes fewer steps of Python.
     """
 
     def __init__(self, handle: Handle, entry: int, signature: Signature, has_state: bool) -> None:
-        self._handle, self._entry = handle, entry
+        self._handle = handle
         self._inputs, self._outputs = _Tensors(signature.inputs), _Tensors(signature.outputs)
         self._dtypes = [numpy_dtype(spec.dtype) for spec in signature.outputs]
         self._static = [_static_shape(spec) for spec in signature.outputs]
         self._foreseen: dict[tuple[Shape, ...], Sequence[Shape | None]] = {}
         # A wrong guess means a second run, which state may not allow.
         self._learning = None in self._static and not has_state
+        self._last_shapes: list[Shape] | None = None
+        self._buffers: list[np.ndarray] | None = None  # where the outputs' structs point
+        addresses = self._inputs.address, self._outputs.address
+        self._call = handle.api.runner(handle.address, entry, *addresses)
 
     def run(self, arrays: Sequence[Input]) -> list[np.ndarray]:
         """`arrays` are dense and have the model's element types."""
-        shapes = [array.shape for array in arrays]
-        self._inputs.describe(shapes)
+        shapes = []
         for tensor, array in zip(self._inputs.items, arrays):
             tensor.data = array.address if isinstance(array, DeviceTensor) else _address(array)
-        if not self._learning:
-            return self._run_into(self._static)
+            shapes.append(array.shape)
+        if (is_repeated := shapes == self._last_shapes) and (buffers := self._buffers):
+            if not (status := self._call()):
+                return list(map(np.ndarray.copy, buffers))
+            if status != _BAD_OUTPUT:
+                self._handle.check(status)
 
-        key = tuple(shapes)
-        results = self._run_into(self._foreseen.get(key, self._static))
-        if len(self._foreseen) >= _REMEMBERED_SHAPES:
-            self._foreseen.clear()
-        self._foreseen[key] = [result.shape for result in results]
+        self._last_shapes = self._buffers = None
+        self._inputs.describe(shapes)
+        results = self._run_into(self._foreseen.get(key := tuple(shapes), self._static))
+        if self._learning:
+            if len(self._foreseen) >= _REMEMBERED_SHAPES:
+                self._foreseen.clear()
+            self._foreseen[key] = [result.shape for result in results]
+        is_foreseen = is_repeated and (self._learning or None not in self._static)
+        if is_foreseen and sum(result.nbytes for result in results) <= _MAX_BUFFERED_BYTES:
+            self._buffer(results)
+        self._last_shapes = shapes
         return results
+
+    def _buffer(self, results: Sequence[np.ndarray]) -> None:
+        buffers = list(map(np.empty_like, results))
+        self._outputs.describe([buffer.shape for buffer in buffers])
+        for tensor, buffer in zip(self._outputs.items, buffers):
+            tensor.data = _address(buffer)
+        self._buffers = buffers
 
     def _run_into(self, shapes: Sequence[Shape | None]) -> list[np.ndarray]:
         outputs = self._outputs
@@ -90,12 +113,12 @@ class Calls:
         if None in shapes:
             outputs.forget_shapes()  # the run puts its own in their place
 
-        handle = self._handle
-        status = handle.api.call(handle.address, self._entry, self._inputs.address, outputs.address)
+        status = self._call()
         if status == _BAD_OUTPUT and shapes is not self._static:
             self._learning = False  # a shape depends on the inputs' values
+            self._foreseen.clear()
             return self._run_into(self._static)
-        handle.check(status)
+        self._handle.check(status)
         for index, result in enumerate(results):
             if result is None:
                 results[index] = _copy_out(outputs.items[index], self._dtypes[index])
@@ -104,7 +127,7 @@ class Calls:
 
 def _address(array: np.ndarray) -> int:
     """`array.ctypes.data`, five times as fast: NumPy's C ABI puts it after the object's header."""
-    return c_void_p.from_address(id(array) + object.__basicsize__).value or 0
+    return _pointer_at(id(array) + _HEADER_BYTES).value or 0
 
 
 def _new_array(shape: Shape, dtype: np.dtype) -> np.ndarray:

@@ -46,6 +46,7 @@ class Model:
             name: Entry(number, signature, metadata.driver)
             for number, (name, signature) in enumerate(self.entries.items())
         }
+        self._usual_entry = None if self.state else find_entry(self._entries, None)
         self._api: Api | None = api
         # A lock for each process, since the parent's may be held at a fork.
         self._turns: dict[int, threading.Lock] | None = {} if metadata.is_seeded else None
@@ -68,14 +69,15 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, np.ndarray]:
         """The outputs by name, in the model's order. They are the caller's to keep."""
-        return self._stateless(entry).by_name(self._run, inputs)
+        found = self._usual_entry if entry is None else None
+        return (found or self._stateless(entry)).by_name(self._run, inputs)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name, and returns one array or a tuple of them.
 
         A model compiled from a Python function nests its arguments and results as that does.
         """
-        return self._stateless(None).as_function(self._run, inputs, named)
+        return (self._usual_entry or self._stateless(None)).as_function(self._run, inputs, named)
 
     def close(self) -> None:
         """Frees the model's memory and threads, as soon as the runs in progress have ended."""

@@ -154,7 +154,10 @@ def choose_update(choices: Choices, node: Update) -> None:
         is_apart = own == {node.target} or inner in independent_axes(node)
         if is_apart and all(index.coefficient(x.offset, inner) == 1 for x in own):
             kinds.append("map")
-            best = "map" if estimate(inner.extent) >= tuning.MIN_UPDATE_RUN else best
+            # Gathers that wait for one another are slower than scalar loads that overlap.
+            gathers = sum(any(inner in x.leaves for x in load.children) for load in node.loads)
+            is_good = gathers <= 1 and estimate(inner.extent) >= tuning.MIN_UPDATE_RUN
+            best = "map" if is_good else best
     choices.take("kind", best, kinds)
     independent = independent_axes(node)
     leading = list(takewhile(independent.__contains__, varying(loop_vars(node.extents))[:-1]))

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support import handmade
 from support.handmade import SCALE, check, inputs
+from support.kernel_cases import Case, given
 from support.onnx_models import text_model
 from support.tools import context_on
 
@@ -217,3 +218,10 @@ def test_a_model_in_a_reference_cycle_is_collected(load):
     del model
     gc.collect()
     assert gone() is None
+
+
+def test_small_results_stay_the_callers_while_the_inputs_keep_their_shapes():
+    model = occ.compile(Case("y = NonZero(x)", x=given(4)).model())
+    inputs = np.float32([[1, 0, 0, 1], [0, 1, 1, 0], [1, 1, 0, 0], [0, 0, 1, 1], [1, 1, 1, 0]] * 2)
+    for x, y in zip(inputs, [model(x) for x in inputs]):
+        np.testing.assert_array_equal(y, x.nonzero())

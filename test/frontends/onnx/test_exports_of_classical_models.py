@@ -91,6 +91,12 @@ def test_it_predicts_what_its_library_does(name):
     assert_predicts_alike(model, *data(classes, missing), data(classes, missing, 1)[0])
 
 
+def test_a_tie_among_many_trees_goes_to_the_first_class():
+    model, new = ensemble.RandomForestClassifier(250, random_state=0), data(2, seed=1, rows=999)[0]
+    assert_predicts_alike(model, *data(2, rows=40), new)
+    assert (model.predict_proba(new) == 0.5).any()
+
+
 def test_a_forest_with_missing_values():
     """skl2onnx leaves out which way they go, so that is put back."""
     forest, (new, _) = ensemble.RandomForestRegressor(**FEW).fit(*data(0, True)), data(0, True, 1)

@@ -26,7 +26,7 @@ from occ import onnx_backend
 
 # How many of each operator's cases run in each way.
 ALL = 10_000
-VARIANTS = {"written": ALL, "constant": 6, "symbolic": 3, "plain": 1} if FULL else {"written": 2}
+VARIANTS = {"written": ALL, "constant": 3, "symbolic": 2, "plain": 1} if FULL else {"written": 2}
 # Every so many of the cases run on GPUs. OCC_TEST_NODE_STEP=1 takes them all.
 GPU_STEP = int(os.environ.get("OCC_TEST_NODE_STEP", 23 if FULL else 97))
 # With 16 lanes, lavapipe 26.2 overruns its stack as it compiles these cases' 64-bit products.

@@ -71,8 +71,8 @@ def play(target, triple):
 def main(target, triple, source, inputs, outputs):
     imports = play(TargetArch.named(target), triple)
 
-    def link(model, artifact, threads, cache):
-        model._code = jit._model_code(artifact, cache)
+    def link(model, name, code, threads):
+        model._code = code
 
     jit.JITModel.__init__ = link  # and does not go on to call the code
     model = occ.compile(source)

@@ -145,6 +145,6 @@ def test_a_random_output_is_not_compared(command):
     assert ["random" in output["detail"] for output in report["outputs"]] == [True, False]
 
 
-def test_only_onnx_has_a_reference(command):
+def test_mlir_has_no_reference(command):
     Path("a.mlir").write_text("module {}")
-    assert "only an ONNX model" in command("verify", "a.mlir", status=2).err
+    assert "has no reference" in command("verify", "a.mlir", status=2).err

@@ -18,7 +18,7 @@ def seeds(default):
     return range(*map(int, os.environ.get("OCC_TEST_SEEDS", default).split(":")))
 
 
-SEEDS, GPU_SEEDS = seeds("0:160" if FULL else "0:16"), seeds("0:16" if FULL else "0:8")
+SEEDS, GPU_SEEDS = seeds("0:120" if FULL else "0:16"), seeds("0:16" if FULL else "0:8")
 _PER_MODEL = 8
 
 

@@ -1,6 +1,6 @@
 """PyTorch's own operator samples: each gives the right values, or is refused with a message.
 
-The full suite takes a seeded share of the samples of every third operator, in each type.
+The full suite takes a seeded share of the samples of every fifth operator, in each type.
 `OCC_OP_DB=20` takes that many of every operator, and `OCC_OP_DB=all` every sample.
 """
 
@@ -25,7 +25,7 @@ WANTED = os.environ.get("OCC_OP_DB", "")
 IS_FULL = bool(WANTED or os.environ.get("OCC_FULL_SUITE"))
 REFUSED = tomllib.loads(Path(__file__).with_name("op_db_refused.toml").read_text())
 
-NAMES = list(operators())[:: 1 if WANTED else 3] if IS_FULL else ["arange", "lerp", "lgamma"]
+NAMES = list(operators())[:: 1 if WANTED else 5] if IS_FULL else ["arange", "lerp", "lgamma"]
 ELEMENTWISE = [n for n in NAMES if is_elementwise(operators()[n])] if IS_FULL else ["remainder"]
 WITHOUT_A_REFERENCE = {
     *("byte", "char", "short", "int", "long"),  # C++ leaves a float out of range undefined

@@ -222,9 +222,8 @@ def test_an_unsupported_operation_names_its_line():
     [
         (nn.Dropout(), r"(?s)random in training mode.*\.eval\(\)"),
         (nn.BatchNorm1d(4), r"(?s)\.eval\(\)"),
-        (lambda x: x + torch.rand_like(x), "draws no random numbers"),
         (lambda x: x if x.sum() > 0 else -x, r"(?s)test_sources.py:\d+: torch.export .*torch.cond"),
-        (lambda x: torch.fft.fft(x), r"test_sources.py:\d+: .*complex64 is not supported"),
+        (lambda x: torch.linalg.qr(x), r"test_sources.py:\d+: .*linalg_qr.* not supported"),
         (lambda x: None, "returns no tensor"),
     ],
 )

@@ -9,13 +9,15 @@ from collections.abc import Callable
 import numpy as np
 
 from occ.ir.index import Dim, Shape, maximum
+from occ.ir.patterns import estimate
 from occ.ir.scalar import Scalar, Tensor, apply, cast, equal, from_index, less, select, when
 from occ.ir.semantics import F64
 from occ.ops.builder import Builder
 from occ.ops.products import matrix_product
 from occ.ops.radix_two import Complex, PowerOfTwo, planes_of, times, unit_circle
 
-_MAX_MATRIX = 512  # up to this length, one matrix product is the quickest way
+_MAX_MATRIX = 512  # a length that may be taken in one matrix product
+_QUICK_MATRIX = 1 << 17  # numbers in times bins out, up to which that is the quickest way
 _MAX_TABLE = 2**20  # twiddle factors worked out at compile time
 _MAX_LENGTH_BITS = 30
 
@@ -74,11 +76,13 @@ def _transform(build: Builder, x: Tensor, bins: Dim) -> Tensor:
     """The first `bins` frequencies of each row of (rows, length, parts), with both parts."""
     length = x.shape[1]
     if isinstance(length, int) and isinstance(bins, int) and length <= _MAX_TABLE:
-        if length <= _MAX_MATRIX:
+        factors = range(min(math.isqrt(length), _MAX_MATRIX), 1, -1)
+        factor = next((n for n in factors if length % n == 0), None)
+        is_small = estimate(length * x.shape[2] * bins) <= _QUICK_MATRIX
+        if length <= _MAX_MATRIX and (is_small or not factor):
             return _by_matrix(build, x, length, bins)
-        for factor in range(min(math.isqrt(length), _MAX_MATRIX), 1, -1):
-            if length % factor == 0:
-                return _by_factors(build, x, factor, length // factor, bins)
+        if factor:
+            return _by_factors(build, x, factor, length // factor, bins)
     build.check(less(length, 2**_MAX_LENGTH_BITS), "a length of {} is too large", length)
     (y,) = build.branch(
         equal(from_index(length) & (length - 1), 0),

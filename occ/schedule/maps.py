@@ -10,8 +10,8 @@ from occ.ir.patterns import estimate, has_branch, varying
 from occ.ir.scalar import Op, Scalar
 from occ.schedule import tuning
 from occ.schedule.choices import NATURAL, Choices, ImpossibleSchedule
-from occ.schedule.nest import Nest, normalised
-from occ.schedule.pieces import boundaries, pieces_of
+from occ.schedule.nest import Nest, boundaries, normalised
+from occ.schedule.pieces import pieces_of
 from occ.schedule.site import Site
 from occ.schedule.updates import independent_axes
 

@@ -9,11 +9,10 @@ from itertools import islice
 
 from occ.ir import index
 from occ.ir.index import Atom, Binary, Dim, Var
-from occ.ir.patterns import conjuncts
 from occ.ir.rewrite import Rewriter, replacing
-from occ.ir.scalar import Scalar, as_index, const, is_op, walk
-from occ.ir.semantics import BOOL, I64
-from occ.schedule.nest import Nest
+from occ.ir.scalar import Scalar, const
+from occ.ir.semantics import BOOL
+from occ.schedule.nest import Nest, boundaries
 from occ.schedule.site import Site
 
 _TYPICAL_SIZE = 1 << 20  # of a symbol: far larger than any margin
@@ -46,21 +45,6 @@ def parts_of(value: Scalar, axis: Var) -> list[Piece]:
     most = 2 * len(boundaries(value, axis))
     found = list(islice(_cut(Piece(0, axis.extent, value), axis), most + 1))
     return found if len(found) <= most else []
-
-
-def boundaries(value: Scalar, axis: Var) -> dict[Scalar, tuple[Dim, bool]]:
-    """The tests that change once along the loop: where, and whether they hold before that."""
-    found = {}
-    for choice in (x for x in walk(value) if is_op(x, "when")):
-        for test in conjuncts(choice.args[0]):
-            if is_op(test, "lt", "le") and test.args[0].dtype == I64:
-                # The test holds where this is negative.
-                excess = as_index(test.args[0]) - as_index(test.args[1]) - is_op(test, "le")
-                if index.is_size(end := axis - excess):
-                    found[test] = end, True
-                elif index.is_size(end := excess + axis + 1):
-                    found[test] = end, False
-    return found
 
 
 def _clamped(x: Dim, low: Dim, high: Dim) -> Dim:

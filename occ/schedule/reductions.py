@@ -66,10 +66,20 @@ def _choose_row(choices: Choices, site: Site, nest: Nest, reduction: Reduction) 
     choices.take("accumulators", min(count, max(vectors, 1)), allowed)
 
 
+def _reads_rows_apart(nest: Nest, reduction: Reduction) -> bool:
+    """Whether a tile's rows would share no element, and so only be more streams to follow."""
+    if len(nest.axes) < 2 or len(reduction.axes) != 1:
+        return False
+    row, (step,) = nest.axes[-2], reduction.axes
+    strides = [[index.coefficient(x.offset, a) for a in (row, step)] for x in reduction.term.loads]
+    return all(near and far == near * step.extent for far, near in strides)
+
+
 def _choose_window(choices: Choices, site: Site, nest: Nest, reduction: Reduction) -> None:
     *outer, length, channels = (1, *extents(nest.axes))
     lanes, most = site.lanes(reduction.term.dtype), site.target.costs.fmas_in_flight
     rows = -(-length // -(-length // most)) if isinstance(length, int) else most
+    rows = 1 if _reads_rows_apart(nest, reduction) and estimate(channels) >= most * lanes else rows
     width = min(most // rows, -(-estimate(channels) // lanes)) * lanes
     limit = length if isinstance(length, int) else site.target.vector_registers
     rows, width = choices.take_tile(site.target, lanes, (rows, width), limit)

@@ -10,8 +10,8 @@ from occ.ir.patterns import estimate, has_branch, varying
 from occ.ir.scalar import Op, Scalar
 from occ.schedule import tuning
 from occ.schedule.choices import NATURAL, Choices, ImpossibleSchedule
-from occ.schedule.nest import Nest, boundaries, normalised
-from occ.schedule.pieces import pieces_of
+from occ.schedule.nest import Nest, normalised
+from occ.schedule.pieces import boundaries, pieces_of
 from occ.schedule.site import Site
 from occ.schedule.updates import independent_axes
 
@@ -30,7 +30,7 @@ def choose_map(choices: Choices, site: Site, nest: Nest, others: Sequence[str] =
     crossing = find_crossing(site, nest, long_enough)
     is_short = index.is_within(inner.extent, _MAX_SHORT_ROW + 1) and isinstance(inner.extent, int)
     is_narrow = 2 * estimate(inner.extent) <= lanes
-    pieces = pieces_of(site, nest)
+    pieces = pieces_of(site, nest.value, inner)
     are_runs = bool(pieces) and all(
         piece.is_edge or site.is_dense([piece.value], inner, lanes) for piece in pieces
     )

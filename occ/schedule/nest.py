@@ -11,7 +11,6 @@ from occ.ir.patterns import (
     BLOCK_PRODUCT,
     PAIRED_PRODUCT,
     Contraction,
-    conjuncts,
     contraction_of,
     cost,
     divided_loop,
@@ -21,10 +20,10 @@ from occ.ir.patterns import (
     memory_order,
     varying,
 )
-from occ.ir.rewrite import Rewriter, replacing, substitute
-from occ.ir.scalar import Load, Scalar, Tensor, as_index, is_op, less, walk, when
-from occ.ir.semantics import I64
+from occ.ir.rewrite import Rewriter, substitute
+from occ.ir.scalar import Load, Scalar, Tensor, less, walk, when
 from occ.schedule import tuning
+from occ.schedule.pieces import joined_rows
 from occ.schedule.site import Site
 
 
@@ -221,33 +220,18 @@ def normalised(site: Site, nest: Nest, may_split: bool = True) -> Nest:
 
 
 def _with_padded_rows_joined(site: Site, nest: Nest) -> Nest:
-    """Short rows, such as pixels, become one if only a padding's tests keep them apart."""
+    """Short rows, such as pixels, become one if only a padding keeps them apart."""
     if nest.reduction or len(nest.axes) < 2:
         return nest
-    (outer, inner), value = nest.axes[-2:], nest.value
+    outer, inner = nest.axes[-2:]
     if not isinstance(size := inner.extent, int) or size >= tuning.MIN_CHANNELS:
         return nest
-    place = outer * size + inner
-    for test, (end, holds_before) in boundaries(value, outer).items():
-        new = less(place, end * size) if holds_before else less(end * size - 1, place)
-        value = replacing(value, test, new)
-    joined = _coalesced(site, replace(nest, value=value))
-    return joined if len(joined.axes) < len(nest.axes) else nest
-
-
-def boundaries(value: Scalar, axis: Var) -> dict[Scalar, tuple[Dim, bool]]:
-    """The tests that change once along the loop: where, and whether they hold before that."""
-    found = {}
-    for choice in (x for x in walk(value) if is_op(x, "when")):
-        for test in conjuncts(choice.args[0]):
-            if is_op(test, "lt", "le") and test.args[0].dtype == I64:
-                # The test holds where this is negative.
-                excess = as_index(test.args[0]) - as_index(test.args[1]) - is_op(test, "le")
-                if index.is_size(end := axis - excess):
-                    found[test] = end, True
-                elif index.is_size(end := excess + axis + 1):
-                    found[test] = end, False
-    return found
+    place = site.new_var(outer.extent * size)
+    joined = nest.respanned([outer, inner], [place], [place // size, place % size])
+    if index.coefficient(joined.target.offset, place) != 1:
+        return nest
+    value = joined_rows(nest.value, outer, inner, place)
+    return nest if value is None else replace(joined, value=value)
 
 
 def _subscripts(nest: Nest) -> list[Dim]:

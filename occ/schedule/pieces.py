@@ -4,15 +4,15 @@ A concatenation has a piece for each part. A padding that copies has an interior
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from occ.ir import index
 from occ.ir.index import Atom, Binary, Dim, Var
+from occ.ir.patterns import conjuncts
 from occ.ir.rewrite import Rewriter, replacing
-from occ.ir.scalar import Scalar, const
-from occ.ir.semantics import BOOL
-from occ.schedule.nest import Nest, boundaries
+from occ.ir.scalar import Scalar, as_index, const, is_op, less, walk, when
+from occ.ir.semantics import BOOL, I64
 from occ.schedule.site import Site
 
 _TYPICAL_SIZE = 1 << 20  # of a symbol: far larger than any margin
@@ -26,18 +26,49 @@ class Piece:
     is_edge: bool = False  # whose elements lie anywhere, and are best taken one by one
 
 
-def pieces_of(site: Site, nest: Nest) -> list[Piece]:
+def pieces_of(site: Site, value: Scalar, axis: Var) -> list[Piece]:
     """Empty if the rows are best left whole."""
-    inner, lanes = nest.axes[-1], site.lanes(nest.target.dtype)
-    if boundaries(nest.value, inner):
-        return parts_of(nest.value, inner)
-    if site.is_dense([nest.value], inner, lanes):
+    lanes = site.lanes(value.dtype)
+    if boundaries(value, axis):
+        return [
+            replace(x, is_edge=_is_margin(x, axis) and not site.is_dense([x.value], axis, lanes))
+            for x in parts_of(value, axis)
+        ]
+    if site.is_dense([value], axis, lanes):
         return []
-    interior = _Interior(inner).of(nest.value)
-    if not interior or not site.is_dense([interior.value], inner, lanes):
+    interior = _Interior(axis).of(value)
+    if not interior or not site.is_dense([interior.value], axis, lanes):
         return []
-    edges = (0, interior.start), (interior.end, inner.extent)
-    return [interior, *(Piece(*ends, nest.value, is_edge=True) for ends in edges)]
+    edges = (0, interior.start), (interior.end, axis.extent)
+    return [interior, *(Piece(*ends, value, is_edge=True) for ends in edges)]
+
+
+def _is_margin(piece: Piece, axis: Var) -> bool:
+    return _typical(axis.extent - 8 * (piece.end - piece.start)) > 0
+
+
+def _typical(x: Dim) -> int:
+    found = Rewriter((leaf, _TYPICAL_SIZE) for leaf in index.leaves(x)).dim(x)
+    assert isinstance(found, int)
+    return found
+
+
+def joined_rows(value: Scalar, outer: Var, inner: Var, place: Dim) -> Scalar | None:
+    """The payload along one loop in place of two, if it pads `outer` around contiguous data."""
+    size, inside = inner.extent, value
+    at_place = Rewriter([(outer, place // size), (inner, place % size)])
+    for test, (end, holds_before) in boundaries(value, outer).items():
+        new = less(place, end * size) if holds_before else less(end * size - 1, place)
+        inside = replacing(inside, test, new)
+    if inside is not value:
+        inside = whole = at_place(inside)
+    elif (found := _Interior(outer).of(value)) and found.value is not value:
+        is_inside = less(found.start * size - 1, place) & less(place, found.end * size)
+        whole = when(is_inside, inside := at_place(found.value), at_place(value))
+    else:
+        return None
+    strides = {index.coefficient(i, place) for x in walk(inside) for i in x.indices}
+    return whole if strides <= {0, 1} else None
 
 
 def parts_of(value: Scalar, axis: Var) -> list[Piece]:
@@ -45,6 +76,21 @@ def parts_of(value: Scalar, axis: Var) -> list[Piece]:
     most = 2 * len(boundaries(value, axis))
     found = list(islice(_cut(Piece(0, axis.extent, value), axis), most + 1))
     return found if len(found) <= most else []
+
+
+def boundaries(value: Scalar, axis: Var) -> dict[Scalar, tuple[Dim, bool]]:
+    """The tests that change once along the loop: where, and whether they hold before that."""
+    found = {}
+    for choice in (x for x in walk(value) if is_op(x, "when")):
+        for test in conjuncts(choice.args[0]):
+            if is_op(test, "lt", "le") and test.args[0].dtype == I64:
+                # The test holds where this is negative.
+                excess = as_index(test.args[0]) - as_index(test.args[1]) - is_op(test, "le")
+                if index.is_size(end := axis - excess):
+                    found[test] = end, True
+                elif index.is_size(end := excess + axis + 1):
+                    found[test] = end, False
+    return found
 
 
 def _clamped(x: Dim, low: Dim, high: Dim) -> Dim:
@@ -88,9 +134,7 @@ class _Interior:
         x = Rewriter([(self._axis, self._axis.extent // 2)]).dim(x)
         if not index.is_size(x):
             raise _NoInterior
-        found = Rewriter((leaf, _TYPICAL_SIZE) for leaf in index.leaves(x)).dim(x)
-        assert isinstance(found, int)
-        return found
+        return _typical(x)
 
     def _linear(self, x: Dim) -> Dim:
         return index.total(

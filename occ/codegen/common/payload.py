@@ -382,7 +382,16 @@ class _Defined:
             special = arith.operation(
                 "or", BOOL, BOOL, [special, self._test("eq", b, self._number(-1))]
             )
-        plain = self._raw(op, a, self._raw("select", special, self._number(1), b))
+        divisor = self._raw("select", special, self._number(1), b)
+        if self.lanes and self.source.itemsize <= 4:
+            # No vector unit divides integers, and a float64 quotient of these truncates rightly.
+            wide = [arith.operation("cast", self.source, F64, [x]) for x in (a, divisor)]
+            exact = arith.operation("div", F64, F64, wide)
+            quotient = arith.operation("cast", F64, self.source, [exact])
+            rest = self._raw("sub", a, self._raw("mul", quotient, divisor))
+            plain = quotient if op == "div" else rest
+        else:
+            plain = self._raw(op, a, divisor)
         return self._raw("select", special, self._raw("mul", a, b) if op == "div" else zero, plain)
 
     def _saturate(self, x: Value, dtype: np.dtype) -> Value:

@@ -21,7 +21,7 @@ _MIN_MASKED_RUN = 4  # fewer elements are quicker one by one
 def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0, pieces: bool = False) -> None:
     """A task takes `span` elements of a row, or whole rows if that is 0."""
     *outer, inner = nest.axes
-    runs = pieces_of(code, nest) if pieces else []
+    runs = pieces_of(code, nest.value, inner) if pieces else []
 
     def emit_span(row: Bindings, start: Dim, size: Dim) -> None:
         if not runs:

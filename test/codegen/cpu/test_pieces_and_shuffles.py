@@ -29,6 +29,21 @@ def test_rows_in_pieces(machine):
 
 
 @on_each_machine
+def test_padded_pixels(machine):
+    def padded(mode, text="y = Neg(p)", pads=(1, 3, 0, 2, 4, 0)):
+        x, b = given("h", "w", 3), weight(3)
+        case = Case(f'p = Pad<mode="{mode}">(x, s) {text}', x=x, s=[*pads], b=b)
+        return case.at(h=[3, 4, 5], w=[5, 23, 150])
+
+    cases = [
+        *map(padded, ("constant", "reflect", "edge", "wrap")),
+        padded("reflect", "y = Add(p, b)"),
+        padded("constant", pads=(0, -2, 1, 0, 5, 0)),
+    ]
+    check(machine, [*cases, *(each for case in cases for each in case.static()[1:])])
+
+
+@on_each_machine
 def test_long_concatenations(machine):
     def joined(axis, *shapes):
         parts = {f"x{k}": given(*shapes[k % len(shapes)]) for k in range(19)}
@@ -115,3 +130,15 @@ def test_floats_become_long_integers_whether_or_not_they_fit_in_short_ones(machi
         for dtype in ("float32", "float64")
     ]
     check(machine, [case.equal_to(lambda x: x.astype(np.int64)) for case in cases])
+
+
+@on_each_machine
+def test_vectors_of_integers_divide_exactly(machine):
+    def case(dtype):
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        ends = np.array([low + 1, low // 2 + 3, 1, 2, 3, 7, high // 3, high - 1, high], dtype)
+        operands = {"a": given(9, 67, dtype=dtype, between=(low, high)), "b": ends[:, None]}
+        text = "c = Mul(a, zero) d = Add(c, b) y0 = Div(a, d) y1 = Mod<fmod=1>(a, d)"
+        return Case(text, **operands, zero=given(1, dtype=dtype, between=(0, 1)))
+
+    check(machine, [case(dtype) for dtype in ("int32", "uint32", "int8", "uint8")])

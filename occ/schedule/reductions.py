@@ -72,7 +72,7 @@ def _reads_rows_apart(nest: Nest, reduction: Reduction) -> bool:
         return False
     row, (step,) = nest.axes[-2], reduction.axes
     strides = [[index.coefficient(x.offset, a) for a in (row, step)] for x in reduction.term.loads]
-    return all(near and far == near * step.extent for far, near in strides)
+    return all(near is not None and far == near * step.extent for far, near in strides)
 
 
 def _choose_window(choices: Choices, site: Site, nest: Nest, reduction: Reduction) -> None:

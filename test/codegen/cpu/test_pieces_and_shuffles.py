@@ -92,6 +92,12 @@ def test_windows_along_memory(machine):
 
 
 @on_each_machine
+def test_sums_over_a_middle_axis(machine):
+    case = Case("y = ReduceSum(x, axes)", x=given("b", "t", "n"), axes=[1])
+    check(machine, case.at(b=[3, 9], t=[5, 2], n=[200, 7]).both())
+
+
+@on_each_machine
 def test_products_of_few_rows_with_a_transposed_operand(machine):
     def product(text, a, b):
         return Case(f"p = Gemm<transB=1>(a, b) {text}", a=given(*a), b=given(*b))

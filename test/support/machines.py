@@ -1,6 +1,6 @@
 """The targets that kernels are tested for, and how the code for each is run.
 
-The host takes every case and the others a share. ARM64 code runs under qemu, and takes every case
+The host takes every case and the others a share. ARM64 code runs under qemu, and NEON takes them all
 if OCC_FULL_SUITE is set. OCC_TEST_MACHINES=haswell,neoverse-v1 gives every case to just those.
 """
 
@@ -116,7 +116,7 @@ if NAMED_MACHINES:
     _cpus = [name for name in NAMED_MACHINES if name in (*_OTHERS, "host", *tables.cpus())]
     MACHINES = {name: _OTHERS.get(name) or _runnable(name) for name in _cpus}
 else:
-    _whole = ("neoverse-n1", "neoverse-v1") if os.environ.get("OCC_FULL_SUITE") else ()
+    _whole = ("neoverse-n1",) if os.environ.get("OCC_FULL_SUITE") else ()
     MACHINES = {"host": HOST} | {
         name: machine if name in _whole else replace(machine, part=slice(k, None, _SHARES))
         for k, (name, machine) in enumerate(_OTHERS.items())

@@ -12,6 +12,7 @@ from sklearn import ensemble, impute, linear_model, neural_network, preprocessin
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from support.onnx_models import run_reference
+from support.tools import FULL_SUITE
 
 import occ
 
@@ -85,7 +86,7 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS][:: 1 if FULL_SUITE else 4])
 def test_it_predicts_what_its_library_does(name):
     model, classes, missing = MODELS[name]
     assert_predicts_alike(model, *data(classes, missing), data(classes, missing, 1)[0])

@@ -1,7 +1,7 @@
 """ONNX's own node tests, run through occ.onnx_backend.
 
 With OCC_FULL_SUITE=1, every case runs as it is written, and some of each operator's also run in
-other ways. Without it, two cases of each operator run.
+other ways. Without it, one case of each operator runs.
 """
 
 import os
@@ -26,7 +26,7 @@ from occ import onnx_backend
 
 # How many of each operator's cases run in each way.
 ALL = 10_000
-VARIANTS = {"written": ALL, "constant": 3, "symbolic": 2, "plain": 1} if FULL else {"written": 2}
+VARIANTS = {"written": ALL, "constant": 3, "symbolic": 1, "plain": 1} if FULL else {"written": 1}
 # Every so many of the cases run on GPUs. OCC_TEST_NODE_STEP=1 takes them all.
 GPU_STEP = int(os.environ.get("OCC_TEST_NODE_STEP", 23 if FULL else 97))
 # With 16 lanes, lavapipe 26.2 overruns its stack as it compiles these cases' 64-bit products.

@@ -1,6 +1,6 @@
 """The targets that kernels are tested for, and how the code for each is run.
 
-The host takes every case and the others a share. ARM64 code runs under qemu, and NEON takes them all
+The host takes every case and the others a share. ARM64 code runs under qemu, and NEON takes all
 if OCC_FULL_SUITE is set. OCC_TEST_MACHINES=haswell,neoverse-v1 gives every case to just those.
 """
 

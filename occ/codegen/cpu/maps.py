@@ -1,6 +1,5 @@
 """Maps: one vector of the result at a time, along its innermost axis."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,11 +12,9 @@ from occ.ir import index
 from occ.ir.index import Dim, Expr
 from occ.ir.patterns import estimate, extents
 from occ.ir.rewrite import Rewriter
-from occ.ir.scalar import Load
 from occ.schedule.nest import Nest
 from occ.schedule.pieces import pieces_of
 
-_GROUP_ELEMENTS = 4096
 _MIN_MASKED_RUN = 4  # fewer elements are quicker one by one
 
 
@@ -43,8 +40,6 @@ def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0, pieces: boo
             else:
                 _emit_vectors(code, own, row, first, length, vectors)
 
-    if not span and len(outer) > 1 and isinstance(index.product(extents(nest.axes[1:])), Expr):
-        return _in_groups_of_rows(code, nest, lambda row: emit_span(row, 0, inner.extent))
     shape = (*extents(outer), index.ceildiv(inner.extent, span) if span else 1)
     with code.tasks(index.product(shape), nest.work(code, span or inner.extent)) as task:
         *position, part = code.unflatten(task, shape)
@@ -58,19 +53,6 @@ def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0, pieces: boo
             tile.at_strip(code, part, inner.extent, span, lambda at, n: emit_span(row, at, n))
 
 
-def _in_groups_of_rows(code: Code, nest: Nest, emit_row: Callable[[Bindings], None]) -> None:
-    """Finding a task divides by symbolic sizes, which may cost as much as a short row."""
-    *outer, across, inner = nest.axes
-    group = code.opaque(_GROUP_ELEMENTS // index.maximum(inner.extent, 1) + 1)
-    shape = (*extents(outer), index.ceildiv(across.extent, group))
-    work = nest.work(code, index.minimum(group, across.extent) * inner.extent)
-    with code.tasks(index.product(shape), work) as task:
-        *position, number = code.unflatten(task, shape)
-        with code.loop(index.minimum(group, across.extent - number * group)) as step:
-            row = code.let(number * group + step.index, across.extent)
-            emit_row((*zip(outer, position), (across, row)))
-
-
 def _emit_vectors(
     code: Code, nest: Nest, row: Bindings, start: Dim, size: Dim, vectors: int
 ) -> None:
@@ -81,22 +63,11 @@ def _emit_vectors(
         vector = tile.Point((*row, (nest.axes[-1], start + offset + unit.lane)), unit.first(width))
         tile.store_point(code, nest, vector)
 
-    def emit_vector(offset: Dim, width: Dim) -> None:
-        masked = partial(store, offset, width, lanes)
-        if isinstance(width, Expr) and isinstance(nest.value, Load):
-            # A copy may store an element twice, which is quicker than storing under a mask.
-            last = partial(store, index.maximum(size - lanes.count, 0), lanes.count, lanes)
-            code.if_less(size, lanes.count, masked, last)
-        else:
-            masked()
-
     def emit_strip(offset: Dim, width: Dim) -> None:
-        if width == wide.count:
+        if width == wide.count or wide == lanes:
             store(offset, width, wide)
-        elif wide == lanes:
-            emit_vector(offset, width)
         else:
-            tile.for_strips(code, width, lanes.count, lambda at, n: emit_vector(offset + at, n))
+            tile.for_strips(code, width, lanes.count, lambda at, n: store(offset + at, n, lanes))
 
     tile.for_strips(code, size, wide.count, emit_strip)
 

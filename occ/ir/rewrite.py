@@ -119,3 +119,10 @@ def transformed(x: Scalar, change: Callable[[Scalar], Scalar | None]) -> Scalar:
 def renaming(tensors: Mapping[Tensor, Tensor]) -> Rewriter:
     """Makes loads read other tensors of the same shapes."""
     return Rewriter(on_load=lambda load: tensors.get(load.tensor, load.tensor)[load.indices])
+
+
+def with_every_size(x: Dim, size: int) -> int:
+    """What a size comes to if each of its symbols is `size`."""
+    found = Rewriter((symbol, size) for symbol in index.leaves(x)).dim(x)
+    assert isinstance(found, int)
+    return found

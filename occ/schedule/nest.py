@@ -224,14 +224,14 @@ def _with_padded_rows_joined(site: Site, nest: Nest) -> Nest:
     if nest.reduction or len(nest.axes) < 2:
         return nest
     outer, inner = nest.axes[-2:]
-    if not isinstance(size := inner.extent, int) or size >= tuning.MIN_CHANNELS:
+    if not isinstance(size := inner.extent, int) or size >= tuning.MIN_VECTOR_ROW:
         return nest
     place = site.new_var(outer.extent * size)
-    joined = nest.respanned([outer, inner], [place], [place // size, place % size])
-    if index.coefficient(joined.target.offset, place) != 1:
+    if (value := joined_rows(nest.value, outer, inner, place)) is None:
         return nest
-    value = joined_rows(nest.value, outer, inner, place)
-    return nest if value is None else replace(joined, value=value)
+    joined = nest.respanned([outer, inner], [place], [place // size, place % size])
+    is_contiguous = index.coefficient(joined.target.offset, place) == 1
+    return replace(joined, value=value) if is_contiguous else nest
 
 
 def _subscripts(nest: Nest) -> list[Dim]:
@@ -255,8 +255,8 @@ def _reads_across(nest: Nest, factor: Dim) -> bool:
     """Whether a map's rows, too short once split, are better left whole and transposed."""
     *outer, inner = nest.axes
     offsets = [x.offset for x in nest.value.loads if inner in x.leaves]
-    long_axes = [axis for axis in outer if estimate(axis.extent) >= tuning.MIN_CHANNELS]
-    return estimate(factor) < tuning.MIN_CHANNELS and any(
+    long_axes = [axis for axis in outer if estimate(axis.extent) >= tuning.MIN_VECTOR_ROW]
+    return estimate(factor) < tuning.MIN_VECTOR_ROW and any(
         all(index.coefficient(x, axis) == 1 for x in offsets) for axis in long_axes
     )
 

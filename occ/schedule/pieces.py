@@ -10,7 +10,7 @@ from itertools import islice
 from occ.ir import index
 from occ.ir.index import Atom, Binary, Dim, Var
 from occ.ir.patterns import conjuncts
-from occ.ir.rewrite import Rewriter, replacing
+from occ.ir.rewrite import Rewriter, replacing, with_every_size
 from occ.ir.scalar import Scalar, as_index, const, is_op, less, walk, when
 from occ.ir.semantics import BOOL, I64
 from occ.schedule.site import Site
@@ -44,13 +44,7 @@ def pieces_of(site: Site, value: Scalar, axis: Var) -> list[Piece]:
 
 
 def _is_margin(piece: Piece, axis: Var) -> bool:
-    return _typical(axis.extent - 8 * (piece.end - piece.start)) > 0
-
-
-def _typical(x: Dim) -> int:
-    found = Rewriter((leaf, _TYPICAL_SIZE) for leaf in index.leaves(x)).dim(x)
-    assert isinstance(found, int)
-    return found
+    return with_every_size(axis.extent - 8 * (piece.end - piece.start), _TYPICAL_SIZE) > 0
 
 
 def joined_rows(value: Scalar, outer: Var, inner: Var, place: Dim) -> Scalar | None:
@@ -134,7 +128,7 @@ class _Interior:
         x = Rewriter([(self._axis, self._axis.extent // 2)]).dim(x)
         if not index.is_size(x):
             raise _NoInterior
-        return _typical(x)
+        return with_every_size(x, _TYPICAL_SIZE)
 
     def _linear(self, x: Dim) -> Dim:
         return index.total(

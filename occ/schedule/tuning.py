@@ -62,6 +62,9 @@ MIN_SEPARATED_ROW = 4
 
 # Maps.
 MAX_PARTS = 16
+MIN_VECTOR_ROW = 16  # elements; a shorter row is joined to its neighbours, or transposed
+MIN_MASKED_RUN = 4  # fewer elements are quicker one by one
+SQUARES_IN_A_RUN = 16  # of a transpose, for each item of a task
 MAX_SHUFFLED_STRIDE = 8  # up to which lanes are picked out of whole vectors, and not gathered
 MIN_PREFETCHED_SIZE = 1 << 16  # elements of a transpose; a smaller one stays in the cache
 MIN_SIEVED_RUN = 64  # steps of a conditional store, to be worth testing a vector at a time

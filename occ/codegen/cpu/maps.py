@@ -12,10 +12,9 @@ from occ.ir import index
 from occ.ir.index import Dim, Expr
 from occ.ir.patterns import estimate, extents
 from occ.ir.rewrite import Rewriter
+from occ.schedule import tuning
 from occ.schedule.nest import Nest
 from occ.schedule.pieces import pieces_of
-
-_MIN_MASKED_RUN = 4  # fewer elements are quicker one by one
 
 
 def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0, pieces: bool = False) -> None:
@@ -33,7 +32,7 @@ def emit_map(code: Code, nest: Nest, *, vectors: int, span: int = 0, pieces: boo
                 length = index.maximum(index.minimum(piece.end, start + size) - first, 0)
             length = code.opaque(length) if isinstance(length, Expr) else length
             own = replace(nest, value=piece.value)
-            if piece.is_edge or estimate(length) < _MIN_MASKED_RUN:
+            if piece.is_edge or estimate(length) < tuning.MIN_MASKED_RUN:
                 with code.loop(length) as step:
                     bindings = (*row, (inner, first + step.index))
                     tile.store_point(code, own, tile.Point(bindings, None))

@@ -16,8 +16,7 @@ from occ.ir.rewrite import Rewriter
 from occ.ir.scalar import Load, Tensor
 from occ.schedule.maps import find_crossing
 from occ.schedule.nest import Nest
-
-_RUN = 16
+from occ.schedule.tuning import SQUARES_IN_A_RUN
 
 
 def emit_transposing_map(
@@ -30,9 +29,9 @@ def emit_transposing_map(
     lanes = Lanes(code.lanes(nest.target.dtype))
     side = lanes.count
     # An item is a run of squares, since it may cost a few divisions to find.
-    runs = index.ceildiv(inner.extent, _RUN * side)
+    runs = index.ceildiv(inner.extent, SQUARES_IN_A_RUN * side)
     shape = (*extents(outer), index.ceildiv(down.extent, side), runs)
-    work = nest.work(code, 3 * side * index.minimum(inner.extent, _RUN * side))
+    work = nest.work(code, 3 * side * index.minimum(inner.extent, SQUARES_IN_A_RUN * side))
     with code.tasks(index.product(shape), work) as task:
         *position, row_strip, run = code.unflatten(task, shape)
         fixed = tuple(zip(outer, position))
@@ -73,8 +72,8 @@ def emit_transposing_map(
             return strip * side, side if size == side else code.let(size, side + 1)
 
         strips = index.ceildiv(inner.extent, side)
-        with code.loop(index.minimum(_RUN, strips - run * _RUN)) as step:
-            strip = code.let(run * _RUN + step.index, strips)
+        with code.loop(index.minimum(SQUARES_IN_A_RUN, strips - run * SQUARES_IN_A_RUN)) as step:
+            strip = code.let(run * SQUARES_IN_A_RUN + step.index, strips)
             (row, height), (column, width) = span(row_strip, down), span(strip, inner)
             code.if_less(
                 index.minimum(height, width),

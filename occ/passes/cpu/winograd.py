@@ -33,7 +33,7 @@ from occ.ir.patterns import (
     varying,
 )
 from occ.ir.program import Program
-from occ.ir.rewrite import Rewriter, substitute
+from occ.ir.rewrite import substitute, with_every_size
 from occ.ir.scalar import (
     Load,
     Scalar,
@@ -130,18 +130,14 @@ def _match(node: Node, weights: Mapping[Tensor, Weight]) -> _Convolution | None:
 
 def _typical(size: Dim) -> int:
     """Unlike `estimate`, this keeps the proportions of a symbolic image and its tiles."""
-    return estimate(
-        Rewriter((symbol, tuning.TYPICAL_IMAGE_SIDE) for symbol in index.leaves(size)).dim(size)
-    )
+    return with_every_size(size, tuning.TYPICAL_IMAGE_SIDE)
 
 
 def _best_patch(conv: _Convolution, target: TargetArch) -> int | None:
     channels, columns = estimate(conv.channel.extent), estimate(conv.column.extent)
     images = estimate(index.product([n if isinstance(n, int) else 1 for n in extents(conv.batch)]))
-    depth, costs = (
-        channels * estimate(index.product(extents([*conv.planes.values()]))),
-        target.costs,
-    )
+    depth = channels * estimate(index.product(extents([*conv.planes.values()])))
+    costs = target.costs
 
     def cycles(points: int, positions: Sequence[Dim]) -> float:
         """Weights stream in while the products are computed, but not quite for free."""
